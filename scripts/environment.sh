@@ -1,0 +1,28 @@
+# Sourced by the scripts at the top of the checkout, with $root set to it.
+
+# set_up [EXTRAS]: makes .venv, or brings it up to date, and puts it first on the PATH.
+set_up() {
+  local extras=${1:-} venv="$root/.venv" python candidate state
+  # An environment does not survive a move, so its place is part of its state.
+  if [ "$(cat "$venv/home" 2>/dev/null)" != "$root" ] || ! "$venv/bin/python" -c '' 2>/dev/null; then
+    for candidate in "${PYTHON:-python3}" python3.13 python3.12 python3.11; do
+      if "$candidate" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+        python=$candidate
+        break
+      fi
+    done
+    if [ -z "${python:-}" ]; then
+      echo "Shardmill needs Python 3.11 or later. Install it, or name it in the variable PYTHON." >&2
+      return 1
+    fi
+    "$python" -m venv --clear "$venv" >&2
+    echo "$root" > "$venv/home"
+  fi
+  state=$(cat "$root/pyproject.toml" "$root/setup.py" "$root"/shardmill/codec/kernel/* | cksum)
+  if [ "$(cat "$venv/installed-$extras" 2>/dev/null)" != "$state" ]; then
+    echo "Installing Shardmill into $venv. The first time takes a few minutes." >&2
+    (cd "$root" && "$venv/bin/python" -m pip install --quiet --editable ".${extras:+[$extras]}") >&2
+    echo "$state" > "$venv/installed-$extras"
+  fi
+  PATH="$venv/bin:$PATH"
+}

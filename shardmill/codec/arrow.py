@@ -1,0 +1,85 @@
+"""Arrow arrays as codec columns and NumPy arrays, sharing their memory where they can."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shardmill.codec.data import Array, Buffer, Column, Flags, Integers, Kind, Spans
+
+DTYPES = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "bBhHiIqQefd"}
+
+
+def numbers(array: pa.Array) -> Array:
+    """The values of a numeric array. Those under nulls are arbitrary."""
+    dtype = DTYPES[array.type]
+    return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize)
+
+
+def flags(array: pa.Array) -> Flags:
+    """A boolean array, with False for null."""
+    return (array.fill_null(False) if array.null_count else array).to_numpy(zero_copy_only=False)
+
+
+def offsets(array: pa.Array) -> Array:
+    """The offsets of a string, binary or list array."""
+    large = array.type.id in (pa.large_binary().id, pa.large_string().id) or pa.types.is_large_list(array.type)
+    dtype: np.dtype[Any] = np.dtype(np.int64 if large else np.int32)
+    if not len(array):
+        return np.zeros(1, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array) + 1, array.offset * dtype.itemsize)
+
+
+def _data(array: pa.Array) -> Array:
+    return np.frombuffer(array.buffers()[2] or b"", np.uint8)
+
+
+def content(array: pa.Array) -> Array:
+    """The bytes of all the values of a string or binary array, end to end."""
+    bounds = offsets(array)
+    return _data(array)[bounds[0] : bounds[-1]]
+
+
+def spans(array: pa.Array) -> Spans:
+    """The values of a string or binary array."""
+    bounds = offsets(array).astype(np.int64, copy=False)
+    return Spans.between(content(array), bounds - bounds[0])
+
+
+def binary_array(data: Buffer, bounds: Integers) -> pa.Array:
+    """The bytes between each offset and the next."""
+    return pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)])
+
+
+def number_array(values: Array) -> pa.Array:
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
+
+
+def list_array(values: pa.Array, row_splits: Array) -> pa.Array:
+    return pa.LargeListArray.from_arrays(number_array(row_splits.astype(np.int64, copy=False)), values)
+
+
+def with_nulls(array: pa.Array, null: Flags) -> pa.Array:
+    """The array with more of its elements null."""
+    if not null.any():
+        return array
+    valid = ~null & flags(array.is_valid()) if array.null_count else ~null
+    bitmap = pa.py_buffer(np.packbits(np.append(np.zeros(array.offset, np.bool_), valid), bitorder="little"))
+    buffers = [bitmap, *array.buffers()[1 : array.type.num_buffers]]
+    children = [array.values] if array.type.num_fields else None
+    return pa.Array.from_buffers(array.type, len(array), buffers, offset=array.offset, children=children)
+
+
+def to_column(name: str, array: pa.Array) -> Column:
+    """From int64, float32, string or binary values, or lists of them. A null row lacks the feature."""
+    present = flags(array.is_valid()) if array.null_count else None
+    row_splits = None
+    if pa.types.is_list(array.type) or pa.types.is_large_list(array.type):
+        row_splits, array = offsets(array).astype(np.int64, copy=False), array.values
+    if array.type in (pa.int64(), pa.float32()):
+        kind = Kind.INT64 if array.type == pa.int64() else Kind.FLOAT
+        return Column(name.encode(), kind, numbers(array), None, row_splits, present)
+    value_offsets = offsets(array).astype(np.int64, copy=False)
+    return Column(name.encode(), Kind.BYTES, _data(array), value_offsets, row_splits, present)

@@ -1,0 +1,81 @@
+"""Image files to 8-bit pixels and back, with Pillow."""
+
+from __future__ import annotations
+
+import io
+import re
+import struct
+import zlib
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from shardmill.codec.data import Array
+
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
+MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+JPEG_QUALITY = 95
+_SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}|GIF8[79]a", re.DOTALL)
+
+DECODE_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error, zlib.error, Image.DecompressionBombError)
+"""What Pillow raises for a damaged file."""
+
+
+class UnsupportedImage(ValueError):
+    """The message is a predicate, such as "has 32-bit pixels"."""
+
+
+def has_signature(head: bytes) -> bool:
+    """Whether a file starts as one of FORMATS does."""
+    return _SIGNATURE.match(head) is not None
+
+
+def open_image(data: bytes) -> Image.Image:
+    """Reads the header alone. The content decides the format."""
+    return Image.open(io.BytesIO(data), formats=FORMATS)
+
+
+def is_rotated(image: Image.Image) -> bool:
+    """Whether an EXIF tag says to turn or flip the stored pixels."""
+    return image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
+
+
+def to_eight_bits(image: Image.Image) -> Image.Image:
+    """Scales 16-bit grey, which Pillow's own conversion would clip to white."""
+    if image.mode in ("I", "F"):
+        raise UnsupportedImage("has 32-bit pixels, whose range is unknown")
+    if not image.mode.startswith("I;16"):
+        return image
+    deep = np.asarray(image)
+    grey = Image.fromarray((deep >> 8).astype(np.uint8))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(deep != image.info["transparency"]).convert("L"))
+    return grey
+
+
+def to_channels(image: Image.Image, channels: int) -> Image.Image:
+    """The picture as a viewer shows it. Without an alpha channel, transparent parts are white."""
+    image = to_eight_bits(image)
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+        if channels != 4:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    return image if image.mode == MODES[channels] else image.convert(MODES[channels])
+
+
+def resize(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+    """To (height, width), bilinear with antialiasing."""
+    return image.resize(size[::-1], Image.Resampling.BILINEAR)
+
+
+def to_pixels(image: Image.Image) -> Array:
+    """A writable array of [height, width, channels]."""
+    return np.array(image).reshape(image.height, image.width, -1)
+
+
+def to_file(image: Image.Image, encoding: str) -> bytes:
+    """As "jpeg" or "png", without metadata."""
+    image.info = {}
+    file = io.BytesIO()
+    image.save(file, encoding, **({"quality": JPEG_QUALITY} if encoding == "jpeg" else {}))
+    return file.getvalue()

@@ -1,0 +1,28 @@
+/* Lists of integers in text, such as `5 6 8` or `[5, 6, 8]`. */
+#include "kernel.h"
+
+enum { MAX_DIGITS = 18 }; /* So few always fit. */
+
+static inline void skip_spaces(Span *text) {
+    while (text->at < text->end && *text->at == ' ') text->at++;
+}
+
+int64_t read_integers(Span text, int64_t *values) {
+    int64_t count = 0;
+    if (span_size(text) >= 2 && text.at[0] == '[' && text.end[-1] == ']') text = (Span){text.at + 1, text.end - 1};
+    for (skip_spaces(&text); text.at < text.end; skip_spaces(&text)) {
+        if (count && *text.at == ',') {
+            text.at++;
+            skip_spaces(&text);
+        } else if (count && text.at[-1] != ' ') {
+            return -1;
+        }
+        bool negative = text.at < text.end && *text.at == '-';
+        const uint8_t *digits = text.at += negative;
+        uint64_t value = 0;
+        for (; text.at < text.end && *text.at >= '0' && *text.at <= '9'; text.at++) value = 10 * value + *text.at - '0';
+        if (text.at == digits || text.at - digits > MAX_DIGITS) return -1;
+        values[count++] = negative ? -(int64_t)value : (int64_t)value;
+    }
+    return count;
+}

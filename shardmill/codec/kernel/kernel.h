@@ -1,0 +1,125 @@
+/* The kernel's routines. They know nothing of Python, so they all run without the GIL.
+ * module.c binds them, and reference.py is the readable statement of what each one does. */
+#ifndef SHARDMILL_KERNEL_H
+#define SHARDMILL_KERNEL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "the kernel needs a little-endian processor"
+#endif
+
+typedef struct {
+    const uint8_t *at, *end;
+} Span;
+
+static inline size_t span_size(Span span) { return (size_t)(span.end - span.at); }
+
+static inline uint32_t load32(const uint8_t *at) {
+    uint32_t word;
+    memcpy(&word, at, sizeof word);
+    return word;
+}
+
+static inline uint64_t load64(const uint8_t *at) {
+    uint64_t word;
+    memcpy(&word, at, sizeof word);
+    return word;
+}
+
+/* The field numbers of tensorflow.Feature's lists. */
+typedef enum { NO_KIND, BYTES, FLOAT, INT64 } Kind;
+
+/* crc32c.c */
+
+void crc32c_init(void);
+uint32_t crc32c_portable(const uint8_t *data, size_t size);
+extern uint32_t (*crc32c)(const uint8_t *data, size_t size);
+
+/* frame.c: a frame is a length, its checksum, the payload and its checksum. */
+
+enum { FRAME_HEADER = 12, FRAME_OVERHEAD = 16 };
+
+void frame_seal(uint8_t *frame, size_t payload_size);
+bool frame_is_intact(Span frame);
+/* Writes the offset of each whole frame at the start of `data`, and of the last one's end.
+ * Returns their number. `*damaged` tells a bad length from the mere end of the data. */
+size_t frame_scan(Span data, int64_t *offsets, bool *damaged);
+
+/* One feature of many rows. module.c has checked every offset in it. */
+typedef struct {
+    Span name;
+    Kind kind;
+    const uint8_t *values;
+    const int64_t *value_offsets; /* BYTES only: where each value starts */
+    const int64_t *row_splits;    /* each row's first value, or NULL for one value a row */
+    const uint8_t *present;       /* NULL if every row has the feature */
+} Column;
+
+typedef struct {
+    int64_t first, last;
+} Range;
+
+static inline bool column_has(const Column *column, size_t row) {
+    return !column->present || column->present[row];
+}
+
+static inline Range column_row(const Column *column, size_t row) {
+    if (column->row_splits) return (Range){column->row_splits[row], column->row_splits[row + 1]};
+    return (Range){(int64_t)row, (int64_t)row + 1};
+}
+
+static inline Span column_bytes(const Column *column, int64_t value) {
+    const int64_t *offsets = column->value_offsets + value;
+    return (Span){column->values + offsets[0], column->values + offsets[1]};
+}
+
+/* encode.c */
+
+void encode_sizes(const Column *columns, size_t count, size_t rows, int64_t *sizes);
+/* Writes a row's frame so that it ends at `end`, in the room that encode_sizes asked for. */
+void encode_row(const Column *columns, size_t count, size_t row, uint8_t *end);
+
+/* hash.c */
+
+void hash_column(const Column *column, size_t rows, uint64_t *hashes);
+
+/* integers.c */
+
+/* Returns how many there are, or -1 if the text is anything but plain integers of up to 18 digits.
+ * `values` needs room for half the text's size, rounded up. */
+int64_t read_integers(Span text, int64_t *values);
+
+/* parse.c */
+
+typedef struct {
+    uint8_t *data;
+    size_t size, capacity;
+} Vector;
+
+/* A wanted feature, and what has been parsed for it so far. */
+typedef struct {
+    Span name;
+    Kind kind;
+    Span found;    /* its value in the current record; `at` is NULL if there is none */
+    Vector values; /* int64_t, float or Span */
+    Vector counts; /* int64_t: the values in each Feature, or -1 where it is absent */
+    Vector steps;  /* int64_t: the Features in each FeatureList, or -1 where it is absent */
+} Sink;
+
+typedef enum { PARSED, MALFORMED, WRONG_KIND, NO_MEMORY } Outcome;
+
+typedef struct {
+    Sink *sinks; /* in the byte order of their names */
+    size_t count;
+    bool sequences; /* read a SequenceExample's feature_lists, not its context */
+    size_t failed_sink; /* after WRONG_KIND */
+    Kind found_kind;
+} Parser;
+
+Outcome parse_record(Parser *parser, Span record);
+
+#endif

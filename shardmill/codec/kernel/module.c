@@ -1,0 +1,231 @@
+/* The Python module shardmill.codec._kernel. _kernel.pyi gives its signatures. */
+#include "arguments.h"
+
+#include <stdlib.h>
+
+#define FUNCTION(name) static PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *args)
+
+enum { PREFETCH_DISTANCE = 16 };
+
+FUNCTION(encode) {
+    SCOPE(scope);
+    PyObject *column_tuple, *order_object, *offsets_object;
+    Py_ssize_t row_count;
+    Integers order, offsets;
+    if (!PyArg_ParseTuple(args, "O!nOO", &PyTuple_Type, &column_tuple, &row_count, &order_object, &offsets_object) ||
+        !borrow_integers(&scope, order_object, PyBUF_SIMPLE, &order) ||
+        !borrow_integers(&scope, offsets_object, PyBUF_WRITABLE, &offsets) ||
+        !require(row_count >= 0 && offsets.count == order.count + 1, "expected one more offset than rows"))
+        return NULL;
+    size_t rows = (size_t)row_count, count = (size_t)PyTuple_Size(column_tuple);
+    Column *columns = borrow_columns(&scope, column_tuple, rows);
+    int64_t *sizes = columns ? scope_allocate(&scope, rows, 2 * sizeof *sizes) : NULL;
+    if (!sizes) return NULL;
+
+    int64_t *ends = sizes + rows, total = 0; /* An end of 0 marks a row that is left out. */
+    bool distinct = true;
+    Py_BEGIN_ALLOW_THREADS
+    encode_sizes(columns, count, rows, sizes);
+    offsets.items[0] = 0;
+    for (size_t i = 0; distinct && i < order.count; i++) {
+        uint64_t row = (uint64_t)order.items[i];
+        distinct = row < rows && !ends[row];
+        if (distinct) offsets.items[i + 1] = ends[row] = total += sizes[row];
+    }
+    Py_END_ALLOW_THREADS
+    if (!require(distinct, "the order must name distinct rows")) return NULL;
+
+    PyObject *result = PyBytes_FromStringAndSize(NULL, total);
+    if (!result) return NULL;
+    uint8_t *out = (uint8_t *)PyBytes_AsString(result);
+    Py_BEGIN_ALLOW_THREADS
+    /* Rows are read in turn and scattered, since they have many more streams to read than to write. */
+    for (size_t row = 0; row < rows; row++) {
+        if (row + PREFETCH_DISTANCE < rows) __builtin_prefetch(out + ends[row + PREFETCH_DISTANCE], 1);
+        if (ends[row]) encode_row(columns, count, row, out + ends[row]);
+    }
+    Py_END_ALLOW_THREADS
+    return result;
+}
+
+FUNCTION(hash_rows) {
+    SCOPE(scope);
+    PyObject *column_tuple, *hashes_object;
+    Integers hashes;
+    if (!PyArg_ParseTuple(args, "O!O", &PyTuple_Type, &column_tuple, &hashes_object) ||
+        !borrow_integers(&scope, hashes_object, PyBUF_WRITABLE, &hashes))
+        return NULL;
+    Column *columns = borrow_columns(&scope, column_tuple, hashes.count);
+    if (!columns) return NULL;
+    Py_ssize_t count = PyTuple_Size(column_tuple);
+    Py_BEGIN_ALLOW_THREADS
+    for (Py_ssize_t i = 0; i < count; i++) hash_column(columns + i, hashes.count, (uint64_t *)hashes.items);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
+}
+
+FUNCTION(join) {
+    SCOPE(scope);
+    PyObject *tuple;
+    Spans spans;
+    if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &tuple) || !borrow_spans(&scope, tuple, &spans)) return NULL;
+    size_t count = spans.starts.count, total = 0;
+    for (size_t i = 0; i < count; i++)
+        if ((total += span_size(spans_get(&spans, i))) > PY_SSIZE_T_MAX) return PyErr_NoMemory();
+    PyObject *result = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)total);
+    if (!result) return NULL;
+    char *out = PyBytes_AsString(result);
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t i = 0; i < count; i++) {
+        if (i + PREFETCH_DISTANCE < count) __builtin_prefetch(spans_get(&spans, i + PREFETCH_DISTANCE).at);
+        Span span = spans_get(&spans, i);
+        memcpy(out, span.at, span_size(span));
+        out += span_size(span);
+    }
+    Py_END_ALLOW_THREADS
+    return result;
+}
+
+FUNCTION(scan) {
+    SCOPE(scope);
+    PyObject *data_object, *offsets_object;
+    Span data;
+    Integers offsets;
+    if (!PyArg_ParseTuple(args, "OO", &data_object, &offsets_object) ||
+        !borrow_bytes(&scope, data_object, PyBUF_SIMPLE, &data) ||
+        !borrow_integers(&scope, offsets_object, PyBUF_WRITABLE, &offsets) ||
+        !require(offsets.count > span_size(data) / FRAME_OVERHEAD, "too little room for the offsets"))
+        return NULL;
+    size_t count;
+    bool damaged;
+    Py_BEGIN_ALLOW_THREADS
+    count = frame_scan(data, offsets.items, &damaged);
+    Py_END_ALLOW_THREADS
+    return Py_BuildValue("nO", (Py_ssize_t)count, damaged ? Py_True : Py_False);
+}
+
+FUNCTION(check) {
+    SCOPE(scope);
+    PyObject *tuple, *intact_object;
+    Spans frames;
+    Span intact;
+    if (!PyArg_ParseTuple(args, "O!O", &PyTuple_Type, &tuple, &intact_object) ||
+        !borrow_spans(&scope, tuple, &frames) || !borrow_bytes(&scope, intact_object, PyBUF_WRITABLE, &intact) ||
+        !require(span_size(intact) == frames.starts.count, "expected a flag for each frame"))
+        return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t i = 0; i < frames.starts.count; i++) ((uint8_t *)intact.at)[i] = frame_is_intact(spans_get(&frames, i));
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
+}
+
+FUNCTION(read_integers) {
+    SCOPE(scope);
+    PyObject *tuple, *values_object, *splits_object;
+    Spans cells;
+    Integers values, splits;
+    if (!PyArg_ParseTuple(args, "O!OO", &PyTuple_Type, &tuple, &values_object, &splits_object) ||
+        !borrow_spans(&scope, tuple, &cells) || !borrow_integers(&scope, values_object, PyBUF_WRITABLE, &values) ||
+        !borrow_integers(&scope, splits_object, PyBUF_WRITABLE, &splits) ||
+        !require(splits.count == cells.starts.count + 1, "expected one more split than cells"))
+        return NULL;
+    int64_t count = 0, total = splits.items[0] = 0;
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t i = 0; count >= 0 && i < cells.starts.count; i++) {
+        Span cell = spans_get(&cells, i);
+        bool has_room = (span_size(cell) + 1) / 2 <= values.count - (size_t)total;
+        count = has_room ? read_integers(cell, values.items + total) : -1;
+        splits.items[i + 1] = total += count;
+    }
+    Py_END_ALLOW_THREADS
+    return PyBool_FromLong(count >= 0);
+}
+
+static PyObject *to_bytearray(const Vector *vector) {
+    return PyByteArray_FromStringAndSize((const char *)vector->data, (Py_ssize_t)vector->size);
+}
+
+static PyObject *to_list_of_bytes(const Vector *vector) {
+    const Span *spans = (const Span *)vector->data;
+    Py_ssize_t count = (Py_ssize_t)(vector->size / sizeof *spans);
+    PyObject *list = PyList_New(count);
+    for (Py_ssize_t i = 0; list && i < count; i++) {
+        PyObject *item = PyBytes_FromStringAndSize((const char *)spans[i].at, (Py_ssize_t)span_size(spans[i]));
+        if (item) PyList_SetItem(list, i, item);
+        else Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *sinks_to_list(const Parser *parser) {
+    PyObject *list = PyList_New((Py_ssize_t)parser->count);
+    for (size_t i = 0; list && i < parser->count; i++) {
+        const Sink *sink = parser->sinks + i;
+        PyObject *values = sink->kind == BYTES ? to_list_of_bytes(&sink->values) : to_bytearray(&sink->values);
+        PyObject *counts = values ? to_bytearray(&sink->counts) : NULL;
+        PyObject *item = Py_BuildValue("NNN", values, counts, counts ? to_bytearray(&sink->steps) : NULL);
+        if (item) PyList_SetItem(list, (Py_ssize_t)i, item);
+        else Py_CLEAR(list);
+    }
+    return list;
+}
+
+FUNCTION(parse) {
+    SCOPE(scope);
+    PyObject *tuple, *wanted;
+    int sequences;
+    Spans records;
+    if (!PyArg_ParseTuple(args, "O!O!p", &PyTuple_Type, &tuple, &PyTuple_Type, &wanted, &sequences) ||
+        !borrow_spans(&scope, tuple, &records))
+        return NULL;
+    Parser parser = {.count = (size_t)PyTuple_Size(wanted), .sequences = sequences};
+    if (!(parser.sinks = scope_allocate(&scope, parser.count, sizeof(Sink)))) return NULL;
+    for (size_t i = 0; i < parser.count; i++) {
+        PyObject *name;
+        int kind;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(wanted, (Py_ssize_t)i), "Oi", &name, &kind) ||
+            !require(kind >= BYTES && kind <= INT64, "unknown kind") ||
+            !borrow_bytes(&scope, name, PyBUF_SIMPLE, &parser.sinks[i].name))
+            return NULL;
+        parser.sinks[i].kind = (Kind)kind;
+    }
+
+    Outcome outcome = PARSED;
+    size_t row = 0;
+    Py_BEGIN_ALLOW_THREADS
+    while (row < records.starts.count && (outcome = parse_record(&parser, spans_get(&records, row))) == PARSED) row++;
+    Py_END_ALLOW_THREADS
+
+    PyObject *result;
+    if (outcome == PARSED) result = sinks_to_list(&parser);
+    else if (outcome == NO_MEMORY) result = PyErr_NoMemory();
+    else result = Py_BuildValue("nni", (Py_ssize_t)row, (Py_ssize_t)parser.failed_sink, (int)parser.found_kind);
+    for (size_t i = 0; i < parser.count; i++) {
+        free(parser.sinks[i].values.data);
+        free(parser.sinks[i].counts.data);
+        free(parser.sinks[i].steps.data);
+    }
+    return result;
+}
+
+FUNCTION(crc32c) {
+    SCOPE(scope);
+    PyObject *object;
+    Span data;
+    if (!PyArg_ParseTuple(args, "O", &object) || !borrow_bytes(&scope, object, PyBUF_SIMPLE, &data)) return NULL;
+    return Py_BuildValue("II", crc32c(data.at, span_size(data)), crc32c_portable(data.at, span_size(data)));
+}
+
+#define METHOD(name) {#name, py_##name, METH_VARARGS, NULL}
+
+static PyMethodDef methods[] = {
+    METHOD(check), METHOD(crc32c),        METHOD(encode), METHOD(hash_rows),     METHOD(join),
+    METHOD(parse), METHOD(read_integers), METHOD(scan),   {NULL, NULL, 0, NULL},
+};
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_methods = methods};
+
+PyMODINIT_FUNC PyInit__kernel(void) {
+    crc32c_init();
+    return PyModule_Create(&definition);
+}

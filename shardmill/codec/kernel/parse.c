@@ -1,0 +1,147 @@
+/* tensorflow.Example and SequenceExample messages to columns, by protobuf's rules: unknown
+ * fields are skipped, numbers may be packed or not, and the last of a repeated name counts. */
+#include <stdlib.h>
+
+#include "wire.h"
+
+/* Runs the statement after it for each field of `message`, and leaves on a malformed one. */
+#define FOR_EACH_FIELD(field, message)                      \
+    for (Field field; (message).at < (message).end;)        \
+        if (!read_field(&(message), &field)) return MALFORMED; \
+        else
+
+#define TRY(call)                              \
+    do {                                       \
+        Outcome outcome = (call);              \
+        if (outcome != PARSED) return outcome; \
+    } while (0)
+
+static Outcome grow(Vector *vector, size_t extra) {
+    size_t capacity = 2 * (vector->size + extra) + 1024;
+    uint8_t *data = realloc(vector->data, capacity);
+    if (!data) return NO_MEMORY;
+    vector->data = data;
+    vector->capacity = capacity;
+    return PARSED;
+}
+
+static inline Outcome reserve(Vector *vector, size_t extra) {
+    return vector->capacity - vector->size > extra ? PARSED : grow(vector, extra);
+}
+
+static inline Outcome append(Vector *vector, const void *item, size_t size) {
+    TRY(reserve(vector, size));
+    memcpy(vector->data + vector->size, item, size);
+    vector->size += size;
+    return PARSED;
+}
+
+static inline Outcome append_varints(Vector *values, Span packed) {
+    TRY(reserve(values, 8 * span_size(packed)));
+    uint8_t *next = values->data + values->size;
+    for (uint64_t value; packed.at < packed.end; next += 8) {
+        if (!read_varint(&packed, 10, &value)) return MALFORMED;
+        memcpy(next, &value, 8);
+    }
+    values->size = (size_t)(next - values->data);
+    return PARSED;
+}
+
+static inline Outcome parse_list(Vector *values, Kind kind, Span list) {
+    FOR_EACH_FIELD(field, list) {
+        Span content = field.content;
+        if (field.tag == TAG(1, DELIMITED)) {
+            if (kind == BYTES) TRY(append(values, &content, sizeof content));
+            else if (kind == INT64) TRY(append_varints(values, content));
+            else if (span_size(content) % 4) return MALFORMED;
+            else TRY(append(values, content.at, span_size(content)));
+        } else if (field.tag == TAG(1, VARINT) && kind == INT64) {
+            TRY(append_varints(values, (Span){content.at, list.at}));
+        } else if (field.tag == TAG(1, FIXED32) && kind == FLOAT) {
+            TRY(append(values, content.at, 4));
+        }
+    }
+    return PARSED;
+}
+
+static inline Outcome parse_feature(Parser *parser, Sink *sink, Span feature) {
+    size_t start = sink->values.size;
+    Kind kind = NO_KIND;
+    FOR_EACH_FIELD(field, feature) {
+        if ((field.tag & 7) != DELIMITED || field.tag >> 3 > INT64) continue;
+        if (field.tag >> 3 != kind) sink->values.size = start; /* A oneof: the last kind counts. */
+        kind = (Kind)(field.tag >> 3);
+        TRY(parse_list(&sink->values, kind, field.content));
+    }
+    if (kind != NO_KIND && kind != sink->kind) {
+        parser->failed_sink = (size_t)(sink - parser->sinks);
+        parser->found_kind = kind;
+        return WRONG_KIND;
+    }
+    size_t size = sink->values.size - start;
+    int64_t count = kind == NO_KIND ? -1
+                                    : (int64_t)(kind == BYTES ? size / sizeof(Span) : kind == INT64 ? size / 8 : size / 4);
+    return append(&sink->counts, &count, sizeof count);
+}
+
+static Outcome parse_feature_list(Parser *parser, Sink *sink, Span list) {
+    int64_t steps = list.at ? 0 : -1;
+    FOR_EACH_FIELD(field, list) {
+        if (field.tag != TAG(1, DELIMITED)) continue;
+        TRY(parse_feature(parser, sink, field.content));
+        steps++;
+    }
+    return append(&sink->steps, &steps, sizeof steps);
+}
+
+/* Names are short, so this loop beats a call to memcmp. */
+static inline int compare_names(Span a, Span b) {
+    for (; a.at < a.end && b.at < b.end; a.at++, b.at++)
+        if (*a.at != *b.at) return *a.at - *b.at;
+    return (a.at < a.end) - (b.at < b.end);
+}
+
+/* A binary search whose first probe is `guess`, which is right for records in name order. */
+static inline Sink *find_sink(const Parser *parser, Span name, size_t guess) {
+    size_t low = 0, high = parser->count, probe = guess < high ? guess : high / 2;
+    for (; low < high; probe = (low + high) / 2) {
+        int order = compare_names(name, parser->sinks[probe].name);
+        if (order == 0) return parser->sinks + probe;
+        if (order < 0) high = probe;
+        else low = probe + 1;
+    }
+    return NULL;
+}
+
+static inline Outcome locate_features(Parser *parser, Span map) {
+    size_t guess = 0;
+    FOR_EACH_FIELD(entry, map) {
+        if (entry.tag != TAG(1, DELIMITED)) continue;
+        Span name = {entry.content.at, entry.content.at}, value = name;
+        FOR_EACH_FIELD(field, entry.content) {
+            if (field.tag == TAG(1, DELIMITED)) name = field.content;
+            else if (field.tag == TAG(2, DELIMITED)) value = field.content;
+        }
+        Sink *sink = find_sink(parser, name, guess);
+        if (!sink) continue;
+        sink->found = value;
+        guess = (size_t)(sink - parser->sinks) + 1;
+    }
+    return PARSED;
+}
+
+Outcome parse_record(Parser *parser, Span record) {
+    uint32_t map_tag = TAG(parser->sequences ? 2 : 1, DELIMITED);
+    bool foreign = record.at < record.end;
+    FOR_EACH_FIELD(field, record) {
+        if (field.tag == TAG(1, DELIMITED) || field.tag == TAG(2, DELIMITED)) foreign = false;
+        if (field.tag == map_tag) TRY(locate_features(parser, field.content));
+    }
+    if (foreign) return MALFORMED; /* It has fields, but none of ours: some other message. */
+    for (Sink *sink = parser->sinks; sink < parser->sinks + parser->count; sink++) {
+        Span found = sink->found;
+        sink->found = (Span){NULL, NULL};
+        TRY(parser->sequences ? parse_feature_list(parser, sink, found) : parse_feature(parser, sink, found));
+    }
+    return PARSED;
+}

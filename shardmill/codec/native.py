@@ -1,0 +1,66 @@
+"""The codec on the C kernel. `reference` documents each function."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from shardmill.codec import _kernel
+from shardmill.codec.data import (
+    FRAME_OVERHEAD,
+    BadRecord,
+    Buffer,
+    Column,
+    Flags,
+    Hashes,
+    Integers,
+    Kind,
+    Parsed,
+    Spans,
+    object_array,
+)
+
+join = _kernel.join
+
+
+def encode(columns: tuple[Column, ...], rows: int, order: Integers) -> tuple[bytes, Integers]:
+    offsets = np.empty(len(order) + 1, np.int64)
+    return _kernel.encode(columns, rows, order, offsets), offsets
+
+
+def hash_rows(columns: tuple[Column, ...], rows: int, seed: int) -> Hashes:
+    hashes = np.full(rows, seed, np.uint64)
+    _kernel.hash_rows(columns, hashes)
+    return hashes
+
+
+def scan(data: Buffer) -> tuple[Integers, bool]:
+    offsets = np.empty(len(data) // FRAME_OVERHEAD + 1, np.int64)
+    count, damaged = _kernel.scan(data, offsets)
+    return offsets[: count + 1].copy(), damaged
+
+
+def check(frames: Spans) -> Flags:
+    intact = np.empty(frames.size, np.bool_)
+    _kernel.check(frames, intact)
+    return intact
+
+
+def read_integers(cells: Spans) -> tuple[Integers, Integers] | None:
+    values = np.empty((len(cells.data) + cells.size) // 2, np.int64)
+    row_splits = np.empty(cells.size + 1, np.int64)
+    return (values[: row_splits[-1]], row_splits) if _kernel.read_integers(cells, values, row_splits) else None
+
+
+def parse(records: Spans, wanted: tuple[tuple[bytes, Kind], ...], sequences: bool) -> list[Parsed]:
+    result = _kernel.parse(records, wanted, sequences)
+    if isinstance(result, tuple):
+        index, feature, found = result
+        raise (BadRecord.wrong_kind(index, *wanted[feature], Kind(found)) if found else BadRecord.malformed(index))
+    return [
+        Parsed(
+            object_array(values) if kind is Kind.BYTES else np.frombuffer(values, kind.dtype),
+            np.frombuffer(counts, np.int64),
+            np.frombuffer(steps, np.int64),
+        )
+        for (_, kind), (values, counts, steps) in zip(wanted, result, strict=True)
+    ]

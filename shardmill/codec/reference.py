@@ -1,0 +1,160 @@
+"""The codec in plain Python, on protobuf, crc32c and xxhash.
+
+It defines what the kernel must do, and does the work where there is no kernel.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import crc32c
+import numpy as np
+import xxhash
+from google.protobuf.message import DecodeError
+
+from shardmill.codec import protos
+from shardmill.codec.data import (
+    FRAME_FOOTER,
+    FRAME_HEADER,
+    FRAME_OVERHEAD,
+    BadRecord,
+    Buffer,
+    Column,
+    Flags,
+    Hashes,
+    Integers,
+    Kind,
+    Parsed,
+    Spans,
+    offsets_of,
+)
+
+_KINDS = {field: kind for kind, field in protos.LIST_FIELDS.items()}
+
+
+def _masked_crc(data: Buffer) -> bytes:
+    crc = crc32c.crc32c(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def frame(payload: bytes) -> bytes:
+    length = struct.pack("<Q", len(payload))
+    return length + _masked_crc(length) + payload + _masked_crc(payload)
+
+
+def _row_values(column: Column, row: int) -> Any:
+    """A list of bytes, an array of numbers, or None where the row lacks the feature."""
+    if column.present is not None and not column.present[row]:
+        return None
+    first, last = (row, row + 1) if column.row_splits is None else column.row_splits[row : row + 2]
+    if column.value_offsets is None:
+        return column.values[first:last]
+    return Spans.between(column.values, column.value_offsets[first : last + 1]).tolist()
+
+
+def _serialize(columns: Sequence[Column], row: int) -> bytes:
+    features = protos.Map()
+    for column in columns:
+        values = _row_values(column, row)
+        if values is not None:
+            listed = values if column.kind is Kind.BYTES else values.tolist()
+            feature = protos.Feature(**{protos.LIST_FIELDS[column.kind]: {"value": listed}})
+            features.entry.add(key=column.name, value=feature.SerializeToString())
+    return protos.Record(features=[features.SerializeToString()]).SerializeToString()
+
+
+def encode(columns: tuple[Column, ...], rows: int, order: Integers) -> tuple[bytes, Integers]:
+    """The rows named by `order` as framed Examples, end to end, and the offsets between them."""
+    frames = [frame(_serialize(columns, row)) for row in order.tolist()]
+    return b"".join(frames), offsets_of(np.array([len(item) for item in frames], np.int64))
+
+
+def hash_rows(columns: tuple[Column, ...], rows: int, seed: int) -> Hashes:
+    """A 64-bit hash of each row's values."""
+    hashes = np.empty(rows, np.uint64)
+    for row in range(rows):
+        state = seed
+        for column in columns:
+            values = _row_values(column, row)
+            if values is not None and len(values):
+                for piece in values if column.kind is Kind.BYTES else [values.tobytes()]:
+                    state = xxhash.xxh64_intdigest(piece, state)
+            state = (state + 1) % 2**64
+        hashes[row] = state
+    return hashes
+
+
+def join(spans: Spans) -> bytes:
+    """The spans' bytes, end to end."""
+    return b"".join(spans.tolist())
+
+
+def scan(data: Buffer) -> tuple[Integers, bool]:
+    """The offsets between the whole frames that start `data`, and whether a damaged length follows."""
+    view, offsets = memoryview(data), [0]
+    while len(header := view[offsets[-1] : offsets[-1] + FRAME_HEADER]) == FRAME_HEADER:
+        if _masked_crc(header[:8]) != header[8:]:
+            return np.array(offsets, np.int64), True
+        end = offsets[-1] + int.from_bytes(header[:8], "little") + FRAME_OVERHEAD
+        if end > len(view):
+            break
+        offsets.append(end)
+    return np.array(offsets, np.int64), False
+
+
+def check(frames: Spans) -> Flags:
+    """Whether each span is exactly one frame, with both checksums right."""
+    return np.array([item == frame(item[FRAME_HEADER:-FRAME_FOOTER]) for item in frames.tolist()], np.bool_)
+
+
+def read_integers(cells: Spans) -> tuple[Integers, Integers] | None:
+    """Always declines. The kernel's is a short cut, and validation's general path is its reference."""
+    return None
+
+
+def entries(record: bytes, sequences: bool = False) -> dict[bytes, bytes]:
+    """A record's serialized Features, or FeatureLists, by name. Raises DecodeError."""
+    message = protos.Record.FromString(record)
+    if record and not message.features and not message.feature_lists:
+        raise DecodeError("it has fields, but none of an Example's")
+    maps = message.feature_lists if sequences else message.features
+    return {entry.key: entry.value for item in maps for entry in protos.Map.FromString(item).entry}
+
+
+def feature_list(serialized: bytes) -> list[bytes]:
+    """A FeatureList's serialized Features. Raises DecodeError."""
+    return list(protos.FeatureList.FromString(serialized).feature)
+
+
+def feature_values(serialized: bytes) -> tuple[Kind | None, list[Any]]:
+    """A Feature's kind and values. Raises DecodeError."""
+    feature = protos.Feature.FromString(serialized)
+    field = feature.WhichOneof("kind")
+    return (_KINDS[field], list(getattr(feature, field).value)) if field else (None, [])
+
+
+def parse(records: Spans, wanted: tuple[tuple[bytes, Kind], ...], sequences: bool) -> list[Parsed]:
+    """The wanted features, or feature lists, of each record. Raises BadRecord."""
+    sinks: list[tuple[list[Any], list[int], list[int]]] = [([], [], []) for _ in wanted]
+    for index, record in enumerate(records.tolist()):
+        try:
+            found = entries(record, sequences)
+            for (name, kind), (values, counts, steps) in zip(wanted, sinks, strict=True):
+                features = [found.get(name, b"")]
+                if sequences:
+                    features = feature_list(features[0])
+                    steps.append(len(features) if name in found else -1)
+                for feature in features:
+                    actual, listed = feature_values(feature)
+                    if actual is not None and actual is not kind:
+                        raise BadRecord.wrong_kind(index, name, kind, actual)
+                    values += listed
+                    counts.append(len(listed) if actual else -1)
+        except DecodeError:
+            raise BadRecord.malformed(index) from None
+    return [
+        Parsed(np.array(values, kind.dtype), np.array(counts, np.int64), np.array(steps, np.int64))
+        for (_, kind), (values, counts, steps) in zip(wanted, sinks, strict=True)
+    ]

@@ -1,0 +1,21 @@
+"""The errors that Shardmill raises on purpose. Each message names the place and the fix."""
+
+
+class ShardmillError(Exception):
+    """The base of them all."""
+
+    exit_status = 1
+
+
+class ConfigError(ShardmillError):
+    """The command or the config is wrong, or names something that is not there."""
+
+    exit_status = 2
+
+
+class DataError(ShardmillError):
+    """The data does not fit what was declared about it."""
+
+
+class DataLossError(DataError):
+    """A stored file is damaged or incomplete."""
