@@ -1,0 +1,88 @@
+"""A folder of images for each class. Each file is one row."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from shardmill.codec import images
+from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned
+from shardmill.spec.sources import ImagesSource
+
+_Files = tuple[File, ...]
+
+
+def _portable(name: str) -> bytes:
+    """The same on every file system, though some store an accent apart from its letter."""
+    return os.fsencode(unicodedata.normalize("NFC", name))
+
+
+def _relative(file: File) -> str:
+    return file.path[len(file.root) :].lstrip(os.sep)
+
+
+_COLUMNS: dict[str, Callable[[File], bytes]] = {
+    "image": lambda file: os.fsencode(_relative(file)),
+    "label": lambda file: _portable(os.path.basename(os.path.dirname(file.path))),
+    "path": lambda file: _portable(_relative(file)),
+    "stem": lambda file: _portable(os.path.splitext(os.path.basename(file.path))[0]),
+}
+
+
+def _holds_an_image(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return images.has_signature(file.read(32))
+    except FileNotFoundError:  # A broken link.
+        return False
+
+
+class ImagesFormat(Format[ImagesSource, _Files]):
+    extensions = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".heic", ".avif")
+
+    def pick(self, named: list[str], in_folders: list[str]) -> list[str]:
+        """A file that claims to be an image is kept even if it is none, so that it is rejected in plain sight."""
+        return [path for path in named + in_folders if self.has_extension(path) or _holds_an_image(path)]
+
+    def describe(self, files: Sequence[File]) -> str:
+        return "The images format"
+
+    def group(self, files: Sequence[File], size: ChunkSize) -> Iterator[Sequence[File]]:
+        for _, same_root in itertools.groupby(files, lambda file: file.root):
+            group: list[File] = []
+            held = 0
+            for file in same_root:
+                if held >= size.bytes or len(group) >= size.rows:
+                    yield group
+                    group, held = [], 0
+                group.append(file)
+                held += file.size
+            yield group
+
+    def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[_Files] | Scanned]:
+        checksum = 0
+        for file in files:
+            with open(file.path, "rb") as content:
+                checksum += xxhash.xxh3_128_intdigest(_portable(_relative(file)) + b"\0" + content.read())
+        yield Chunk(len(files), sum(file.size for file in files), tuple(files))
+        yield Scanned(files[0].root, checksum)
+
+    def columns(self, detail: _Files) -> Sequence[str]:
+        return list(_COLUMNS)
+
+    def parse(self, chunk: Chunk[_Files], columns: Sequence[str]) -> Rows:
+        files = chunk.detail
+        return Rows(
+            columns={name: pa.array(map(_COLUMNS[name], files), pa.binary()) for name in columns},
+            positions=np.arange(len(files)),
+            path=lambda row: files[row].path,
+            lines=np.zeros(len(files), np.int64),
+            text=lambda row: _COLUMNS["path"](files[row]),
+            folder=files[0].root,
+        )

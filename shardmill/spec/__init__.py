@@ -1,0 +1,1 @@
+"""Feature types and the config file."""

@@ -1,0 +1,91 @@
+"""The base of every config model, and the units that configs are written in."""
+
+from __future__ import annotations
+
+import math
+import re
+from fractions import Fraction
+from typing import Annotated, Any
+
+import pydantic
+
+from shardmill import messages
+
+
+class UnknownKey(ValueError):
+    def __init__(self, key: str, known: list[str]) -> None:
+        super().__init__(f"unknown key {messages.quote(key)}. {messages.suggest(key, known)}")
+        self.key = key
+
+
+class Model(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(defer_build=True, ser_json_inf_nan="strings")
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        """Refuses unknown keys, and treats a key with no value as absent."""
+        if not isinstance(data, dict):
+            return data
+        for key in data:
+            if key not in cls.model_fields:
+                raise UnknownKey(str(key), list(cls.model_fields))
+        return {key: value for key, value in data.items() if value is not None}
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+def require_distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    seen: set[str] = set()
+    for name in names:
+        if name in seen:
+            raise ValueError(f"{messages.quote(name)} is listed twice. Remove one.")
+        seen.add(name)
+    return names
+
+
+ONE_OR_MORE = pydantic.BeforeValidator(_as_list)
+ANY_CASE = pydantic.BeforeValidator(_lower)
+Name = Annotated[str, pydantic.Field(min_length=1)]
+Names = Annotated[tuple[Name, ...], ONE_OR_MORE, pydantic.AfterValidator(require_distinct)]
+
+_BYTE_UNITS = {"": 1} | {
+    prefix + infix: base**power for power, prefix in enumerate("kmgt", 1) for infix, base in (("", 1000), ("i", 1024))
+}
+
+
+def parse_size(value: Any) -> int:
+    match = re.fullmatch(r"(\d[\d_]*(?:\.\d+)?) *([kmgt]i?|)b?", str(value).strip().lower())
+    if not match or (size := int(Fraction(match[1]) * _BYTE_UNITS[match[2]])) < 1:
+        raise ValueError(f"{messages.quote(value)} is not a size. Write it like 128MB, 64MiB or 1000000.")
+    return size
+
+
+def parse_share(value: Any) -> Fraction:
+    text = str(value).strip()
+    try:
+        share = Fraction(text[:-1]) / 100 if text.endswith("%") else Fraction(text)
+    except (ValueError, ZeroDivisionError):
+        share = Fraction(-1)
+    if not 0 <= share <= 1:
+        raise ValueError(f"{messages.quote(value)} is not a share. Write it like 0.1 or 10%.")
+    return share
+
+
+def rejects_allowed(max_rejects: str, rows: int) -> int:
+    """`max_rejects` is a count, or a percentage of the rows."""
+    if max_rejects.endswith("%"):
+        return math.floor(parse_share(max_rejects) * rows)
+    if not re.fullmatch(r"\d+(_\d+)*", max_rejects):
+        raise ValueError(f"{messages.quote(max_rejects)} is neither a count, like 10, nor a share, like 0.1%.")
+    return int(max_rejects)
+
+
+Size = Annotated[int, pydantic.BeforeValidator(parse_size)]
+Share = Annotated[Fraction, pydantic.PlainValidator(parse_share)]

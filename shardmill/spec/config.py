@@ -1,0 +1,98 @@
+"""A whole config."""
+
+from __future__ import annotations
+
+import os
+from fractions import Fraction
+from typing import Annotated, Literal, Self
+
+import pydantic
+
+from shardmill import messages
+from shardmill.spec.base import ANY_CASE, ONE_OR_MORE, Model, Name, Names, Share, Size, rejects_allowed
+from shardmill.spec.features import Feature, Features, check_together
+from shardmill.spec.sources import Source, SplitName
+
+MAX_SHARDS = 99_999
+"""Shard numbers have five digits."""
+
+
+class Config(Model):
+    name: Name
+    sources: Annotated[tuple[Source, ...], ONE_OR_MORE, pydantic.Field(min_length=1)]
+    features: Annotated[dict[Name, Feature], pydantic.Field(min_length=1)]
+    key: Names = ()
+    splits: dict[SplitName, Share] = pydantic.Field(default={"train": Fraction(1)})
+    split_by: Names = ()
+    shuffle: bool = True
+    seed: Annotated[int, pydantic.Field(ge=0, lt=2**64)] = 0
+    shard_size: Size = 128_000_000
+    shards: Annotated[int, pydantic.Field(ge=1, le=MAX_SHARDS)] | None = None
+    compression: Annotated[Literal["none", "gzip", "zlib"], ANY_CASE] = "none"
+    max_rejects: Annotated[str, pydantic.BeforeValidator(str)] = "0"
+    output: Name | None = None
+
+    _folder: str = pydantic.PrivateAttr(default_factory=os.getcwd)
+
+    def model_post_init(self, context: dict[str, str] | None, /) -> None:
+        if context:
+            self._folder = context["folder"]
+
+    @property
+    def folder(self) -> str:
+        """What relative paths start from."""
+        return self._folder
+
+    @property
+    def output_folder(self) -> str:
+        return os.path.abspath(self.locate(self.output or os.path.join("out", self.name)))
+
+    def locate(self, path: str) -> str:
+        return os.path.join(self.folder, os.path.expanduser(path))
+
+    @property
+    def split_names(self) -> list[str]:
+        """Every split that the build writes, in the order of their names."""
+        named = {source.split for source in self.sources if source.split}
+        hashed = "splits" in self.model_fields_set or any(source.split is None for source in self.sources)
+        return sorted(named | (set(self.splits) if hashed else set()))
+
+    @pydantic.field_validator("features")
+    @classmethod
+    def _check_features(cls, features: Features) -> Features:
+        check_together(features)
+        return features
+
+    @pydantic.field_validator("key", "split_by")
+    @classmethod
+    def _check_names(cls, names: tuple[str, ...], info: pydantic.ValidationInfo) -> tuple[str, ...]:
+        features = info.data.get("features")  # Absent if they had errors of their own.
+        for name in names:
+            if features and name not in features:
+                raise ValueError(f"{messages.quote(name)} is not a feature. {messages.suggest(name, features)}")
+            if features and info.field_name == "key" and features[name].optional:
+                raise ValueError(f"{messages.quote(name)} identifies a row, so it cannot be `optional`.")
+        return names
+
+    @pydantic.field_validator("splits")
+    @classmethod
+    def _check_shares(cls, splits: dict[str, Fraction]) -> dict[str, Fraction]:
+        total = float(sum(splits.values()))
+        if abs(total - 1) > 1e-6:
+            raise ValueError(f"the shares add up to {total:g}. Make them add up to 1.")
+        return splits
+
+    @pydantic.field_validator("max_rejects")
+    @classmethod
+    def _check_max_rejects(cls, max_rejects: str) -> str:
+        rejects_allowed(max_rejects, 0)
+        return max_rejects
+
+    @pydantic.model_validator(mode="after")
+    def _check_whole(self) -> Self:
+        if {"shards", "shard_size"} <= self.model_fields_set:
+            raise ValueError("`shards` and `shard_size` each decide the number of shards. Keep one.")
+        for path in (self.output or "", *(path for source in self.sources for path in source.paths)):
+            if "://" in path:
+                raise ValueError(f"{messages.quote(path)} is a URL. Only paths on disk are supported.")
+        return self

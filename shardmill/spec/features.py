@@ -1,0 +1,275 @@
+"""The feature types: what each accepts, and how it is stored."""
+
+from __future__ import annotations
+
+import math
+from decimal import Decimal, InvalidOperation
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import numpy as np
+import pydantic
+
+from shardmill import messages
+from shardmill.spec.base import ANY_CASE, Model, Name, Names
+
+TRUE = ("true", "t", "yes", "y", "on", "1", "1.0")
+FALSE = ("false", "f", "no", "n", "off", "0", "0.0")
+DIMENSIONS = ("height", "width", "channels")
+
+RawDtype = Literal[
+    "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64", "float16", "float32", "float64"
+]
+
+
+def _parse_shape(value: Any) -> Any:
+    sizes = value if isinstance(value, list | tuple) else [value]
+    shape = [None if str(size).lower() in ("null", "none", "~", "-1") else size for size in sizes]
+    if shape.count(None) > 1:
+        raise ValueError("only one dimension can be null, since a flat list of values cannot settle two.")
+    return shape
+
+
+Shape = Annotated[tuple[pydantic.PositiveInt | None, ...], pydantic.BeforeValidator(_parse_shape)]
+
+
+def _flatten(value: Any) -> list[Any]:
+    return [leaf for item in value for leaf in _flatten(item)] if isinstance(value, list | tuple) else [value]
+
+
+def _parse_number(value: Any) -> int | float:
+    """Keeps whole numbers exact. YAML's `.inf` and `.nan` are understood."""
+    try:
+        number = Decimal(str(value).lower().replace(".inf", "inf").replace(".nan", "nan"))
+    except InvalidOperation:
+        raise ValueError(f"{messages.quote(value)} is not a number.") from None
+    whole = number.is_finite() and number.adjusted() < 20 and number == number.to_integral_value()
+    return int(number) if whole else float(number)
+
+
+Bound = Annotated[Any, pydantic.BeforeValidator(_parse_number)]
+
+
+class BaseFeature(Model):
+    stored_as: ClassVar[str]
+    """The Example list that holds it: "int64", "float32" or "bytes"."""
+
+    type: str
+    column: Name | Names | None = pydantic.Field(default=None, exclude=True)
+    optional: bool = False
+
+    @property
+    def dimensions(self) -> tuple[int | None, ...]:
+        """The shape of a row's values, with None for a size that varies."""
+        raise NotImplementedError
+
+    @property
+    def is_variable(self) -> bool:
+        return None in self.dimensions
+
+    @property
+    def stride(self) -> int:
+        """The number of values in a row, or in each step along its unknown dimension."""
+        return math.prod(size for size in self.dimensions if size is not None)
+
+
+class ValueFeature(BaseFeature):
+    """A scalar, or an array of them."""
+
+    shape: Shape = ()
+    default: Any = None
+    value: Any = None
+
+    @property
+    def dimensions(self) -> tuple[int | None, ...]:
+        return self.shape
+
+    @property
+    def stores_shape(self) -> bool:
+        return self.is_variable and len(self.shape) > 1
+
+    def parse_scalar(self, value: Any) -> Any:
+        """One value as the config spells it. Raises ValueError."""
+        return str(value)
+
+    def filling(self, constant: Any) -> list[Any]:
+        """A row's values, from `default` or `value`. One value fills a fixed shape."""
+        return constant if isinstance(constant, list) else [constant] * self.stride
+
+    def _parse_constant(self, constant: Any) -> Any:
+        if isinstance(constant, dict) or None in _flatten(constant):
+            raise ValueError("give a value, or a list of them.")
+        if not isinstance(constant, list | tuple):
+            return self.parse_scalar(constant)
+        values = [self.parse_scalar(item) for item in _flatten(constant)]
+        if len(values) % self.stride if self.is_variable else len(values) != self.stride:
+            raise ValueError(f"{messages.count(len(values), 'value')} cannot fill the shape {self.shape_text}.")
+        return values
+
+    @property
+    def shape_text(self) -> str:
+        return str(list(self.shape)).replace("None", "null")
+
+    @pydantic.model_validator(mode="after")
+    def _check_constants(self) -> Self:
+        if self.value is not None and (self.column is not None or self.default is not None or self.optional):
+            raise ValueError("`value` is a constant, so remove `column`, `default` and `optional`.")
+        if self.default is not None and self.optional:
+            raise ValueError("a missing value takes `default` or, with `optional`, is left out. Keep one.")
+        for key in ("default", "value"):
+            if (constant := getattr(self, key)) is not None:
+                try:
+                    setattr(self, key, self._parse_constant(constant))
+                except ValueError as error:
+                    raise ValueError(f"in `{key}`, {error}") from None
+        return self
+
+
+class NumberFeature(ValueFeature):
+    min: Bound = None
+    max: Bound = None
+
+    @property
+    def number_type(self) -> np.dtype[Any]:
+        return np.dtype(self.type)
+
+    def parse_scalar(self, value: Any) -> Any:
+        number, dtype = _parse_number(value), self.number_type
+        if dtype.kind == "f":
+            fits = not math.isfinite(number) or abs(number) <= float(np.finfo(dtype).max)
+        else:
+            fits = isinstance(number, int) and np.iinfo(dtype).min <= number <= np.iinfo(dtype).max
+        if not fits:
+            raise ValueError(f"{messages.quote(value)} does not fit {dtype}.")
+        return float(number) if dtype.kind == "f" else number
+
+    @pydantic.model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        if any(bound != bound for bound in (self.min, self.max)):
+            raise ValueError("`min` and `max` cannot be NaN.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"`min` ({self.min}) is above `max` ({self.max}). Swap them.")
+        return self
+
+
+class Int64(NumberFeature):
+    stored_as = "int64"
+    type: Literal["int64"]
+
+
+class Float32(NumberFeature):
+    stored_as = "float32"
+    type: Literal["float32"]
+
+
+class Raw(NumberFeature):
+    """One bytes value: a little-endian array."""
+
+    stored_as = "bytes"
+    type: Literal["raw"]
+    dtype: Annotated[RawDtype, ANY_CASE]
+
+    @property
+    def number_type(self) -> np.dtype[Any]:
+        return np.dtype(self.dtype)
+
+
+class Bool(ValueFeature):
+    stored_as = "int64"
+    type: Literal["bool"]
+
+    def parse_scalar(self, value: Any) -> Any:
+        if str(value).lower() not in TRUE + FALSE:
+            raise ValueError(f"{messages.quote(value)} is neither true nor false.")
+        return str(value).lower() in TRUE
+
+
+class String(ValueFeature):
+    stored_as = "bytes"
+    type: Literal["string"]
+
+
+class Bytes(ValueFeature):
+    stored_as = "bytes"
+    type: Literal["bytes"]
+
+
+class Label(ValueFeature):
+    """The index of a class. Without `classes`, they are inferred from the data."""
+
+    stored_as = "int64"
+    type: Literal["label"]
+    classes: Names | None = None
+
+    def parse_scalar(self, value: Any) -> Any:
+        if self.classes is not None and str(value) not in self.classes:
+            raise ValueError(f"{messages.quote(value)} is not a class. {messages.suggest(str(value), self.classes)}")
+        return str(value)
+
+
+class Image(BaseFeature):
+    stored_as = "bytes"
+    type: Literal["image"]
+    channels: int = 3
+    resize: tuple[pydantic.PositiveInt, pydantic.PositiveInt] | None = None
+    encoding: Annotated[Literal["original", "jpeg", "png", "raw"], ANY_CASE] = "original"
+    exif: Annotated[Literal["apply", "ignore"], ANY_CASE] = "apply"
+
+    @property
+    def dimensions(self) -> tuple[int | None, ...]:
+        return (*(self.resize or (None, None)), self.channels)
+
+    @property
+    def stores_shape(self) -> bool:
+        return self.encoding == "raw" and self.resize is None
+
+    @pydantic.model_validator(mode="after")
+    def _check_options(self) -> Self:
+        if self.channels not in (1, 3, 4):
+            raise ValueError("`channels` is 1 (grey), 3 (RGB) or 4 (RGBA).")
+        if self.channels == 4 and self.encoding == "jpeg":
+            raise ValueError("JPEG has no alpha channel. Use `encoding: png` or `channels: 3`.")
+        if isinstance(self.column, tuple):
+            raise ValueError("an image comes from one column.")
+        return self
+
+
+AnyFeature = Int64 | Float32 | Bool | String | Bytes | Label | Raw | Image
+
+
+def _expand(value: Any) -> Any:
+    """`age: int64` is short for `age: {type: int64}`."""
+    value = {"type": value} if isinstance(value, str) else value
+    if isinstance(value, dict) and isinstance(value.get("type"), str):
+        return value | {"type": value["type"].lower()}
+    return value
+
+
+Feature = Annotated[AnyFeature, pydantic.Field(discriminator="type"), pydantic.BeforeValidator(_expand)]
+Features = dict[str, AnyFeature]
+
+
+def shape_name(name: str) -> str:
+    return f"{name}_shape"
+
+
+def present_name(name: str) -> str:
+    return f"{name}_present"
+
+
+def image_dimension(feature: AnyFeature, features: Features) -> tuple[str, int] | None:
+    """The image feature and the axis that a `column: NAME.height` refers to."""
+    if isinstance(feature.column, str):
+        name, _, dimension = feature.column.rpartition(".")
+        if dimension in DIMENSIONS and isinstance(features.get(name), Image):
+            return name, DIMENSIONS.index(dimension)
+    return None
+
+
+def check_together(features: Features) -> None:
+    """The rules that span features. Raises ValueError."""
+    for name, feature in features.items():
+        derived = [shape_name(name)] * feature.stores_shape + [present_name(name)] * feature.optional
+        if taken := [other for other in derived if other in features]:
+            raise ValueError(f"the name {taken[0]!r} is needed to describe {name!r}. Rename or remove that feature.")
+        if image_dimension(feature, features) and (not isinstance(feature, Int64) or feature.shape):
+            raise ValueError(f"{name!r} is an image's dimension, so make it a plain int64.")

@@ -1,0 +1,95 @@
+"""The `sources` section of a config."""
+
+from __future__ import annotations
+
+import re
+import string
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+
+from shardmill import messages
+from shardmill.spec.base import Model, Names, require_distinct
+
+
+def _check_split_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_]+", name):
+        raise ValueError(f"{messages.quote(name)} becomes a file name, so use letters, digits and _ alone.")
+    return name
+
+
+SplitName = Annotated[str, pydantic.AfterValidator(_check_split_name)]
+
+
+class BaseSource(Model):
+    format: str
+    paths: Annotated[Names, pydantic.Field(min_length=1)]
+    split: SplitName | None = None
+
+
+class TextSource(BaseSource):
+    format: Literal["text"]
+    pattern: str = "{text}"
+
+    def split_pattern(self) -> tuple[list[str], list[str]]:
+        """The field names, and the literal text before, between and after them."""
+        names, literals = [], [""]
+        for literal, name, format_spec, conversion in string.Formatter().parse(self.pattern):
+            literals[-1] += literal
+            if name is not None:
+                if not name or format_spec or conversion:
+                    raise ValueError("each field is a name in braces, such as {label}")
+                names.append(name)
+                literals.append("")
+        return names, literals
+
+    @pydantic.model_validator(mode="after")
+    def _check_pattern(self) -> Self:
+        try:
+            names, literals = self.split_pattern()
+        except ValueError as error:
+            raise ValueError(f"in `pattern`: {error}. Write a literal brace twice.") from None
+        if not names or "" in literals[1:-1]:
+            raise ValueError('`pattern` needs fields with text between them, such as "{sample}/{label}".')
+        require_distinct(tuple(names))
+        return self
+
+
+def _parse_character(value: Any) -> Any:
+    character = {"\\t": "\t", "tab": "\t", "space": " "}.get(str(value).lower(), str(value))
+    if len(character) != 1 or not character.isascii() or character in "\r\n\0":
+        raise ValueError(f"{messages.quote(value)} is not a single ASCII character.")
+    return character
+
+
+def _parse_quote(value: Any) -> Any:
+    return "none" if str(value).lower() == "none" else _parse_character(value)
+
+
+class CsvSource(BaseSource):
+    format: Literal["csv"]
+    columns: Annotated[Names, pydantic.Field(min_length=1)] | None = None
+    delimiter: Annotated[str, pydantic.BeforeValidator(_parse_character)] | None = None
+    quote: Annotated[str, pydantic.BeforeValidator(_parse_quote)] = '"'
+
+    @pydantic.model_validator(mode="after")
+    def _check_dialect(self) -> Self:
+        if self.delimiter == self.quote:
+            raise ValueError("`delimiter` and `quote` must differ.")
+        return self
+
+
+class ImagesSource(BaseSource):
+    format: Literal["images"]
+
+
+AnySource = TextSource | CsvSource | ImagesSource
+
+
+def _lower_format(value: Any) -> Any:
+    if isinstance(value, dict) and isinstance(value.get("format"), str):
+        return value | {"format": value["format"].lower()}
+    return value
+
+
+Source = Annotated[AnySource, pydantic.Field(discriminator="format"), pydantic.BeforeValidator(_lower_format)]

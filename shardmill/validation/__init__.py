@@ -1,0 +1,1 @@
+"""Columns and a spec in, typed columns and rejects out."""

@@ -1,0 +1,109 @@
+"""Image cells: each file is read, decoded in full, and stored in a form that TensorFlow decodes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from shardmill.codec import images
+from shardmill.codec.data import Integers
+from shardmill.spec import features as spec
+from shardmill.validation.findings import Fault, Findings
+from shardmill.validation.values import MISSING
+
+MAX_PIXELS = 178_000_000
+"""Just under where Pillow itself refuses."""
+
+_TURNED = "the images of {count} were turned upright, as their EXIF tags say. `exif: ignore` keeps them as stored."
+_FLATTENED = "transparent images in {count} were put on a white ground. `channels: 4` keeps the transparency."
+
+
+@dataclass(frozen=True)
+class LoadedImage:
+    stored: bytes | None = None
+    shape: tuple[int, int, int] = (0, 0, 0)
+    digest: bytes | None = None
+    """Of the source file. It stands for the image in hashes."""
+    notices: tuple[str, ...] = ()
+    fault: str | None = None
+
+
+def _is_plain(image: Image.Image, feature: spec.Image) -> bool:
+    """Whether the file can be stored as it is: decoded to `channels`, it gives the right picture."""
+    modes = {1: ("L",), 3: ("L", "RGB"), 4: ("RGBA",)}[feature.channels]
+    encoding = {"JPEG": "jpeg", "MPO": "jpeg", "PNG": "png"}.get(image.format or "")
+    return (
+        encoding is not None
+        and feature.encoding in ("original", encoding)
+        and image.mode in modes
+        and "transparency" not in image.info
+        and feature.resize in (None, (image.height, image.width))
+    )
+
+
+def _convert(data: bytes, feature: spec.Image) -> LoadedImage:
+    image: Image.Image = images.open_image(data)
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    if image.format == "PNG":
+        image.verify()  # Decoding does not look at the checksums, and TensorFlow's decoder does.
+        image = images.open_image(data)
+    digest = xxhash.xxh3_128_digest(data)
+    turn = feature.exif == "apply" and images.is_rotated(image)
+    if not turn and _is_plain(image, feature):
+        shape = (image.height, image.width, feature.channels)
+        image.draft(None, (1, 1))  # A JPEG is read to its end, but drawn at an eighth of its size.
+        image.load()
+        return LoadedImage(data, shape, digest)
+
+    encoding = feature.encoding
+    if encoding == "original":
+        encoding = "jpeg" if image.format in ("JPEG", "MPO") and feature.channels != 4 else "png"
+    notices = (_TURNED,) * turn + (_FLATTENED,) * (feature.channels != 4 and image.has_transparency_data)
+    image = images.to_channels(ImageOps.exif_transpose(image) if turn else image, feature.channels)
+    if feature.resize:
+        image = images.resize(image, feature.resize)
+    stored = image.tobytes() if encoding == "raw" else images.to_file(image, encoding)
+    return LoadedImage(stored, (image.height, image.width, feature.channels), digest, notices)
+
+
+def load_image(cell: bytes | None, folder: str, feature: spec.Image) -> LoadedImage:
+    """From a cell that holds a path."""
+    if not cell or not cell.strip():
+        return LoadedImage(fault=None if feature.optional else MISSING)
+    # As written first: the others are for a space after the delimiter, and for a list made on Windows.
+    spellings = [cell, cell.strip(), cell.strip().replace(b"\\", b"/")]
+    path = next(filter(os.path.isfile, (os.path.join(folder, os.fsdecode(item)) for item in spellings)), None)
+    if path is None:
+        return LoadedImage(fault="names a file that is not there")
+    with open(path, "rb") as file:
+        data = file.read()
+    try:
+        return _convert(data, feature)
+    except Image.DecompressionBombError:
+        return LoadedImage(fault=f"has more than {MAX_PIXELS:,} pixels")
+    except images.UnsupportedImage as error:
+        return LoadedImage(fault=str(error))
+    except images.DECODE_ERRORS as error:
+        foreign = isinstance(error, UnidentifiedImageError) and not images.has_signature(data)
+        return LoadedImage(fault="is not JPEG, PNG, WebP, TIFF, BMP or GIF" if foreign else "is a cut or damaged image")
+
+
+class ImageColumn:
+    def __init__(self, loaded: Sequence[LoadedImage]) -> None:
+        self._loaded = loaded
+        self.stored = pa.array([image.stored for image in loaded], pa.large_binary())
+        self.digests = pa.array([image.digest for image in loaded], pa.large_binary())
+        self.shapes: Integers = np.array([image.shape for image in loaded], np.int64).reshape(-1, 3)
+
+    def report(self, name: str, findings: Findings) -> None:
+        for reason in {image.fault for image in self._loaded if image.fault}:
+            findings.reject(name, Fault(np.array([image.fault == reason for image in self._loaded]), reason))
+        for notice in (_TURNED, _FLATTENED):
+            findings.notice(name, notice, np.array([notice in image.notices for image in self._loaded], np.bool_))

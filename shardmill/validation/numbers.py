@@ -1,0 +1,118 @@
+"""Text to numbers. A clean column takes one Arrow cast; any other is sorted out cell by cell, still in Arrow."""
+
+from __future__ import annotations
+
+import re
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardmill.codec import arrow
+from shardmill.codec.data import Array, Flags
+from shardmill.validation import text
+from shardmill.validation.findings import Fault
+
+_DECIMAL = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,9})?"
+_SHORT_INTEGER = r"\A-?[0-9]{1,18}(?:\.0*)?\z"
+_INFINITY = r"\A[+-]?(?i:inf|infinity)\z"
+
+NOT_A_NUMBER = "is not a number"
+NOT_WHOLE = "is not a whole number"
+
+
+class Numbers(NamedTuple):
+    values: Array
+    """Arbitrary where a value is missing or at fault."""
+    missing: Flags
+    faults: list[Fault]
+
+
+def does_not_fit(dtype: np.dtype[Any]) -> str:
+    return f"does not fit {dtype}"
+
+
+def _cast(cells: pa.Array, skip: Flags, dtype: np.dtype[Any]) -> Array:
+    """Raises ArrowInvalid."""
+    cast = text.as_string(arrow.with_nulls(cells, skip)).cast(pa.from_numpy_dtype(dtype))
+    return arrow.numbers(cast)
+
+
+def _try_cast(cells: pa.Array, missing: Flags, dtype: np.dtype[Any]) -> Array | None:
+    """Refuses what Arrow reads and we do not: hexadecimal, which can wrap around, and overflow to infinity."""
+    content = arrow.content(cells)
+    if dtype.kind != "f" and (content.max(initial=0) > ord("9") or (content == ord(".")).any()):
+        return None
+    try:
+        values = _cast(cells, missing, dtype)
+    except pa.ArrowInvalid:
+        return None
+    return values if dtype.kind != "f" or (np.isfinite(values) | missing).all() else None
+
+
+def _exact_integer(cell: bytes, dtype: np.dtype[Any]) -> int | str:
+    """The value, or the reason that there is none."""
+    if not re.fullmatch(_DECIMAL.encode(), cell):
+        return NOT_A_NUMBER
+    number = Decimal(cell.decode())
+    if not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
+        return does_not_fit(dtype)
+    return int(number) if number == int(number) else NOT_WHOLE
+
+
+def _sort_out_integers(cells: pa.Array, missing: Flags, dtype: np.dtype[Any]) -> Numbers:
+    short = text.matches(cells, _SHORT_INTEGER)
+    whole_parts = pc.list_element(pc.split_pattern(arrow.with_nulls(cells, ~short), ".", max_splits=1), 0)
+    numbers = narrow(Numbers(_cast(whole_parts, ~short, np.dtype(np.int64)), ~short, []), dtype)
+    values, faults = numbers.values.copy(), numbers.faults
+    # What is left has an exponent, 19 digits or more, or a fault. Each spelling is worked out once, exactly.
+    rest = np.flatnonzero(~short & ~missing)
+    spellings = cells.take(rest).dictionary_encode()
+    outcomes = [_exact_integer(cell, dtype) for cell in spellings.dictionary.to_pylist()]
+    which = arrow.numbers(spellings.indices)
+    values[rest] = np.array([0 if isinstance(outcome, str) else outcome for outcome in outcomes], dtype)[which]
+    for reason in {outcome for outcome in outcomes if isinstance(outcome, str)}:
+        where = np.zeros(len(cells), np.bool_)
+        where[rest] = np.array([outcome == reason for outcome in outcomes])[which]
+        faults.append(Fault(where, reason))
+    return Numbers(values, missing, sorted(faults, key=lambda fault: fault.reason))
+
+
+def _sort_out_floats(cells: pa.Array, missing: Flags, dtype: np.dtype[Any]) -> Numbers:
+    finite, infinite = text.matches(cells, rf"\A{_DECIMAL}\z"), text.matches(cells, _INFINITY)
+    values = _cast(cells, ~(finite | infinite), dtype)
+    faults = [Fault(~(finite | infinite | missing), NOT_A_NUMBER), Fault(finite & np.isinf(values), "is too large")]
+    return Numbers(values, missing, faults)
+
+
+def parse_numbers(cells: pa.Array, dtype: np.dtype[Any]) -> Numbers:
+    """As int64, uint64 or float64, ready to be narrowed to `dtype`."""
+    if cells.type == pa.int64():
+        return Numbers(arrow.numbers(cells), np.zeros(len(cells), np.bool_), [])
+    wide = np.dtype(np.float64 if dtype.kind == "f" else np.uint64 if dtype == np.uint64 else np.int64)
+    missing = text.is_empty(cells)
+    values = _try_cast(cells, missing, wide)
+    if values is None:
+        cells = text.trim(cells)
+        missing = text.is_empty(cells) | text.is_among(cells, text.NO_NUMBER)
+        cells = pc.if_else(pa.array(missing), pa.scalar(b"", cells.type), cells)
+        values = _try_cast(cells, missing, wide)
+    if values is None:
+        return (_sort_out_floats if wide.kind == "f" else _sort_out_integers)(cells, missing, wide)
+    return Numbers(values, missing, [])
+
+
+def narrow(numbers: Numbers, dtype: np.dtype[Any]) -> Numbers:
+    """To a smaller type of the same kind. What does not fit is at fault."""
+    values, missing, faults = numbers
+    if values.dtype == dtype:
+        return numbers
+    with np.errstate(over="ignore", invalid="ignore"):
+        narrowed = values.astype(dtype)
+    if dtype.kind == "f":
+        outside = np.isinf(narrowed) & np.isfinite(values)
+    else:
+        outside = (values < np.iinfo(dtype).min) | (values > np.iinfo(dtype).max)
+    return Numbers(narrowed, missing, [*faults, Fault(outside & ~missing, does_not_fit(dtype))])

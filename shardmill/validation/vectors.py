@@ -1,0 +1,100 @@
+"""Cells to the single values in them: one each, several to a cell, or one from each of several columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardmill import codec
+from shardmill.codec import arrow
+from shardmill.codec.data import Flags, Integers, offsets_of
+from shardmill.spec import features as spec
+from shardmill.validation import text
+from shardmill.validation.findings import Fault
+
+_GAP = r"(?:\A|[,\[])\s*,|,\s*(?:\z|\])"
+
+
+class Items(NamedTuple):
+    values: pa.Array
+    row_splits: Integers | None
+    """Each row's first value, and the last row's end. None means one value a row."""
+    faults: list[Fault]
+    """Of rows."""
+
+    def any_in_row(self, where: Flags) -> Flags:
+        if self.row_splits is None:
+            return where
+        rows = np.zeros(len(self.row_splits) - 1, np.bool_)
+        rows[np.searchsorted(self.row_splits, np.flatnonzero(where), side="right") - 1] = True
+        return rows
+
+    def all_in_row(self, where: Flags) -> Flags:
+        """False for a row with no values."""
+        some = self.any_in_row(where)
+        return some & ~self.any_in_row(~where) if self.row_splits is not None and some.any() else some
+
+
+def _items(lists: pa.Array, faults: list[Fault]) -> Items:
+    return Items(text.as_binary(lists.values), arrow.offsets(lists).astype(np.int64, copy=False), faults)
+
+
+def _split_words(cells: pa.Array) -> pa.Array:
+    cells = text.trim(cells)
+    return pc.ascii_split_whitespace(text.as_string(arrow.with_nulls(cells, text.is_empty(cells))))
+
+
+def _without_punctuation(cells: pa.Array) -> pa.Array:
+    translation = np.arange(256, dtype=np.uint8)
+    translation[list(b"[],")] = ord(" ")
+    bounds = arrow.offsets(cells).astype(np.int64)
+    return arrow.binary_array(translation[arrow.content(cells)], bounds - bounds[0])
+
+
+def _misshapen(cells: pa.Array, width: int) -> Flags:
+    """Cells like `[[1, 2, 3], [4]]`, whose inner lists are not all `width` long."""
+    groups = _items(pc.split_pattern(cells, "]"), [])
+    sizes = np.diff(arrow.offsets(_split_words(_without_punctuation(groups.values))))
+    return groups.any_in_row((sizes != 0) & (sizes != width)) & text.matches(cells, r"\[\s*\[")
+
+
+def _split_numbers(cells: pa.Array, feature: spec.ValueFeature) -> Items:
+    wants_integers = isinstance(feature, spec.NumberFeature) and feature.number_type.kind != "f"
+    if wants_integers and (plain := codec.read_integers(arrow.spans(cells))):
+        return Items(arrow.number_array(plain[0]), plain[1], [])
+    if not text.holds_any(cells, b"[],"):
+        return _items(_split_words(cells), [])
+    unpaired = pc.not_equal(pc.count_substring(cells, "["), pc.count_substring(cells, "]"))
+    faults = [
+        Fault(arrow.flags(unpaired), "has a bracket with no partner"),
+        Fault(text.matches(cells, _GAP), "has a comma with no value beside it"),
+    ]
+    if len(feature.shape) > 1 and feature.shape[-1] is not None:
+        faults.append(Fault(_misshapen(cells, feature.shape[-1]), f"does not have the shape {feature.shape_text}"))
+    return _items(_split_words(_without_punctuation(cells)), faults)
+
+
+def _split_strings(cells: pa.Array) -> Items:
+    cells = text.trim(cells)
+    items = _items(pc.split_pattern(arrow.with_nulls(cells, text.is_empty(cells)), ","), [])
+    return items._replace(values=text.trim(items.values))
+
+
+def _stack(columns: Sequence[pa.Array]) -> Items:
+    rows, width = len(columns[0]), len(columns)
+    by_row = np.arange(rows * width).reshape(width, rows).T.ravel()
+    return Items(pa.concat_arrays(columns).take(by_row), offsets_of(np.full(rows, width)), [])
+
+
+def items_of(columns: Sequence[pa.Array], feature: spec.ValueFeature) -> Items:
+    if len(columns) > 1:
+        return _stack(columns)
+    if not feature.shape:
+        return Items(columns[0], None, [])
+    if isinstance(feature, spec.NumberFeature | spec.Bool):
+        return _split_numbers(columns[0], feature)
+    return _split_strings(columns[0])
