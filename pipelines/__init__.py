@@ -1,0 +1,1 @@
+"""Whole Beam jobs, and how they launch."""

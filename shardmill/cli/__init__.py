@@ -1,0 +1,99 @@
+"""The `shardmill` command. Each command imports what it needs when it runs, so that --help is quick."""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+import shardmill
+from shardmill import messages
+from shardmill.cli import process
+from shardmill.errors import ShardmillError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Dataset = Annotated[
+    list[str], typer.Argument(metavar="DATASET", help="An output folder, one version, or any TFRecord files.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print a summary to stdout as JSON.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"shardmill {shardmill.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Validated, globally shuffled, reproducible TFRecord shards from text, tables and images."""
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def build(
+    context: typer.Context,
+    config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML config file.")],
+    output: Annotated[str | None, typer.Option(metavar="DIR", help="Replaces the config's output.")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads. Default: one per core.")] = None,
+    json: Json = False,
+) -> None:
+    """Build a dataset from a config. Options after CONFIG that are not listed here go to Beam."""
+    process.prepare_for_build()
+    with process.importing():
+        from shardmill.cli.build import run_build
+
+    run_build(config, output, workers, context.args, json)
+
+
+@app.command()
+def verify(dataset: Dataset, json: Json = False) -> None:
+    """Check every checksum, count and record against the manifest."""
+    from shardmill.cli.verify import run_verify
+
+    run_verify(dataset, json)
+
+
+@app.command()
+def head(
+    dataset: Dataset,
+    count: Annotated[int, typer.Option("-n", min=0, metavar="N", help="How many records.")] = 5,
+    split: Annotated[str | None, typer.Option(metavar="NAME", help="Default: train, or the first.")] = None,
+) -> None:
+    """Print the first records as JSON lines."""
+    from shardmill.cli.head import run_head
+
+    run_head(dataset, count, split)
+
+
+def _complain(kind: str, message: object) -> None:
+    print(f"{kind}:", "\n".join(map(messages.printable, str(message).split("\n"))), file=sys.stderr)
+
+
+def main() -> None:
+    logging.getLogger().addHandler(logging.NullHandler())  # Or Beam adds one that prints its own log.
+    warnings.showwarning = lambda message, *_, **__: _complain("Warning", message)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="shardmill")
+    except ShardmillError as error:
+        _complain("Error", error)
+        sys.exit(error.exit_status)
+    except OSError as error:
+        _complain("Error", f"{messages.path(error.filename or os.curdir)}: {error.strerror or error}.")
+        sys.exit(1)

@@ -1,0 +1,40 @@
+"""Settings for a process that exists to run one build. A library has no business making them."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+import os
+import platform
+from collections.abc import Iterator
+
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+
+
+def _keep_freed_memory() -> None:
+    """Each block needs buffers of the size that the last one freed. By default, glibc hands them back
+    to the system, and a quarter of a build's time goes on having them zeroed again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        mallopt(_M_TOP_PAD, 64 << 20)
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
+
+def prepare_for_build() -> None:
+    """Call it before NumPy and Arrow are imported."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin.
+    _keep_freed_memory()
+
+
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """Importing Beam makes many objects and no garbage, so the collector need never look at them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -1,0 +1,51 @@
+"""`shardmill verify`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from shardmill import messages
+from shardmill.cli import display
+from shardmill.codec.streams import read_checked_frames
+from shardmill.errors import DataLossError
+from shardmill.store.locate import Version, find_dataset
+from shardmill.store.verify import verify_version
+
+_MOST_PROBLEMS_SHOWN = 10
+
+
+def _verify_files(paths: list[str]) -> dict[str, Any]:
+    records, problems = 0, []
+    with display.progress_bar("Verifying") as update:
+        for done, path in enumerate(paths):
+            update("Verifying", done, len(paths))
+            try:
+                records += sum(block.frames.size for block in read_checked_frames(path))
+            except DataLossError as error:
+                problems.append(str(error))
+    return {"records": records, "files": len(paths), "fingerprint": None, "problems": problems}
+
+
+def _verify_version(version: Version) -> dict[str, Any]:
+    splits = version.manifest.splits.values()
+    records = sum(split.records for split in splits)
+    with display.progress_bar("Verifying") as update:
+        problems = verify_version(version, lambda done: update("Verifying", done, records))
+    files = sum(len(split.shards) for split in splits)
+    return {"records": records, "files": files, "fingerprint": version.manifest.fingerprint, "problems": problems}
+
+
+def run_verify(paths: list[str], as_json: bool) -> None:
+    dataset = find_dataset(paths)
+    summary = _verify_version(dataset) if isinstance(dataset, Version) else _verify_files(dataset)
+    problems = summary["problems"]
+    if as_json:
+        print(messages.json_line({"ok": not problems} | summary))
+    if problems:
+        hidden = len(problems) - _MOST_PROBLEMS_SHOWN
+        raise DataLossError("\n".join(problems[:_MOST_PROBLEMS_SHOWN] + [f"And {hidden:,} more."] * (hidden > 0)))
+    found = f"{messages.count(summary['records'], 'record')} in {messages.count(summary['files'], 'file')}"
+    if isinstance(dataset, Version):
+        display.say(f"OK: {messages.path(dataset.folder)} matches its manifest, with {found}.")
+    else:
+        display.say(f"OK: {found}, all with the right checksums. There is no manifest to compare them with.")

@@ -1,0 +1,51 @@
+"""Infers the classes of labels that do not declare them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+
+from shardmill.spec.features import Features, Label
+from shardmill.steps.job import Job
+from shardmill.steps.plan import Task
+from shardmill.validation.table import find_classes
+
+Found = dict[str, set[str]]
+
+
+def labels_to_infer(features: Features) -> dict[str, Label]:
+    return {name: item for name, item in features.items() if isinstance(item, Label) and item.classes is None}
+
+
+def classes_in(task: Task, job: Job) -> Found:
+    labels = labels_to_infer(job.config.features)
+    _, cells = task.parse(job, dict(labels))
+    job.monitor.advance("Finding classes", task.chunk.rows)
+    return {name: find_classes(columns, labels[name]) for name, columns in cells.items()}
+
+
+def merge_classes(parts: Iterable[Found]) -> Found:
+    merged: Found = {}
+    for part in parts:
+        for name, classes in part.items():
+            merged.setdefault(name, set()).update(classes)
+    return merged
+
+
+def sort_classes(names: Iterable[str]) -> list[str]:
+    """As numbers if they all are, and otherwise by their UTF-8 bytes."""
+    ordered = sorted(names)
+    numeric = all(re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)", name) for name in ordered)
+    return sorted(ordered, key=Decimal) if numeric else ordered
+
+
+def resolve_features(found: Found | None, job: Job) -> Features:
+    """The config's features, with every label's classes. Those of earlier versions keep their ids."""
+    features = dict(job.config.features)
+    for name, label in labels_to_infer(features).items():
+        known = job.draft.output.known_classes().get(name, [])
+        constants = {item for c in (label.default, label.value) if c is not None for item in label.filling(c)}
+        new = sort_classes(((found or {}).get(name, set()) | constants) - set(known))
+        features[name] = label.model_copy(update={"classes": (*known, *new)})
+    return features

@@ -1,0 +1,59 @@
+"""Parses, validates and encodes one chunk."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from shardmill.codec import arrow
+from shardmill.spec.base import rejects_allowed
+from shardmill.spec.features import Features
+from shardmill.steps import keys, placement
+from shardmill.steps.job import Job
+from shardmill.steps.plan import Plan, Task
+from shardmill.steps.rejects import ChunkRejects, Reject, save_rejects
+from shardmill.steps.runs import Run, make_runs
+from shardmill.validation.findings import Notice
+from shardmill.validation.table import validate
+
+
+@dataclass(frozen=True)
+class Report:
+    """What became of a chunk's rows, apart from its runs."""
+
+    first_row: int
+    rows: int
+    rejects: ChunkRejects
+    notices: Counter[Notice]
+
+
+def encode_chunk(task: Task, plan: Plan, features: Features, job: Job) -> Iterator[Run | Report]:
+    config, first_row = job.config, plan.first_row(task)
+    if job.monitor.rejects_before(first_row) > rejects_allowed(config.max_rejects, plan.rows):
+        return  # The build will fail on the earlier rows alone.
+    rows, cells = task.parse(job, features)
+    rejects = [Reject(row, None, reason, None) for row, reason in rows.unreadable]
+    notices: Counter[Notice] = Counter()
+    for part in validate(cells, len(rows.positions), features, rows.folder, job.tuning.block_bytes):
+        positions = rows.positions[part.start : part.start + len(part.findings.accepted)]
+        for index, name, reason in part.findings.rejects():
+            columns = cells.get(name, ())
+            value = columns[0][part.start + index].as_py() if len(columns) == 1 else None
+            rejects.append(Reject(int(positions[index]), name, reason, value))
+        notices += part.findings.notices()
+
+        row_numbers = first_row + positions
+        yield from make_runs(
+            [arrow.to_column(name, array) for name, array in part.stored.items()],
+            placement.shuffle_keys(part, row_numbers, config),
+            placement.rows_by_split(part, config.sources[task.source].split, config),
+            int(row_numbers[0]),
+            job.stash,
+        )
+        if config.key:
+            yield from keys.key_runs(part, rows, positions, row_numbers, job)
+        job.monitor.advance("Encoding", len(positions))
+    job.monitor.advance("Encoding", len(rows.unreadable))
+    job.monitor.count_rejects(first_row, len(rejects))
+    yield Report(first_row, task.chunk.rows, save_rejects(rejects, rows, first_row, job), notices)

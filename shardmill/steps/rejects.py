@@ -1,0 +1,90 @@
+"""Rejected rows: written for each chunk, joined in source order, and reported."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import json
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, BinaryIO, NamedTuple
+
+from shardmill import messages
+from shardmill.errors import DataError
+from shardmill.sources.base import Rows
+from shardmill.steps.job import Job
+from shardmill.store.output import FAILED_REJECTS
+
+_SHOWN = 5
+_REMEDIES = {
+    "is missing": "To accept missing values, give the feature a `default`, or `optional: true`.",
+    "is not one of the classes": "To accept a class, add it to the feature's `classes`.",
+    "is not a whole number": "To accept fractions, make the feature a float32.",
+}
+
+
+class Reject(NamedTuple):
+    row: int
+    feature: str | None
+    reason: str
+    value: bytes | None
+
+
+class ChunkRejects(NamedTuple):
+    causes: Counter[tuple[str | None, str]]
+    """By feature and reason."""
+    path: str | None
+
+
+def _decode(data: bytes | None) -> str | None:
+    return None if data is None else data.decode(errors="backslashreplace")
+
+
+def save_rejects(rejects: list[Reject], rows: Rows, first_row: int, job: Job) -> ChunkRejects:
+    if not rejects:
+        return ChunkRejects(Counter(), None)
+    path, source_name = job.draft.scratch(f"rejects-{first_row}"), functools.cache(job.source_name)
+    with job.draft.write_whole(path) as file:
+        for row, feature, reason, value in sorted(rejects, key=lambda reject: reject.row):
+            record = {
+                "source": source_name(rows.path(row)),
+                "line": int(rows.lines[row]) or None,
+                "feature": feature,
+                "reason": reason,
+                "value": _decode(value),
+                "text": _decode(rows.text(row)),
+            }
+            file.write(messages.json_line(record).encode() + b"\n")
+    return ChunkRejects(Counter((reject.feature, reject.reason) for reject in rejects), path)
+
+
+def join_rejects(parts: Iterable[ChunkRejects], into: BinaryIO) -> None:
+    for part in parts:
+        if part.path:
+            with open(part.path, "rb") as file:
+                shutil.copyfileobj(file, into)
+
+
+def describe_place(source: str, line: int | None, job: Job) -> str:
+    return messages.path(job.config.locate(source)) + (f":{line}" if line else "")
+
+
+def _describe(record: dict[str, Any], job: Job) -> str:
+    place = describe_place(record["source"], record["line"], job)
+    if record["feature"] is None:
+        return f"{place}: the row {record['reason']}: {messages.quote(record['text'])}"
+    value = f": {messages.quote(record['value'])}" if record["value"] and record["line"] else ""
+    return f"{place}: {messages.printable(record['feature'])} {record['reason']}{value}"
+
+
+def fail_on_rejects(parts: Sequence[ChunkRejects], headline: str, remedy: str, job: Job) -> DataError:
+    """Saves the rejects where they outlast the draft, and shows the first few."""
+    path = job.draft.output.path(FAILED_REJECTS)
+    with job.draft.write_whole(path) as file:
+        join_rejects(parts, file)
+    with open(path, "rb") as file:
+        first = [json.loads(line) for line in itertools.islice(file, _SHOWN)]
+    remedies = dict.fromkeys(_REMEDIES[record["reason"]] for record in first if record["reason"] in _REMEDIES)
+    shown = [f"  {_describe(record, job)}" for record in first]
+    return DataError("\n".join([headline, *shown, f"They are listed in {messages.path(path)}.", remedy, *remedies]))

@@ -1,0 +1,1 @@
+"""Datasets on disk: manifests, shards, versions and publishing."""

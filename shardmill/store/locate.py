@@ -1,0 +1,64 @@
+"""From what a user names to a version of a dataset, or to plain TFRecord files."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from shardmill import messages
+from shardmill.errors import ConfigError
+from shardmill.store.manifest import MANIFEST, Manifest, Split, read_manifest
+from shardmill.store.output import DRAFTS, FAILED_REJECTS, LATEST
+
+
+@dataclass(frozen=True)
+class Version:
+    folder: str
+    """With links resolved, so that it stays the same when `latest` moves."""
+    manifest: Manifest
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.folder)
+
+    def path(self, name: str) -> str:
+        return os.path.join(self.folder, name)
+
+    def split(self, name: str) -> Split:
+        if name not in self.manifest.splits:
+            suggestion = messages.suggest(name, self.manifest.splits)
+            raise ConfigError(f"{messages.path(self.folder)} has no split {messages.quote(name)}. {suggestion}")
+        return self.manifest.splits[name]
+
+
+def find_version(path: str) -> Version | None:
+    """The version that a folder is, or the latest in an output folder. None if it is neither."""
+    for folder in (path, os.path.join(path, LATEST)):
+        if os.path.isfile(os.path.join(folder, MANIFEST)):
+            resolved = os.path.realpath(folder)
+            return Version(resolved, read_manifest(resolved))
+    if any(os.path.lexists(os.path.join(path, name)) for name in (LATEST, DRAFTS, FAILED_REJECTS)):
+        raise ConfigError(f"{messages.path(path)} has no latest version. Build the dataset first.")
+    return None
+
+
+def find_files(patterns: Iterable[str]) -> list[str]:
+    """Files, globs and folders, in the order given. The files of each are sorted, without hidden ones."""
+    files = []
+    for pattern in map(os.path.expanduser, patterns):
+        if os.path.isdir(pattern):
+            matches = glob.glob(os.path.join(glob.escape(pattern), "**"), recursive=True)
+        else:
+            matches = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
+        matches = sorted((match for match in matches if not os.path.isdir(match)), key=os.fsencode)
+        if not matches:
+            raise ConfigError(f"No file matches {pattern!r}, from the folder {os.getcwd()}. Check the path.")
+        files += matches
+    return files
+
+
+def find_dataset(paths: list[str]) -> Version | list[str]:
+    """A version, or else plain TFRecord files."""
+    return (find_version(paths[0]) if len(paths) == 1 else None) or find_files(paths)

@@ -1,0 +1,72 @@
+"""Parses records, and checks that they hold what a manifest's features say."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from shardmill import codec, messages
+from shardmill.codec.data import BadRecord, Flags, Integers, Kind, Parsed, Spans
+from shardmill.spec import features as spec
+
+
+def require(good: Flags, problem: Callable[[int], str]) -> None:
+    if not good.all():
+        index = int(good.argmin())
+        raise BadRecord(index, problem(index))
+
+
+def _check_counts(name: str, counts: Integers, stride: int, variable: bool, optional: bool) -> None:
+    good = (counts >= 0) & (counts % stride == 0) if variable else counts == stride
+
+    def problem(index: int) -> str:
+        if counts[index] < 0:
+            return f"feature {name!r} is missing."
+        expected = f"a multiple of {stride}" if variable else stride
+        return f"feature {name!r} has {messages.count(counts[index], 'value')}, not {expected}."
+
+    require(good | (counts < 0) if optional else good, problem)
+
+
+def _sizes(parsed: Parsed, feature: spec.AnyFeature) -> Integers:
+    """The number of elements in each record, or -1 where it lacks the feature."""
+    if not isinstance(feature, spec.Raw | spec.Image):
+        return parsed.counts
+    item_size = feature.number_type.itemsize if isinstance(feature, spec.Raw) else 1
+    sizes, present = parsed.counts.copy(), parsed.counts > 0
+    sizes[present], rest = np.divmod(np.fromiter(map(len, parsed.values), np.int64), item_size)
+    sizes[np.flatnonzero(present)[rest > 0]] = -1
+    return sizes
+
+
+def _check_feature(name: str, feature: spec.AnyFeature, parsed: dict[str, Parsed]) -> None:
+    if isinstance(feature, spec.Raw | spec.Image):
+        _check_counts(name, parsed[name].counts, 1, False, feature.optional)
+        if isinstance(feature, spec.Image) and feature.encoding != "raw":
+            return
+    sizes = _sizes(parsed[name], feature)
+    _check_counts(name, sizes, feature.stride, feature.is_variable, feature.optional)
+    if feature.stores_shape:
+        shape, rank = parsed[spec.shape_name(name)], len(feature.dimensions)
+        disagree = f"features {name!r} and {spec.shape_name(name)!r} disagree."
+        require(shape.counts == np.where(sizes < 0, -1, rank), lambda _: disagree)
+        good, shapes = sizes < 0, shape.values.reshape(-1, rank)
+        declared = np.array([size or -1 for size in feature.dimensions])
+        fitting = np.where(declared < 0, shapes >= 0, shapes == declared).all(axis=1)
+        good[sizes >= 0] = fitting & (shapes.prod(axis=1) == sizes[sizes >= 0])
+        require(good, lambda _: disagree)
+
+
+class RecordParser:
+    def __init__(self, features: spec.Features) -> None:
+        self._features = features
+        self._kinds = {name: Kind.named(feature.stored_as) for name, feature in features.items()}
+        self._kinds |= {spec.shape_name(name): Kind.INT64 for name, item in features.items() if item.stores_shape}
+
+    def __call__(self, records: Spans) -> dict[str, Parsed]:
+        """Each stored feature, `NAME_shape` included. Raises BadRecord."""
+        parsed = codec.parse(records, self._kinds)
+        for name, feature in self._features.items():
+            _check_feature(name, feature, parsed)
+        return parsed

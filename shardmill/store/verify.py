@@ -1,0 +1,120 @@
+"""Checks every checksum, count and record of a dataset."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from shardmill import messages
+from shardmill.codec.data import BadRecord, Parsed
+from shardmill.codec.streams import read_checked_frames, record_error
+from shardmill.errors import DataLossError
+from shardmill.spec import features as spec
+from shardmill.store.locate import Version
+from shardmill.store.manifest import MANIFEST, REJECTS, Shard, fingerprint
+from shardmill.store.records import RecordParser
+from shardmill.store.shards import INDEX_DTYPE, Checksums
+
+_AGAIN = "Copy or build the dataset again."
+
+
+def _bounds(feature: spec.AnyFeature) -> tuple[float | None, float | None]:
+    if isinstance(feature, spec.Label):
+        return 0, len(feature.classes or ()) - 1
+    if isinstance(feature, spec.Bool):
+        return 0, 1
+    return (feature.min, feature.max) if isinstance(feature, spec.Int64 | spec.Float32) else (None, None)
+
+
+def _check_values(name: str, feature: spec.AnyFeature, parsed: Parsed) -> None:
+    low, high = _bounds(feature)
+    values, outside = parsed.values, np.zeros(len(parsed.values), np.bool_)
+    with np.errstate(over="ignore"):
+        if low is not None:
+            outside |= values < low
+        if high is not None:
+            outside |= values > high
+    if isinstance(feature, spec.NumberFeature) and outside.any():
+        # `default` may lie outside the range on purpose, as -1 for "unknown" does.
+        constants = [c for c in (feature.default, feature.value) if c is not None]
+        outside &= ~np.isin(values, np.array([v for c in constants for v in feature.filling(c)], values.dtype))
+    if outside.any():
+        first = int(outside.argmax())
+        record = int(np.searchsorted(np.cumsum(parsed.counts.clip(0)), first, side="right"))
+        raise BadRecord(record, f"feature {name!r} holds {values[first]}, which is outside its range.")
+
+
+def check_size(path: str, expected: int) -> None:
+    if not os.path.exists(path):
+        raise DataLossError(f"{messages.path(path)} is missing. {_AGAIN}")
+    if (size := os.path.getsize(path)) != expected:
+        raise DataLossError(f"{messages.path(path)} has {size:,} bytes, but should have {expected:,}. {_AGAIN}")
+
+
+def verify_shard(version: Version, shard: Shard) -> None:
+    """Raises DataLossError for the shard's first fault."""
+    path, index_path, features = (version.path(shard.path), version.path(shard.index_path), version.manifest.features)
+    check_size(path, shard.bytes)
+    check_size(index_path, (shard.records + 1) * INDEX_DTYPE.itemsize)
+    parse, records = RecordParser(features), 0
+    with open(index_path, "rb") as index:
+        index_agrees = not np.fromfile(index, INDEX_DTYPE, 1).any()
+        for block in read_checked_frames(path):
+            try:
+                parsed = parse(block.frames.payloads())
+                for name, feature in features.items():
+                    _check_values(name, feature, parsed[name])
+            except BadRecord as bad:
+                raise record_error(path, block.first + bad.index, bad.problem) from None
+            ends = np.fromfile(index, INDEX_DTYPE, block.frames.size)
+            index_agrees &= np.array_equal(ends, block.frames.ends + block.offset)
+            records += block.frames.size
+    checksums = Checksums()
+    with open(path, "rb") as file:
+        while data := file.read(1 << 20):
+            checksums.update(data)
+    for field, value in checksums.describe(shard.path, records):
+        if value != getattr(shard, field):
+            claim = getattr(shard, field)
+            raise DataLossError(f"{messages.path(path)}: `{field}` is {value}, but the manifest says {claim}. {_AGAIN}")
+    if not index_agrees:
+        raise DataLossError(f"{messages.path(index_path)} does not match its shard. {_AGAIN}")
+
+
+def _manifest_problems(version: Version) -> Iterator[str]:
+    manifest, place = version.manifest, messages.path(version.path(MANIFEST))
+    if manifest.fingerprint != fingerprint(manifest.features, manifest.splits):
+        yield f"{place}: the fingerprint does not match the features and shards."
+    for name, split in manifest.splits.items():
+        if split.records != sum(shard.records for shard in split.shards):
+            yield f"{place}: the records of split {name!r} are not the sum of its shards'."
+    if manifest.rows_read != manifest.rejected + sum(split.records for split in manifest.splits.values()):
+        yield f"{place}: `rows_read` is not the records plus the rejects."
+    listed = {shard.path for split in manifest.splits.values() for shard in split.shards}
+    for name in sorted(set(os.listdir(version.folder)) - listed):
+        if ".tfrecord" in name and not name.startswith("."):
+            yield f"{messages.path(version.path(name))} is not in the manifest, but a glob would read it."
+    try:
+        with open(version.path(REJECTS), "rb") as file:
+            rejects = sum(1 for _ in file)
+    except FileNotFoundError:
+        rejects = 0
+    if rejects != manifest.rejected:
+        yield f"{messages.path(version.path(REJECTS))} lists {rejects:,} rows, not {manifest.rejected:,}."
+
+
+def verify_version(version: Version, on_progress: Callable[[int], None] = lambda records: None) -> list[str]:
+    """What is wrong with a version: nothing, if it is whole."""
+    problems = [f"{problem} {_AGAIN}" for problem in _manifest_problems(version)]
+    done = 0
+    for split in version.manifest.splits.values():
+        for shard in split.shards:
+            try:
+                verify_shard(version, shard)
+            except DataLossError as error:
+                problems.append(str(error))
+            done += shard.records
+            on_progress(done)
+    return problems

@@ -1,0 +1,1 @@
+"""PTransforms: thin wiring around the plain functions in `shardmill.steps`."""
