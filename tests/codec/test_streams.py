@@ -1,0 +1,55 @@
+import gzip
+import zlib
+
+import numpy as np
+import pytest
+
+from shardmill import DataLossError
+from shardmill.codec import reference
+from shardmill.codec.streams import Compressor, read_checked_frames, read_frames
+
+RECORDS = [b"", b"a", np.random.default_rng(0).bytes(2_500_000), *(b"%d" % n * 50 for n in range(9000))]
+FRAMES = b"".join(map(reference.frame, RECORDS))
+PACKERS = {"none": bytes, "gzip": gzip.compress, "zlib": zlib.compress}
+
+
+def read(path):
+    return [record for block in read_checked_frames(str(path)) for record in block.frames.payloads().tolist()]
+
+
+@pytest.mark.parametrize("pack", PACKERS.values(), ids=PACKERS)
+def test_compression_is_told_by_content_and_joined_members_are_read(project, pack):
+    assert read(project.write("data", pack(FRAMES[:1000]) + pack(b"") + pack(FRAMES[1000:]))) == RECORDS
+
+
+@pytest.mark.parametrize("pack", PACKERS.values(), ids=PACKERS)
+def test_reading_can_start_at_a_record(project, pack):
+    offset = sum(len(record) + 16 for record in RECORDS[:5000])
+    blocks = list(read_frames(str(project.write("data", pack(FRAMES))), first=5000, offset=offset))
+    assert blocks[0].first == 5000
+    assert [record for block in blocks for record in block.frames.payloads().tolist()] == RECORDS[5000:]
+
+
+@pytest.mark.parametrize("size", [0x088B1F, 0x9C78])
+def test_a_first_length_that_looks_like_a_magic_number_is_not_compression(project, size):
+    assert read(project.write("data", reference.frame(bytes(size)))) == [bytes(size)]
+
+
+@pytest.mark.parametrize("pack", PACKERS.values(), ids=PACKERS)
+def test_a_cut_file_is_an_error(project, pack):
+    with pytest.raises(DataLossError, match=r"data, record 900[23]: .* cut"):
+        read(project.write("data", pack(FRAMES)[:-3]))
+
+
+@pytest.mark.parametrize("compression", ["gzip", "zlib"])
+def test_compressed_bytes_do_not_depend_on_how_the_input_is_divided(compression):
+    outputs = []
+    for step in (999, 3_000_000):
+        parts = []
+        compressor = Compressor(compression, parts.append)
+        for start in range(0, len(FRAMES), step):
+            compressor.write(FRAMES[start : start + step])
+        compressor.finish()
+        outputs.append(b"".join(parts))
+    assert outputs[0] == outputs[1]
+    assert zlib.decompress(outputs[0], wbits=47) == FRAMES

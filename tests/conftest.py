@@ -1,0 +1,38 @@
+import os
+
+import hypothesis
+import pytest
+
+from tests.support import SHARED_DATA, Project
+
+# No library may look for cloud credentials or a metadata server.
+os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", TF_CPP_MIN_LOG_LEVEL="3")
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "a project")
+
+
+@pytest.fixture(scope="session")
+def tf():
+    import tensorflow
+
+    return tensorflow
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the public test data is not in ../shared/data")
+    return SHARED_DATA
+
+
+@pytest.fixture(params=["native", "reference"])
+def each_codec(request, monkeypatch):
+    monkeypatch.setenv("SHARDMILL_CODEC", request.param)

@@ -1,0 +1,109 @@
+"""Helpers that write inputs, run builds, and read the results back without Shardmill."""
+
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import yaml
+from PIL import Image
+
+from shardmill.spec.loading import load_config
+from shardmill.steps.job import Tuning
+
+ROOT = Path(__file__).parent.parent
+SHARED_DATA = ROOT.parent / "shared" / "data"
+TINY = Tuning(chunk_bytes=700, chunk_rows=40, image_chunk_rows=3, block_bytes=2000, merge_bytes=1500)
+
+
+def example_values(serialized):
+    """By protobuf's parser and TensorFlow's schema. A feature with no kind is left out."""
+    from tensorflow.core.example.example_pb2 import Example
+
+    features = Example.FromString(serialized).features.feature
+    kinds = {name: feature.WhichOneof("kind") for name, feature in features.items()}
+    return {name: list(getattr(features[name], kind).value) for name, kind in kinds.items() if kind}
+
+
+def read_with_tensorflow(paths, compression="none"):
+    import tensorflow as tf
+
+    kind = "" if compression == "none" else compression.upper()
+    dataset = tf.data.TFRecordDataset(tf.constant([str(path) for path in paths], tf.string), kind)
+    return [record for batch in dataset.batch(4096).as_numpy_iterator() for record in batch]
+
+
+def image_file(pixels, kind="PNG", **options):
+    file = io.BytesIO()
+    (pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)).save(file, kind, **options)
+    return file.getvalue()
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
+
+
+def run_cli(*arguments, **options):
+    command = [sys.executable, "-m", "shardmill", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+class Built:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.manifest = json.loads((self.folder / "manifest.json").read_text())
+        self.warnings = json.loads((self.folder / "run.json").read_text())["warnings"]
+        self.rejects = [json.loads(line) for line in (self.folder / "rejects.jsonl").read_bytes().splitlines()]
+
+    def paths(self, split="train"):
+        return [str(self.folder / shard["path"]) for shard in self.manifest["splits"][split]["shards"]]
+
+    def records(self, split="train"):
+        return read_with_tensorflow(self.paths(split), self.manifest["compression"])
+
+    def examples(self, split="train"):
+        return [example_values(record) for record in self.records(split)]
+
+    def column(self, name, split="train"):
+        """A scalar feature, with None where it is absent."""
+        return [example.get(name, [None])[0] for example in self.examples(split)]
+
+    def files(self):
+        """Everything that must be reproducible."""
+        paths = [path for path in self.folder.rglob("*") if path.is_file() and path.name != "run.json"]
+        return {str(path.relative_to(self.folder)): path.read_bytes() for path in paths}
+
+    def shards(self):
+        return {name: content for name, content in self.files().items() if ".tfrecord" in name}
+
+
+class Project:
+    """A folder with sources and a config."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.output = self.folder / "out"
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def config(self, features, sources=None, **keys):
+        """Unless told otherwise, it reads data.csv and keeps the order."""
+        sources = sources or {"format": "csv", "paths": "data.csv"}
+        data = {"name": "test", "sources": sources, "features": features, "shuffle": False, "output": "out"} | keys
+        return self.write("config.yaml", yaml.safe_dump(data, sort_keys=False, allow_unicode=True))
+
+    def run(self, **options):
+        from shardmill.pipelines.build import build
+
+        return Built(build(load_config(self.folder / "config.yaml"), **options).folder)
+
+    def build(self, features, sources=None, *, tuning=None, **keys):
+        self.config(features, sources, **keys)
+        return self.run(tuning=tuning)
