@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from shardmill import messages
 from shardmill.errors import ConfigError
+from shardmill.machine import cores
 
 _LOCAL_NAMES = ("direct", "directrunner", "fnapi", "fnapirunner")
 _OWN_FLAGS = ("--output", "--workers", "--json")
@@ -26,10 +26,6 @@ class Runner(NamedTuple):
     @property
     def is_local(self) -> bool:
         return isinstance(self.engine, FnApiRunner)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _check_known(arguments: Sequence[str]) -> None:
@@ -72,5 +68,5 @@ def choose_runner(arguments: Sequence[str], workers: int | None) -> Runner:
             "here.\nLeave it out, and use --workers."
         )
     given = any(argument.startswith("--direct_num_workers") for argument in arguments)
-    direct.direct_num_workers = workers or (direct.direct_num_workers if given else 0) or _cores()
+    direct.direct_num_workers = workers or (direct.direct_num_workers if given else 0) or cores()
     return Runner("DirectRunner", FnApiRunner(bundle_repeat=direct.direct_runner_bundle_repeat), options)

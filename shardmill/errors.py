@@ -7,8 +7,8 @@ class ShardmillError(Exception):
     exit_status = 1
 
 
-class ConfigError(ShardmillError):
-    """The command or the config is wrong, or names something that is not there."""
+class ConfigError(ShardmillError, ValueError):
+    """A command, config or argument is wrong, or names something that is not there."""
 
     exit_status = 2
 
@@ -19,3 +19,7 @@ class DataError(ShardmillError):
 
 class DataLossError(DataError):
     """A stored file is damaged or incomplete."""
+
+
+class OutOfRangeError(ShardmillError):
+    """There are no more elements."""

@@ -107,3 +107,33 @@ class Project:
     def build(self, features, sources=None, *, tuning=None, **keys):
         self.config(features, sources, **keys)
         return self.run(tuning=tuning)
+
+
+def plain(value):
+    """An element of ours or TensorFlow's as lists, dicts and tuples."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(plain, value))
+    if hasattr(value, "to_list"):
+        return value.to_list()
+    value = value.numpy() if hasattr(value, "numpy") else value
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def listed(dataset):
+    return [plain(element) for element in dataset]
+
+
+def write_examples(path, rows, compression=None):
+    """With TensorFlow's writer. A row is a dict of lists, or bytes."""
+    import tensorflow as tf
+
+    with tf.io.TFRecordWriter(str(path), compression) as writer:
+        for row in rows:
+            example = tf.train.Example()
+            for name, values in ({} if isinstance(row, bytes) else row).items():
+                kind = {int: "int64_list", float: "float_list", bytes: "bytes_list"}[type(values[0])]
+                getattr(example.features.feature[name], kind).value.extend(values)
+            writer.write(row if isinstance(row, bytes) else example.SerializeToString())
+    return str(path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import os
 import signal
@@ -88,6 +89,8 @@ def _complain(kind: str, message: object) -> None:
 def main() -> None:
     logging.getLogger().addHandler(logging.NullHandler())  # Or Beam adds one that prints its own log.
     warnings.showwarning = lambda message, *_, **__: _complain("Warning", message)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # It carries JSON and YAML, whatever the locale.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="shardmill")

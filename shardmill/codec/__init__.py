@@ -13,7 +13,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from types import ModuleType
 
-from shardmill.codec.data import Buffer, Column, Flags, Hashes, Integers, Kind, Parsed, Spans
+from shardmill.codec.data import Buffer, Column, Flags, Hashes, IndexedFrames, Integers, Kind, Parsed, Spans
 
 
 @functools.cache
@@ -52,6 +52,16 @@ def hash_rows(columns: Iterable[Column], rows: int, seed: int) -> Hashes:
 def join(spans: Spans) -> bytes:
     """The spans' bytes, end to end."""
     return backend().join(spans)
+
+
+def gather(shards: Iterable[IndexedFrames], which: Integers, rows: Integers) -> Spans:
+    """Frame `rows[i]` of shard `which[i]`, for each i. It is empty if the index puts it outside the shard."""
+    return backend().gather(tuple(shards), which, rows)
+
+
+def permute(positions: Integers, size: int, window: int, seed: int) -> Integers:
+    """Where each position goes, when each window of [0, size) is permuted. It needs no table."""
+    return backend().permute(positions, size, window, seed)
 
 
 def scan(data: Buffer) -> tuple[Integers, bool]:

@@ -96,6 +96,13 @@ class Spans(NamedTuple):
         return list(map(bytes, map(memoryview(self.data).__getitem__, slices)))
 
 
+class IndexedFrames(NamedTuple):
+    """A shard's content, and the offsets between its frames. Neither is trusted."""
+
+    data: Buffer
+    offsets: Integers
+
+
 class Parsed(NamedTuple):
     """One feature of many records."""
 

@@ -73,6 +73,32 @@ def to_pixels(image: Image.Image) -> Array:
     return np.array(image).reshape(image.height, image.width, -1)
 
 
+def resize_pixels(pixels: Array, size: tuple[int, int]) -> Array:
+    """Each channel by itself, as uint8 or else float32."""
+    if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
+        return to_pixels(resize(Image.fromarray(pixels), size))
+    planes = np.moveaxis(pixels if pixels.dtype == np.uint8 else pixels.astype(np.float32), 2, 0)
+    return np.stack([np.asarray(resize(Image.fromarray(plane), size)) for plane in planes], axis=2)
+
+
+def resize_nearest(pixels: Array, size: tuple[int, int]) -> Array:
+    rows, columns = ((2 * np.arange(new) + 1) * old // (2 * new) for new, old in zip(size, pixels.shape, strict=False))
+    return pixels[rows[:, None], columns]
+
+
+def decode(data: bytes, channels: int | None, size: tuple[int, int] | None = None) -> Array:
+    """As TensorFlow does it: no EXIF rotation, and an unwanted alpha channel is dropped."""
+    image: Image.Image = open_image(data)
+    if size:
+        image.draft(None, size[::-1])  # A large JPEG is drawn at the smallest scale that is large enough.
+    image = to_eight_bits(image)
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+    mode = MODES[channels or (4 if image.mode == "RGBA" else 1 if image.mode in ("1", "L") else 3)]
+    image = image if image.mode == mode else image.convert(mode)
+    return to_pixels(resize(image, size) if size else image)
+
+
 def to_file(image: Image.Image, encoding: str) -> bytes:
     """As "jpeg" or "png", without metadata."""
     image.info = {}

@@ -12,6 +12,7 @@ from shardmill.codec.data import (
     Column,
     Flags,
     Hashes,
+    IndexedFrames,
     Integers,
     Kind,
     Parsed,
@@ -31,6 +32,17 @@ def hash_rows(columns: tuple[Column, ...], rows: int, seed: int) -> Hashes:
     hashes = np.full(rows, seed, np.uint64)
     _kernel.hash_rows(columns, hashes)
     return hashes
+
+
+def gather(shards: tuple[IndexedFrames, ...], which: Integers, rows: Integers) -> Spans:
+    offsets = np.empty(len(rows) + 1, np.int64)
+    return Spans.between(_kernel.gather(shards, which, rows, offsets), offsets)
+
+
+def permute(positions: Integers, size: int, window: int, seed: int) -> Integers:
+    permuted = positions.copy()
+    _kernel.permute(permuted, size, window, seed)
+    return permuted
 
 
 def scan(data: Buffer) -> tuple[Integers, bool]:

@@ -24,6 +24,7 @@ from shardmill.codec.data import (
     Column,
     Flags,
     Hashes,
+    IndexedFrames,
     Integers,
     Kind,
     Parsed,
@@ -31,6 +32,7 @@ from shardmill.codec.data import (
     offsets_of,
 )
 
+_GOLDEN = 0x9E3779B97F4A7C15
 _KINDS = {field: kind for kind, field in protos.LIST_FIELDS.items()}
 
 
@@ -89,6 +91,43 @@ def hash_rows(columns: tuple[Column, ...], rows: int, seed: int) -> Hashes:
 def join(spans: Spans) -> bytes:
     """The spans' bytes, end to end."""
     return b"".join(spans.tolist())
+
+
+def gather(shards: tuple[IndexedFrames, ...], which: Integers, rows: Integers) -> Spans:
+    """Frame `rows[i]` of shard `which[i]`, for each i. It is empty if the index puts it outside the shard."""
+    frames = []
+    for shard, row in zip(which.tolist(), rows.tolist(), strict=True):
+        data, offsets = shards[shard]
+        start, end = offsets[row : row + 2].tolist()
+        frames.append(bytes(data[start:end]) if 0 <= start <= end <= len(data) else b"")
+    return Spans.of(frames)
+
+
+def _mix(word: int) -> int:
+    word %= 2**64
+    word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    return (word ^ word >> 27) * 0x94D049BB133111EB % 2**64
+
+
+def _permute_one(position: int, size: int, key: int) -> int:
+    bits = max((size - 1).bit_length(), 4)
+    low_size, high_size = 2 ** (bits // 2), 2 ** (bits - bits // 2)
+    while True:
+        high, low = divmod(position, low_size)
+        for step in range(1, 16 if bits < 12 else 6, 2):
+            high = (high + (_mix(low + key + step * _GOLDEN) >> 32)) % high_size
+            low = (low + (_mix(high + key + (step + 1) * _GOLDEN) >> 32)) % low_size
+        if (position := high * low_size + low) < size:
+            return position
+
+
+def permute(positions: Integers, size: int, window: int, seed: int) -> Integers:
+    """Where each position goes, when each window of [0, size) is permuted by a Feistel network."""
+    permuted = []
+    for position in positions.tolist():
+        start = position - position % window
+        permuted.append(start + _permute_one(position - start, min(window, size - start), _mix(seed + start * _GOLDEN)))
+    return np.array(permuted, np.int64)
 
 
 def scan(data: Buffer) -> tuple[Integers, bool]:

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import copy
 import zlib
 from collections.abc import Callable, Iterator
-from typing import BinaryIO, NamedTuple
-
-import numpy as np
+from typing import Any, BinaryIO, NamedTuple
 
 from shardmill import codec, messages
-from shardmill.codec.data import FRAME_HEADER, Buffer, Integers, Spans
+from shardmill.codec.data import FRAME_HEADER, Buffer, Spans
 from shardmill.errors import DataLossError
 
 SUFFIXES = {"none": "", "gzip": ".gz", "zlib": ".zz"}
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
 _BLOCK_BYTES = 1 << 20
+_STORED_BLOCK_BYTES = 1 << 17
+SNIFF_BYTES = 4096
 
-BAD_CHECKSUM = "its checksum is wrong, so the file is damaged. Copy or build it again."
+AGAIN = "Copy or build it again."
+BAD_CHECKSUM = f"its checksum is wrong, so the file is damaged. {AGAIN}"
+
+
+class DamagedStream(Exception):
+    """Callers know how far they had come, and add that."""
 
 
 class Compressor:
@@ -42,32 +48,64 @@ class Compressor:
 
 
 def detect_compression(head: bytes) -> str:
-    """From a TFRecord file's first bytes. A valid length comes first, since it can look like a magic number."""
+    """From a file's first SNIFF_BYTES. Text and records can start like a compressed stream, but not go on as one."""
     if len(head) >= FRAME_HEADER and not codec.scan(head[:FRAME_HEADER])[1]:
         return "none"
     if head.startswith(b"\x1f\x8b\x08"):
         return "gzip"
-    if len(head) >= 2 and head[0] & 0x8F == 8 and int.from_bytes(head[:2]) % 31 == 0:
-        return "zlib"
-    return "none"
+    try:
+        inflate = zlib.decompressobj()
+        inflate.decompress(head)
+    except zlib.error:
+        return "none"
+    return "zlib" if inflate.eof or len(head) == SNIFF_BYTES or (len(head) > 2 and not head.isascii()) else "none"
 
 
-def read_blocks(file: BinaryIO, compression: str) -> Iterator[bytes]:
-    """The file's content, through every joined member. Raises EOFError or zlib.error."""
-    if compression == "none":
-        yield from iter(lambda: file.read(_BLOCK_BYTES), b"")
-        return
-    pending = file.read(_BLOCK_BYTES)
-    while pending:
-        inflate = zlib.decompressobj(_WINDOW_BITS[compression])
-        while not inflate.eof:
-            block = inflate.decompress(pending, _BLOCK_BYTES)
-            pending = inflate.unconsumed_tail
+class Inflater:
+    """Decompresses a file from some point on, through every joined member."""
+
+    def __init__(self, compression: str) -> None:
+        self._compression = compression
+        self._member: Any = None
+        self.stored_offset = 0
+        self.offset = 0
+        """In the content."""
+
+    def copy(self) -> Inflater:
+        """It can go on from here later, and holds about 40 kB."""
+        other = copy.copy(self)
+        other._member = self._member and self._member.copy()
+        return other
+
+    def read(self, file: BinaryIO) -> bytes:
+        """The next block, which is empty at the end. Raises EOFError or zlib.error."""
+        while True:
+            file.seek(self.stored_offset)
+            stored = file.read(_STORED_BLOCK_BYTES)
+            if not stored and self._member is None:
+                return b""
+            member = self._member or zlib.decompressobj(_WINDOW_BITS[self._compression])
+            block = member.decompress(stored, _BLOCK_BYTES)
+            self.stored_offset += len(stored) - len(member.unused_data if member.eof else member.unconsumed_tail)
+            self.offset += len(block)
+            self._member = None if member.eof else member
             if block:
-                yield block
-            elif not inflate.eof and not pending and not (pending := file.read(_BLOCK_BYTES >> 2)):
+                return block
+            if not stored and not member.eof:
                 raise EOFError("it ends early")
-        pending = inflate.unused_data or file.read(_BLOCK_BYTES)
+
+
+def read_blocks(path: str, compression: str | None = None) -> Iterator[bytes]:
+    """A file's content. Its compression is detected unless it is given. Raises DamagedStream."""
+    with open(path, "rb") as file:
+        compression = compression or detect_compression(file.read(SNIFF_BYTES))
+        file.seek(0)
+        inflater = Inflater(compression)
+        try:
+            while block := file.read(_BLOCK_BYTES) if compression == "none" else inflater.read(file):
+                yield block
+        except (EOFError, zlib.error) as error:
+            raise DamagedStream(f"the {compression} stream is cut or damaged ({error}). {AGAIN}") from None
 
 
 class FrameBlock(NamedTuple):
@@ -79,54 +117,42 @@ class FrameBlock(NamedTuple):
     offset: int
     """Where `frames.data` starts in the uncompressed file."""
 
-    @property
-    def numbers(self) -> Integers:
-        return np.arange(self.first, self.first + self.frames.size)
-
 
 def record_error(path: str, number: int, problem: str) -> DataLossError:
     return DataLossError(f"{messages.path(path)}, record {number}: {problem}")
 
 
-def read_frames(path: str, *, first: int = 0, offset: int = 0) -> Iterator[FrameBlock]:
-    """Every frame of a TFRecord file, or those from record `first`, which starts at `offset`."""
-    with open(path, "rb") as file:
-        compression = detect_compression(file.read(FRAME_HEADER))
-        skip = offset if compression != "none" else 0
-        file.seek(offset - skip)
-        parts: list[bytes] = []
-        held = needed = 0
-        try:
-            for block in read_blocks(file, compression):
-                parts.append(block[skip:])
-                held += len(parts[-1])
-                skip = max(0, skip - len(block))
-                if held <= needed:  # Within one long record: do not copy it again for each block.
-                    continue
-                data = b"".join(parts)
-                bounds, damaged = codec.scan(data)
-                if len(bounds) > 1:
-                    yield FrameBlock(Spans.between(data, bounds), first, offset)
-                first, offset = first + len(bounds) - 1, offset + int(bounds[-1])
-                if damaged and first == 0:
-                    raise DataLossError(
-                        f"{messages.path(path)} is not a TFRecord file, or its first bytes are damaged."
-                    )
-                if damaged:
-                    raise record_error(path, first, BAD_CHECKSUM)
-                parts = [data[bounds[-1] :]]
-                held = len(parts[0])
-                needed = int.from_bytes(parts[0][:8], "little") if held >= FRAME_HEADER else 0
-        except (EOFError, zlib.error) as error:
-            problem = f"the {compression} stream is cut or damaged ({error}). Copy or build the file again."
-            raise record_error(path, first, problem) from None
-        if held:
-            raise record_error(path, first, "the file ends inside it, so it was cut. Copy or build it again.")
+def read_frames(path: str, compression: str | None = None) -> Iterator[FrameBlock]:
+    """Every frame of a TFRecord file."""
+    parts: list[bytes] = []
+    first = offset = held = needed = 0
+    try:
+        for block in read_blocks(path, compression):
+            parts.append(block)
+            held += len(block)
+            if held <= needed:  # Within one long record: do not copy it again for each block.
+                continue
+            data = b"".join(parts)
+            bounds, damaged = codec.scan(data)
+            if len(bounds) > 1:
+                yield FrameBlock(Spans.between(data, bounds), first, offset)
+            first, offset = first + len(bounds) - 1, offset + int(bounds[-1])
+            if damaged and first == 0:
+                raise DataLossError(f"{messages.path(path)} is not a TFRecord file, or its first bytes are damaged.")
+            if damaged:
+                raise record_error(path, first, BAD_CHECKSUM)
+            parts = [data[bounds[-1] :]]
+            held = len(parts[0])
+            needed = int.from_bytes(parts[0][:8], "little") if held >= FRAME_HEADER else 0
+    except DamagedStream as error:
+        raise record_error(path, first, str(error)) from None
+    if held:
+        raise record_error(path, first, f"the file ends inside it, so it was cut. {AGAIN}")
 
 
-def read_checked_frames(path: str) -> Iterator[FrameBlock]:
+def read_checked_frames(path: str, compression: str | None = None) -> Iterator[FrameBlock]:
     """Every frame of a TFRecord file, up to the first with a wrong checksum, which is an error."""
-    for block in read_frames(path):
+    for block in read_frames(path, compression):
         intact = codec.check(block.frames)
         if not intact.all():
             good = int(intact.argmin())

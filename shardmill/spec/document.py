@@ -47,7 +47,9 @@ class Document:
             return yaml.compose(content, Loader=yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
             hint = "Check the indentation and brackets, and put quotes around a value that starts with * or {."
-            if "'\\t'" in str(error.problem):
+            if "\N{NO-BREAK SPACE}".encode() in content:
+                hint = "The file has no-break spaces, as text pasted from a page may. Use plain ones."
+            elif "'\\t'" in str(error.problem):
                 hint = "Use spaces, since YAML allows no tabs here."
             elif "double-quoted" in str(error.context):
                 hint = "Close the quotes, and use single quotes around a value with a backslash."

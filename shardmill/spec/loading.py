@@ -36,7 +36,7 @@ def load_config(path: str | os.PathLike[str], **overrides: Any) -> Config:
         raise ConfigError(f"Cannot read the config {name}: {error.strerror}.") from None
     if not isinstance(document.data, dict):
         raise ConfigError(f"{name} is not a config. A config is YAML, with the keys `sources` and `features`.")
-    data = {"name": Path(path).stem} | document.data | overrides
+    data = document.data | {"name": document.data.get("name") or Path(path).stem} | overrides
     try:
         return Config.model_validate(data, context={"folder": os.path.dirname(os.path.abspath(path))})
     except pydantic.ValidationError as error:

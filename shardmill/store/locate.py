@@ -44,6 +44,29 @@ def find_version(path: str) -> Version | None:
     return None
 
 
+def open_version(path: str, name: str | None = None) -> Version:
+    """The latest version at a path, or the one of that name."""
+    if name not in (None, LATEST) and os.path.basename(os.path.realpath(path)) != name:
+        if version := find_version(os.path.join(path, name)):
+            return version
+        if os.path.isdir(path):
+            raise ConfigError(
+                f"{messages.path(path)} has no version {name!r}. {messages.suggest(name, list_versions(path))}"
+            )
+    elif version := find_version(path):
+        return version
+    problem = "has no manifest" if os.path.exists(path) else "is not there"
+    raise ConfigError(
+        f"{messages.path(path)} {problem}. Name the output folder of a build, or read other files with TFRecordDataset."
+    )
+
+
+def list_versions(folder: str) -> list[str]:
+    """Oldest first."""
+    names = (name for name in os.listdir(folder) if name != LATEST)
+    return sorted(name for name in names if os.path.isfile(os.path.join(folder, name, MANIFEST)))
+
+
 def find_files(patterns: Iterable[str]) -> list[str]:
     """Files, globs and folders, in the order given. The files of each are sorted, without hidden ones."""
     files = []

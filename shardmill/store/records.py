@@ -17,7 +17,7 @@ def require(good: Flags, problem: Callable[[int], str]) -> None:
         raise BadRecord(index, problem(index))
 
 
-def _check_counts(name: str, counts: Integers, stride: int, variable: bool, optional: bool) -> None:
+def check_counts(name: str, counts: Integers, stride: int, variable: bool, optional: bool) -> None:
     good = (counts >= 0) & (counts % stride == 0) if variable else counts == stride
 
     def problem(index: int) -> str:
@@ -42,11 +42,11 @@ def _sizes(parsed: Parsed, feature: spec.AnyFeature) -> Integers:
 
 def _check_feature(name: str, feature: spec.AnyFeature, parsed: dict[str, Parsed]) -> None:
     if isinstance(feature, spec.Raw | spec.Image):
-        _check_counts(name, parsed[name].counts, 1, False, feature.optional)
+        check_counts(name, parsed[name].counts, 1, False, feature.optional)
         if isinstance(feature, spec.Image) and feature.encoding != "raw":
             return
     sizes = _sizes(parsed[name], feature)
-    _check_counts(name, sizes, feature.stride, feature.is_variable, feature.optional)
+    check_counts(name, sizes, feature.stride, feature.is_variable, feature.optional)
     if feature.stores_shape:
         shape, rank = parsed[spec.shape_name(name)], len(feature.dimensions)
         disagree = f"features {name!r} and {spec.shape_name(name)!r} disagree."

@@ -15,6 +15,8 @@ from shardmill import DataError, ShardmillError
 from shardmill.steps import encode
 from tests.support import TINY, run_cli
 
+pytestmark = pytest.mark.filterwarnings("ignore:os.fork")
+
 
 def snapshot(folder):
     return {str(path): path.is_file() and path.read_bytes() for path in folder.rglob("*")}

@@ -6,7 +6,7 @@ import pytest
 
 from shardmill import DataLossError
 from shardmill.codec import reference
-from shardmill.codec.streams import Compressor, read_checked_frames, read_frames
+from shardmill.codec.streams import Compressor, read_checked_frames
 
 RECORDS = [b"", b"a", np.random.default_rng(0).bytes(2_500_000), *(b"%d" % n * 50 for n in range(9000))]
 FRAMES = b"".join(map(reference.frame, RECORDS))
@@ -20,14 +20,6 @@ def read(path):
 @pytest.mark.parametrize("pack", PACKERS.values(), ids=PACKERS)
 def test_compression_is_told_by_content_and_joined_members_are_read(project, pack):
     assert read(project.write("data", pack(FRAMES[:1000]) + pack(b"") + pack(FRAMES[1000:]))) == RECORDS
-
-
-@pytest.mark.parametrize("pack", PACKERS.values(), ids=PACKERS)
-def test_reading_can_start_at_a_record(project, pack):
-    offset = sum(len(record) + 16 for record in RECORDS[:5000])
-    blocks = list(read_frames(str(project.write("data", pack(FRAMES))), first=5000, offset=offset))
-    assert blocks[0].first == 5000
-    assert [record for block in blocks for record in block.frames.payloads().tolist()] == RECORDS[5000:]
 
 
 @pytest.mark.parametrize("size", [0x088B1F, 0x9C78])

@@ -93,6 +93,11 @@ void hash_column(const Column *column, size_t rows, uint64_t *hashes);
  * `values` needs room for half the text's size, rounded up. */
 int64_t read_integers(Span text, int64_t *values);
 
+/* permute.c */
+
+/* Moves each position, below `size`, to its place in a permutation of its own window. */
+void permute(uint64_t *positions, size_t count, uint64_t size, uint64_t window, uint64_t seed);
+
 /* parse.c */
 
 typedef struct {

@@ -64,26 +64,102 @@ FUNCTION(hash_rows) {
     Py_RETURN_NONE;
 }
 
-FUNCTION(join) {
-    SCOPE(scope);
-    PyObject *tuple;
-    Spans spans;
-    if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &tuple) || !borrow_spans(&scope, tuple, &spans)) return NULL;
-    size_t count = spans.starts.count, total = 0;
+static inline PyObject *join_spans(const void *source, size_t count, Span (*get)(const void *, size_t)) {
+    size_t total = 0;
     for (size_t i = 0; i < count; i++)
-        if ((total += span_size(spans_get(&spans, i))) > PY_SSIZE_T_MAX) return PyErr_NoMemory();
+        if ((total += span_size(get(source, i))) > PY_SSIZE_T_MAX) return PyErr_NoMemory();
     PyObject *result = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)total);
     if (!result) return NULL;
     char *out = PyBytes_AsString(result);
     Py_BEGIN_ALLOW_THREADS
     for (size_t i = 0; i < count; i++) {
-        if (i + PREFETCH_DISTANCE < count) __builtin_prefetch(spans_get(&spans, i + PREFETCH_DISTANCE).at);
-        Span span = spans_get(&spans, i);
+        if (i + PREFETCH_DISTANCE < count) {
+            Span ahead = get(source, i + PREFETCH_DISTANCE);
+            __builtin_prefetch(ahead.at);
+            __builtin_prefetch(ahead.end);
+        }
+        Span span = get(source, i);
         memcpy(out, span.at, span_size(span));
         out += span_size(span);
     }
     Py_END_ALLOW_THREADS
     return result;
+}
+
+static inline Span from_spans(const void *spans, size_t i) { return spans_get(spans, i); }
+
+static inline Span from_array(const void *array, size_t i) { return ((const Span *)array)[i]; }
+
+FUNCTION(join) {
+    SCOPE(scope);
+    PyObject *tuple;
+    Spans spans;
+    if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &tuple) || !borrow_spans(&scope, tuple, &spans)) return NULL;
+    return join_spans(&spans, spans.starts.count, from_spans);
+}
+
+typedef struct {
+    Span data;
+    Integers index;
+} Shard;
+
+FUNCTION(gather) {
+    SCOPE(scope);
+    PyObject *shard_tuple, *which_object, *rows_object, *offsets_object;
+    Integers which, rows, offsets;
+    if (!PyArg_ParseTuple(args, "O!OOO", &PyTuple_Type, &shard_tuple, &which_object, &rows_object, &offsets_object) ||
+        !borrow_integers(&scope, which_object, PyBUF_SIMPLE, &which) ||
+        !borrow_integers(&scope, rows_object, PyBUF_SIMPLE, &rows) ||
+        !borrow_integers(&scope, offsets_object, PyBUF_WRITABLE, &offsets) ||
+        !require(which.count == rows.count && offsets.count == rows.count + 1, "the arrays differ in length"))
+        return NULL;
+    size_t shard_count = (size_t)PyTuple_Size(shard_tuple);
+    Shard *shards = scope_allocate(&scope, shard_count, sizeof *shards);
+    Span *frames = shards ? scope_allocate(&scope, rows.count, sizeof *frames) : NULL;
+    if (!frames) return NULL;
+    for (size_t i = 0; i < shard_count; i++) {
+        PyObject *data, *index;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(shard_tuple, (Py_ssize_t)i), "OO", &data, &index) ||
+            !borrow_bytes(&scope, data, PyBUF_SIMPLE, &shards[i].data) ||
+            !borrow_integers(&scope, index, PyBUF_SIMPLE, &shards[i].index))
+            return NULL;
+    }
+    for (size_t i = 0; i < rows.count; i++) {
+        uint64_t shard = (uint64_t)which.items[i], row = (uint64_t)rows.items[i];
+        if (!require(shard < shard_count && row < INT64_MAX && row + 1 < shards[shard].index.count, "no such record"))
+            return NULL;
+        __builtin_prefetch(shards[shard].index.items + row);
+    }
+    Py_BEGIN_ALLOW_THREADS
+    offsets.items[0] = 0;
+    for (size_t i = 0; i < rows.count; i++) {
+        const Shard *shard = shards + which.items[i];
+        const int64_t *entry = shard->index.items + rows.items[i];
+        uint64_t start = (uint64_t)entry[0], end = (uint64_t)entry[1];
+        if (start > end || end > span_size(shard->data)) start = end = 0;
+        frames[i] = (Span){shard->data.at + start, shard->data.at + end};
+        offsets.items[i + 1] = offsets.items[i] + (int64_t)(end - start);
+    }
+    Py_END_ALLOW_THREADS
+    return join_spans(frames, rows.count, from_array);
+}
+
+FUNCTION(permute) {
+    SCOPE(scope);
+    PyObject *positions_object;
+    Integers positions;
+    long long size, window;
+    unsigned long long seed;
+    if (!PyArg_ParseTuple(args, "OLLK", &positions_object, &size, &window, &seed) ||
+        !borrow_integers(&scope, positions_object, PyBUF_WRITABLE, &positions))
+        return NULL;
+    bool inside = window > 0;
+    for (size_t i = 0; i < positions.count; i++) inside &= (positions.items[i] >= 0) & (positions.items[i] < size);
+    if (!require(inside, "a position is out of range")) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    permute((uint64_t *)positions.items, positions.count, (uint64_t)size, (uint64_t)window, seed);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
 
 FUNCTION(scan) {
@@ -219,8 +295,8 @@ FUNCTION(crc32c) {
 #define METHOD(name) {#name, py_##name, METH_VARARGS, NULL}
 
 static PyMethodDef methods[] = {
-    METHOD(check), METHOD(crc32c),        METHOD(encode), METHOD(hash_rows),     METHOD(join),
-    METHOD(parse), METHOD(read_integers), METHOD(scan),   {NULL, NULL, 0, NULL},
+    METHOD(check), METHOD(crc32c),  METHOD(encode),        METHOD(gather), METHOD(hash_rows),     METHOD(join),
+    METHOD(parse), METHOD(permute), METHOD(read_integers), METHOD(scan),   {NULL, NULL, 0, NULL},
 };
 
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_methods = methods};

@@ -1,0 +1,18 @@
+"""Times one shuffled epoch of NumPy batches beside tf.data, on the same shards, with checksums on."""
+
+from harness import HERE, Bench, measure, print_heading, print_row
+
+
+def main(bench: Bench) -> None:
+    print_heading("workload", "Shardmill, records/s", "tf.data, records/s", "ratio")
+    for workload in bench.workloads:
+        bench.build(workload)
+        dataset = bench.folder / "built"
+        rates = sorted(int(measure(HERE / "epoch.py", workload, dataset).stdout) for _ in range(bench.repeats))
+        ours = rates[len(rates) // 2]
+        peer = int(measure(bench.yardstick / "peer_read.py", workload, dataset / "latest" / "train-*").stdout)
+        print_row(workload, f"{ours:,}", f"{peer:,}", f"{ours / peer:.1f}x")
+
+
+if __name__ == "__main__":
+    main(Bench.from_command_line(__doc__))

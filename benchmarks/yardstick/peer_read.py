@@ -1,0 +1,36 @@
+"""python peer_read.py WORKLOAD 'GLOB': tf.data's records a second over one shuffled epoch of NumPy batches.
+
+It runs with and without autotuning, and prints the better rate. Importing TensorFlow is not timed.
+"""
+
+import sys
+import time
+from typing import Any
+
+import tensorflow as tf
+from workloads import BATCH_SIZES, CATEGORIES, COUNTERS
+
+
+def spec_of(workload: str) -> dict[str, Any]:
+    spec = {"label": tf.io.FixedLenFeature([], tf.int64)}
+    if workload == "digits":
+        return spec | {"sample": tf.io.FixedLenFeature([5], tf.int64)}
+    spec |= {name: tf.io.FixedLenFeature([], tf.int64) for name in COUNTERS}
+    return spec | {name: tf.io.FixedLenFeature([], tf.string) for name in CATEGORIES}
+
+
+def records_a_second(workload: str, pattern: str, tuned: bool) -> float:
+    spec, parallelism = spec_of(workload), tf.data.AUTOTUNE if tuned else 2
+    dataset = tf.data.TFRecordDataset(tf.io.gfile.glob(pattern), buffer_size=2**23).shuffle(10_000, seed=0)
+    dataset = dataset.batch(BATCH_SIZES[workload]).map(lambda batch: tf.io.parse_example(batch, spec), parallelism)
+    options = tf.data.Options()
+    options.autotune.enabled = tuned
+    dataset = dataset.prefetch(tf.data.AUTOTUNE if tuned else 4).with_options(options)
+    started, records = time.perf_counter(), 0
+    for batch in dataset.as_numpy_iterator():
+        records += len(batch["label"])
+    return records / (time.perf_counter() - started)
+
+
+if __name__ == "__main__":
+    print(round(max(records_a_second(sys.argv[1], sys.argv[2], tuned) for tuned in (True, False))))

@@ -1,0 +1,1 @@
+"""Batches from TFRecords at training time, without TensorFlow."""

@@ -1,0 +1,352 @@
+"""The Dataset class. Each method checks its arguments and adds a node; the work is in `ops`."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import json
+import math
+import operator
+import os
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from shardmill import machine
+from shardmill.errors import ConfigError
+from shardmill.reader import structure, threads
+from shardmill.reader.devices import find_device
+from shardmill.reader.iterator import DatasetIterator, next_epoch
+from shardmill.reader.node import ENDLESS, Chance, Node, Pass, whole_number
+from shardmill.reader.ops.batch import Batch, Share, Unbatch
+from shardmill.reader.ops.buckets import Buckets
+from shardmill.reader.ops.cache import Cache
+from shardmill.reader.ops.combine import Concatenate, Zip
+from shardmill.reader.ops.interleave import FlatMap, Interleave
+from shardmill.reader.ops.mapping import Filter, Map
+from shardmill.reader.ops.mixture import Mixture
+from shardmill.reader.ops.prefetch import Prefetch, PrefetchToDevice
+from shardmill.reader.ops.shuffle import Shuffle
+from shardmill.reader.ops.slicing import Repeat, Shard, Skip, Take
+from shardmill.reader.padding import Padding
+from shardmill.reader.sources.files import Files, TFRecords
+from shardmill.reader.sources.memory import Generated, Range, TensorSlices
+from shardmill.reader.sources.version import Load
+from shardmill.store.locate import find_files
+
+Paths = str | bytes | os.PathLike[str] | Iterable[str | bytes | os.PathLike[str]]
+
+_DEFAULT_DEPTH = 4
+
+
+def match_files(patterns: Paths) -> list[str]:
+    listed = [patterns] if isinstance(patterns, str | bytes | os.PathLike) else list(patterns)
+    if not listed:
+        raise ConfigError("The list of files is empty. Check whatever made it.")
+    return find_files(map(os.fsdecode, listed))
+
+
+def thread_count(num_parallel_calls: int | None) -> int:
+    if num_parallel_calls == threads.AUTOTUNE:
+        return machine.cores()
+    return 1 if num_parallel_calls is None else whole_number("num_parallel_calls", num_parallel_calls, 1)
+
+
+def _depth(buffer_size: int) -> int:
+    return _DEFAULT_DEPTH if buffer_size == threads.AUTOTUNE else whole_number("buffer_size", buffer_size, 1)
+
+
+def _node_of(dataset: Any) -> Node:
+    if not isinstance(dataset, Dataset):
+        raise ConfigError(
+            f"Expected a Dataset, not {type(dataset).__name__}. Make one with Dataset.from_tensor_slices."
+        )
+    return dataset._node
+
+
+def _expand(function: Callable[..., Dataset], element: Any) -> Node:
+    return _node_of(structure.call(function, element))
+
+
+class Dataset:
+    """A recipe for a sequence of elements: NumPy arrays, alone or in dicts and tuples.
+
+    Names and meanings follow `tf.data.Dataset`. Start from `shardmill.load`, `TFRecordDataset` or one
+    of the static methods. Every method returns a new Dataset, and does no work until it is iterated.
+
+    >>> [batch.tolist() for batch in Dataset.range(5).map(lambda x: x * 2).batch(3)]
+    [[0, 2, 4], [6, 8]]
+    """
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+
+    # Sources
+
+    @staticmethod
+    def range(*bounds: int) -> Dataset:
+        """int64s, with the arguments of Python's `range`."""
+        return Dataset(Range(builtins.range(*bounds)))
+
+    @staticmethod
+    def from_tensor_slices(tensors: Any) -> Dataset:
+        """The rows of an array, or of a dict or tuple of arrays with one first dimension."""
+        return Dataset(TensorSlices(tensors))
+
+    @staticmethod
+    def from_generator(generator: Callable[..., Iterable[Any]], *, args: Sequence[Any] = ()) -> Dataset:
+        """What `generator(*args)` yields. It is called again for each epoch."""
+        return Dataset(Generated(generator, tuple(args)))
+
+    @staticmethod
+    def list_files(file_pattern: Paths, shuffle: bool = True, seed: int | None = None) -> Dataset:
+        """The paths that match some globs. A glob that matches nothing is an error."""
+        paths = Dataset.from_tensor_slices(sorted(set(match_files(file_pattern))))
+        return paths.shuffle(seed=seed) if shuffle else paths
+
+    # Order
+
+    def shuffle(
+        self,
+        buffer_size: int | None = None,
+        seed: int | None = None,
+        reshuffle_each_iteration: bool = True,
+        *,
+        run_length: int | None = None,
+    ) -> Dataset:
+        """A new order for each epoch: each new iterator, and each round of a later `repeat`.
+
+        With no `buffer_size` it is a full permutation, which takes no memory. With one, elements mix
+        only within that distance. `run_length` first reorders runs of that many elements, and reads
+        each run in one piece: use it where the data is compressed, or far larger than memory.
+        """
+        window = None if buffer_size is None else whole_number("buffer_size", buffer_size, 1)
+        run = None if run_length is None else whole_number("run_length", run_length, 1)
+        return Dataset(Shuffle(self._node, window, run, Chance(seed, reshuffle_each_iteration)))
+
+    def repeat(self, count: int | None = None) -> Dataset:
+        """That many epochs, or for ever."""
+        return Dataset(Repeat(self._node, math.inf if count in (None, -1) else whole_number("count", count, 0)))
+
+    def take(self, count: int) -> Dataset:
+        """The first `count` elements, or all of them for -1."""
+        return self if count == -1 else Dataset(Take(self._node, whole_number("count", count, 0)))
+
+    def skip(self, count: int) -> Dataset:
+        """All but the first `count` elements, or none of them for -1."""
+        if count == -1:
+            return self.take(0)
+        if count and any(isinstance(node, Shuffle) and node.chance.each_epoch for node in self._node.walk()):
+            warnings.warn(
+                "skip follows a shuffle that changes each epoch, so it skips other rows each time, and held-out rows "
+                "leak into training. Skip first, or pass reshuffle_each_iteration=False.",
+                stacklevel=2,
+            )
+        return Dataset(Skip(self._node, whole_number("count", count, 0)))
+
+    def shard(self, num_shards: int, index: int) -> Dataset:
+        """Every `num_shards`th element, from `index`. For training on several ranks, use `distribute`."""
+        if whole_number("index", index, 0) >= whole_number("num_shards", num_shards, 1):
+            raise ConfigError(f"index must be below num_shards ({num_shards}), not {index}.")
+        return Dataset(Shard(self._node, int(num_shards), int(index)))
+
+    # Elements
+
+    def map(
+        self, map_func: Callable[..., Any], num_parallel_calls: int | None = None, *, seed: int | None = None
+    ) -> Dataset:
+        """`map_func` of each element, in order, on that many threads. A tuple is passed as separate arguments.
+
+        With a `seed`, the last argument is a `numpy.random.Generator` made from the seed, the epoch
+        and the position, so random augmentation replays exactly.
+        """
+        chance = None if seed is None else Chance(seed)
+        return Dataset(Map(self._node, map_func, thread_count(num_parallel_calls), chance))
+
+    def filter(self, predicate: Callable[..., Any]) -> Dataset:
+        """The elements for which `predicate` is true."""
+        return Dataset(Filter(self._node, predicate))
+
+    def flat_map(self, map_func: Callable[..., Dataset]) -> Dataset:
+        """The elements of each Dataset that `map_func` returns, one after another."""
+        return Dataset(FlatMap(self._node, functools.partial(_expand, map_func)))
+
+    def interleave(
+        self,
+        map_func: Callable[..., Dataset],
+        cycle_length: int | None = None,
+        block_length: int = 1,
+        num_parallel_calls: int | None = None,
+    ) -> Dataset:
+        """`block_length` elements in turn from each of `cycle_length` Datasets that `map_func` returns.
+
+        The default cycle is 4 on every machine, so that ranks agree. With `num_parallel_calls`, each
+        open Dataset is read ahead by a thread, and the order stays the same.
+        """
+        cycle = 4 if cycle_length in (None, threads.AUTOTUNE) else whole_number("cycle_length", cycle_length, 1)
+        block, threaded = whole_number("block_length", block_length, 1), thread_count(num_parallel_calls) > 1
+        return Dataset(Interleave(self._node, functools.partial(_expand, map_func), cycle, block, threaded))
+
+    # Batches
+
+    def batch(self, batch_size: int, drop_remainder: bool = False) -> Dataset:
+        """Consecutive elements stacked along a new first axis. A variable-length feature becomes a Ragged."""
+        return Dataset(Batch(self._node, whole_number("batch_size", batch_size, 1), drop_remainder))
+
+    def padded_batch(
+        self, batch_size: int, padded_shapes: Any = None, padding_values: Any = None, drop_remainder: bool = False
+    ) -> Dataset:
+        """Dense batches, padded with zeros or empty bytes to the longest in each.
+
+        `padded_shapes` and `padding_values` follow the elements' structure, and may leave features out.
+        """
+        padding = Padding(padded_shapes, padding_values)
+        return Dataset(Batch(self._node, whole_number("batch_size", batch_size, 1), drop_remainder, padding))
+
+    def bucket_by_sequence_length(
+        self,
+        element_length_func: Callable[..., Any],
+        bucket_boundaries: Sequence[int],
+        bucket_batch_sizes: Sequence[int],
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        pad_to_bucket_boundary: bool = False,
+        no_padding: bool = False,
+        drop_remainder: bool = False,
+    ) -> Dataset:
+        """Padded batches of elements of similar lengths. Bucket `i` has those below `bucket_boundaries[i]`."""
+        padding = None if no_padding else Padding(padded_shapes, padding_values)
+        sizes = (bucket_boundaries, bucket_batch_sizes)
+        return Dataset(
+            Buckets(self._node, element_length_func, *sizes, padding, pad_to_bucket_boundary, drop_remainder)
+        )
+
+    def unbatch(self) -> Dataset:
+        """The rows of each batch."""
+        return Dataset(Unbatch(self._node))
+
+    def distribute(self, rank: int, world_size: int, remainder: str = "keep") -> Dataset:
+        """This rank's slice of every batch. Only that slice is parsed, and all ranks take the same number of steps.
+
+        Slices of the last batch may be short or empty. `remainder="drop"` drops it if it is short.
+        `"pad"` fills every slice to one size, and adds a boolean `batch_mask` that marks the real rows.
+        """
+        if whole_number("rank", rank, 0) >= whole_number("world_size", world_size, 1):
+            raise ConfigError(f"rank must be below world_size ({world_size}), not {rank}.")
+        if remainder not in ("keep", "drop", "pad"):
+            raise ConfigError(f"remainder is 'keep', 'drop' or 'pad', not {remainder!r}.")
+        for node in self._node.walk():
+            if world_size > 1 and node.chance and node.chance.is_drawn:
+                raise ConfigError(f"Ranks must agree on the order, but {node.name} has no seed. Give it one.")
+        return Dataset(self._node.distributed(Share(int(rank), int(world_size), remainder)))
+
+    # Several datasets
+
+    def zip(*datasets: Any) -> Dataset:
+        """Elements side by side, until one dataset ends: `Dataset.zip(a, b)`, `a.zip(b)` or `Dataset.zip({"x": a})`."""
+        return Dataset(Zip(structure.map_leaves(_node_of, datasets[0] if len(datasets) == 1 else datasets)))
+
+    def concatenate(self, dataset: Dataset) -> Dataset:
+        """These elements, and then the other dataset's."""
+        return Dataset(Concatenate(self._node, _node_of(dataset)))
+
+    @staticmethod
+    def sample_from_datasets(
+        datasets: Sequence[Dataset],
+        weights: Sequence[float] | None = None,
+        seed: int | None = None,
+        stop_on_empty_dataset: bool = False,
+    ) -> Dataset:
+        """A random mixture in the proportions of `weights`. Each dataset's own order is kept."""
+        shares = [1.0] * len(datasets) if weights is None else [float(weight) for weight in weights]
+        if len(shares) != len(datasets) or not any(shares) or not all(0 <= share < math.inf for share in shares):
+            raise ConfigError(
+                f"weights needs a number of 0 or more for each of the {len(datasets)} datasets, not all 0."
+            )
+        nodes = [_node_of(dataset) for dataset, share in builtins.zip(datasets, shares, strict=True) if share]
+        return Dataset(Mixture(nodes, [share for share in shares if share], stop_on_empty_dataset, Chance(seed)))
+
+    # Speed
+
+    def cache(self) -> Dataset:
+        """Keeps the first epoch's elements in memory, so any shuffle or augmentation before it happens once."""
+        return Dataset(Cache(self._node))
+
+    def prefetch(self, buffer_size: int = threads.AUTOTUNE) -> Dataset:
+        """Has a thread prepare up to `buffer_size` elements ahead. Put it last."""
+        return self if buffer_size == 0 else Dataset(Prefetch(self._node, _depth(buffer_size)))
+
+    def prefetch_to_device(self, device: Any, buffer_size: int = 2) -> Dataset:
+        """Has a thread prepare batches and copy them to a device ahead of the training step. Put it last.
+
+        A name such as "cuda", or a `torch.device`, gives PyTorch tensors. A JAX device or sharding gives
+        JAX arrays. Strings stay on the host. A device that is absent is an error.
+        """
+        return Dataset(PrefetchToDevice(self._node, _depth(buffer_size), find_device(device)))
+
+    # Reading
+
+    def iterator(self, epoch: int | None = None) -> DatasetIterator:
+        """An iterator over the given epoch, or over the next one, as `iter(dataset)` is."""
+        return DatasetIterator(self._node, epoch)
+
+    def __iter__(self) -> DatasetIterator:
+        return self.iterator()
+
+    as_numpy_iterator = make_one_shot_iterator = make_initializable_iterator = __iter__
+
+    def to_torch(self) -> Any:
+        """An IterableDataset for `DataLoader`, whose workers share each epoch's elements between them."""
+        from shardmill.reader.torch import TorchDataset
+
+        return TorchDataset(self._node)
+
+    def to_tf_dataset(self, output_signature: Any = None) -> Any:
+        """A `tf.data.Dataset` of the same elements. By default, its signature is taken from the first."""
+        from shardmill.reader.tensorflow import to_tf_dataset
+
+        return to_tf_dataset(self._node, output_signature)
+
+    def __len__(self) -> int:
+        if not self._node.is_indexed:
+            raise TypeError(f"This dataset has no length: {self._node.why_not_indexed()}")
+        if self._node.size == math.inf:
+            raise TypeError("This dataset has no length, since it repeats for ever.")
+        return int(self._node.size)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, position: int) -> Any:
+        """The element that the next iterator would give at that position."""
+        node, index = self._node, operator.index(position)
+        if not node.is_indexed:
+            raise TypeError(f"This dataset cannot be indexed: {node.why_not_indexed()}")
+        index += len(self) if index < 0 else 0
+        if not 0 <= index < min(node.size, ENDLESS):
+            raise IndexError(f"There is no element {position} in a dataset of {node.size:,}.")
+        [element] = node.fetch(np.array([index]), Pass(next_epoch(node))).elements()
+        return element
+
+    def __repr__(self) -> str:
+        return f"<Dataset {'.'.join(node.name for node in self._node.walk())}>"
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """The manifest of the version that was loaded, with each label's classes."""
+        versions = {
+            node.reader.version.folder: node.reader.version for node in self._node.walk() if isinstance(node, Load)
+        }
+        if len(versions) != 1:
+            raise AttributeError("Only a dataset that comes from one `load` has a manifest.")
+        return json.loads(versions.popitem()[1].manifest.to_json())
+
+    @property
+    def skipped(self) -> int:
+        """How many damaged records `skip_damaged=True` has passed over. The lost end of a file counts as one."""
+        nodes = set(self._node.walk())
+        formats = {id(node.format): node.format for node in nodes if isinstance(node, Files)}.values()
+        in_files = sum(len(format.skipped) for format in formats if isinstance(format, TFRecords))
+        return in_files + sum(len(node.damaged) for node in nodes if isinstance(node, Load))

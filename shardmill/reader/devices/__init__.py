@@ -1,0 +1,54 @@
+"""Copies batches to an accelerator. Neither framework is imported until it is asked for."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+from shardmill.codec.data import Array
+from shardmill.errors import ConfigError
+from shardmill.reader import structure
+from shardmill.reader.ragged import Ragged
+
+
+class Device(Protocol):
+    def send(self, batches: Iterator[Any]) -> Iterator[Callable[[], Any]]:
+        """Starts each batch's copy. The consumer's thread calls what this yields, to get the batch."""
+
+
+def _is_numeric(leaf: Any) -> bool:
+    if isinstance(leaf, Ragged):
+        return _is_numeric(leaf.values)
+    return isinstance(leaf, int | float) or (isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "biufc")
+
+
+def map_arrays(function: Callable[[Array], Any], batch: Any) -> Any:
+    """Replaces each array of numbers, those inside a Ragged included. Strings stay as they are."""
+
+    def convert(leaf: Any) -> Any:
+        if not _is_numeric(leaf):
+            return leaf
+        if isinstance(leaf, Ragged):
+            return Ragged(convert(leaf.values), convert(leaf.row_splits), leaf.axis)
+        array = np.asarray(leaf)
+        return function(array.astype(array.dtype.newbyteorder("="), copy=False))
+
+    return structure.map_leaves(convert, batch)
+
+
+def find_device(device: Any) -> Device:
+    if type(device).__module__.startswith("jax") or hasattr(device, "device_kind"):
+        from shardmill.reader.devices.jax import JaxDevice
+
+        return JaxDevice(device)
+    if importlib.util.find_spec("torch") is None:
+        raise ConfigError(
+            f"The device {device!r} needs PyTorch, which is not installed. For JAX, pass one of jax.devices()."
+        )
+    from shardmill.reader.devices.staging import StagedDevice
+    from shardmill.reader.devices.torch import open_link
+
+    return StagedDevice(open_link(device))

@@ -1,0 +1,87 @@
+"""Links to PyTorch's devices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from shardmill.codec.data import Array
+from shardmill.errors import ConfigError
+from shardmill.reader.devices.staging import Link, Transfer
+
+
+@dataclass(frozen=True)
+class _Finished:
+    tensors: list[torch.Tensor]
+
+    def wait(self) -> None:
+        pass
+
+    def receive(self) -> Sequence[Any]:
+        return self.tensors
+
+
+@dataclass(frozen=True)
+class BlockingLink:
+    """For the CPU, and any device without streams. The copy takes the background thread's time."""
+
+    device: torch.device
+
+    def allocate(self, size: int) -> Array:
+        return np.empty(size, np.uint8)
+
+    def start(self, staged: Sequence[Array]) -> Transfer:
+        return _Finished([torch.from_numpy(array).to(self.device, copy=True) for array in staged])
+
+
+@dataclass(frozen=True)
+class _InFlight:
+    tensors: list[torch.Tensor]
+    copied: torch.cuda.Event
+    device: torch.device
+
+    def wait(self) -> None:
+        self.copied.synchronize()
+
+    def receive(self) -> Sequence[Any]:
+        """The consumer's stream waits for the copy, and the host does not."""
+        stream = torch.cuda.current_stream(self.device)
+        stream.wait_event(self.copied)
+        for tensor in self.tensors:
+            tensor.record_stream(stream)  # Or the allocator could give its memory to the next copy too soon.
+        return self.tensors
+
+
+class CudaLink:
+    """Copies from pinned memory, on a stream of its own."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._stream = torch.cuda.Stream(device)
+
+    def allocate(self, size: int) -> Array:
+        with torch.cuda.device(self._device):  # A new thread starts on device 0, and would open a context there.
+            return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True).numpy()
+
+    def start(self, staged: Sequence[Array]) -> Transfer:
+        with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
+            tensors = [torch.from_numpy(array).to(self._device, non_blocking=True) for array in staged]
+            copied = torch.cuda.Event(blocking=True)
+            copied.record(self._stream)
+        return _InFlight(tensors, copied, self._device)
+
+
+def open_link(name: Any) -> Link:
+    try:
+        # This also fixes a bare "cuda" to the calling thread's current device.
+        device = torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError, TypeError) as error:
+        reason = str(error).strip().partition("\n")[0].partition(". ")[0]
+        raise ConfigError(
+            f"PyTorch has no device {name!r} here: {reason}. Choose one that is present, such as 'cpu'."
+        ) from error
+    return CudaLink(device) if device.type == "cuda" else BlockingLink(device)

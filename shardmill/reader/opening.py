@@ -1,0 +1,154 @@
+"""The functions that open files as a Dataset."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from shardmill import messages
+from shardmill.errors import ConfigError
+from shardmill.reader import state as states
+from shardmill.reader.dataset import Dataset, Paths, match_files, thread_count
+from shardmill.reader.features import Decoder
+from shardmill.reader.node import Node, whole_number
+from shardmill.reader.sources.files import (
+    FileFormat,
+    Files,
+    FixedLengthRecords,
+    TextLines,
+    TFRecords,
+    parse_compression,
+)
+from shardmill.reader.sources.memory import TensorSlices
+from shardmill.reader.sources.version import Load
+from shardmill.spec.features import Features, Image
+from shardmill.store.access import SplitReader
+from shardmill.store.locate import Version, find_version, list_versions, open_version
+from shardmill.store.manifest import read_manifest
+
+
+def _version_of_state(path: str, saved: Any) -> Version:
+    """By name or, failing that, any version with the same content."""
+    versions = states.read(saved).versions
+    present = list_versions(path) if os.path.isdir(path) else []
+    for name in sorted(present, key=lambda name: name not in versions.values()):
+        if read_manifest(os.path.join(path, name)).fingerprint in versions:
+            return open_version(path, name)
+    if not present and (version := find_version(path)) and version.manifest.fingerprint in versions:
+        return version
+    raise ConfigError(
+        f"{messages.path(path)} does not have the version that this state came from "
+        f"({', '.join(versions.values())}). Restore it, or start from the latest without the state."
+    )
+
+
+def select_features(version: Version, names: Sequence[str] | str | None) -> Features:
+    features = version.manifest.features
+    wanted = list(features) if names is None else [names] if isinstance(names, str) else list(names)
+    if not wanted:
+        raise ConfigError("features is empty. Name some, or pass None for all.")
+    for name in wanted:
+        if name not in features:
+            suggestion = messages.suggest(name, features)
+            raise ConfigError(f"{messages.path(version.folder)} has no feature {name!r}. {suggestion}")
+    return {name: features[name] for name in wanted}
+
+
+def load(
+    path: str | os.PathLike[str],
+    split: str = "train",
+    *,
+    version: str | None = None,
+    state: dict[str, Any] | None = None,
+    features: Sequence[str] | None = None,
+    decode: bool = True,
+    image_size: tuple[int, int] | None = None,
+    checksums: bool = True,
+    skip_damaged: bool = False,
+) -> Dataset:
+    """One split of a dataset that Shardmill built, as dicts of arrays.
+
+    `latest` is resolved once, here, so a later build never changes what this Dataset reads.
+
+    Args:
+        path: An output folder, or one version in it.
+        split: The split's name.
+        version: A version's name. The default is the latest.
+        state: An iterator's saved state. The version that it came from is opened.
+        features: The features to parse. The default is all of them.
+        decode: Whether images come as pixels, or as their stored bytes.
+        image_size: The (height, width) to resize images to.
+        checksums: Whether each record's checksum is checked.
+        skip_damaged: Reads the split through now, and leaves out the records that are damaged.
+    """
+    folder = os.path.expanduser(path)
+    if version is not None and state is not None:
+        raise ConfigError("`version` and `state` each choose the version. Pass one.")
+    opened = open_version(folder, version) if state is None else _version_of_state(folder, state)
+    selected = select_features(opened, features)
+    if image_size is not None:
+        if not decode or not any(isinstance(feature, Image) for feature in selected.values()):
+            raise ConfigError("image_size resizes decoded images, and there are none here. Leave it out.")
+        if not isinstance(image_size, tuple | list) or len(image_size) != 2:
+            raise ConfigError(f"image_size is (height, width), not {image_size!r}.")
+        image_size = whole_number("The height", image_size[0], 1), whole_number("The width", image_size[1], 1)
+    return Dataset(Load(SplitReader(opened, split), Decoder(selected, decode, image_size), checksums, skip_damaged))
+
+
+def _read_files(name: str, filenames: Paths | Dataset, format: FileFormat, num_parallel_reads: int | None) -> Node:
+    paths = filenames._node if isinstance(filenames, Dataset) else TensorSlices(match_files(filenames))
+    return Files(name, paths, format, thread_count(num_parallel_reads))
+
+
+class TFRecordDataset(Dataset):
+    """The records of anyone's TFRecord files, as bytes.
+
+    `filenames` is paths, globs or folders, or a Dataset of paths. Compression is told by content.
+    `num_parallel_reads` takes a record in turn from that many files. With `skip_damaged`, a damaged
+    record is passed over with a warning, and counted in `skipped`.
+    """
+
+    def __init__(
+        self,
+        filenames: Paths | Dataset,
+        compression_type: str | None = None,
+        *,
+        num_parallel_reads: int | None = None,
+        checksums: bool = True,
+        skip_damaged: bool = False,
+    ) -> None:
+        format = TFRecords(parse_compression(compression_type), checksums, skip_damaged)
+        super().__init__(_read_files("TFRecordDataset", filenames, format, num_parallel_reads))
+
+
+class TextLineDataset(Dataset):
+    """The lines of text files, as bytes, without their LF or CRLF. Arguments are as for TFRecordDataset."""
+
+    def __init__(
+        self, filenames: Paths | Dataset, compression_type: str | None = None, *, num_parallel_reads: int | None = None
+    ) -> None:
+        format = TextLines(parse_compression(compression_type))
+        super().__init__(_read_files("TextLineDataset", filenames, format, num_parallel_reads))
+
+
+class FixedLengthRecordDataset(Dataset):
+    """Records of `record_bytes` each, between each file's header and footer."""
+
+    def __init__(
+        self,
+        filenames: Paths | Dataset,
+        record_bytes: int,
+        header_bytes: int = 0,
+        footer_bytes: int = 0,
+        *,
+        compression_type: str | None = None,
+        num_parallel_reads: int | None = None,
+    ) -> None:
+        format = FixedLengthRecords(
+            whole_number("record_bytes", record_bytes, 1),
+            whole_number("header_bytes", header_bytes, 0),
+            whole_number("footer_bytes", footer_bytes, 0),
+            parse_compression(compression_type),
+        )
+        super().__init__(_read_files("FixedLengthRecordDataset", filenames, format, num_parallel_reads))

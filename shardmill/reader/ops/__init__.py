@@ -1,0 +1,1 @@
+"""The operations of a Dataset, each a kind of Node."""

@@ -1,0 +1,99 @@
+"""Sources that read no files."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from shardmill.codec.data import Integers
+from shardmill.errors import ConfigError
+from shardmill.reader import collate, structure
+from shardmill.reader.blocks import Block, Slices
+from shardmill.reader.node import Node, Pass
+from shardmill.reader.ragged import Ragged
+
+GRAIN_BYTES = 1 << 20
+MAX_GRAIN = 1024
+
+
+def grain_for(size: int, rows: int) -> int:
+    return max(1, min(MAX_GRAIN, GRAIN_BYTES * rows // max(size, 1)))
+
+
+class Range(Node):
+    name = "range"
+    grain = MAX_GRAIN
+
+    def __init__(self, numbers: range) -> None:
+        self._numbers = numbers
+        super().__init__()
+
+    def measure(self) -> int:
+        return len(self._numbers)
+
+    def arguments(self) -> str:
+        return f"{self._numbers.start}, {self._numbers.stop}, {self._numbers.step}"
+
+    def fetch(self, positions: Integers, run: Pass) -> Block:
+        return Slices(self._numbers.start + positions * self._numbers.step, np.arange(len(positions)))
+
+
+def _arrays(leaf: Any) -> list[Any]:
+    return [*_arrays(leaf.values), leaf.row_splits] if isinstance(leaf, Ragged) else [leaf]
+
+
+class TensorSlices(Node):
+    name = "from_tensor_slices"
+
+    def __init__(self, tensors: Any) -> None:
+        try:
+            self._batch = structure.map_leaves(_unmarked, collate.as_batch(tensors))
+        except ValueError as error:
+            raise ConfigError("from_tensor_slices needs rows of one shape. Use a Ragged, or from_generator.") from error
+        self._arrays = [array for _, leaf in structure.leaves(self._batch) for array in _arrays(leaf)]
+        super().__init__()
+
+    def measure(self) -> int:
+        return collate.count_rows(self._batch, ConfigError)
+
+    @property
+    def grain(self) -> int:
+        return grain_for(sum(array.nbytes for array in self._arrays), int(self.size))
+
+    @functools.cached_property
+    def _fingerprint(self) -> str:
+        digest = xxhash.xxh3_128()
+        for array in self._arrays:
+            digest.update(f"{array.dtype.str}{array.shape}".encode())
+            digest.update(
+                repr(array.tolist()).encode() if array.dtype.kind == "O" else array.ravel().view(np.uint8).data
+            )
+        return digest.hexdigest()
+
+    def arguments(self) -> str:
+        return self._fingerprint
+
+    def fetch(self, positions: Integers, run: Pass) -> Block:
+        return Slices(self._batch, positions)
+
+
+def _unmarked(leaf: Any) -> Any:
+    return leaf if isinstance(leaf, Ragged) else np.asarray(leaf)
+
+
+class Generated(Node):
+    name = "from_generator"
+    stream_advice = "Use from_tensor_slices, or map over a range."
+
+    def __init__(self, generator: Callable[..., Iterable[Any]], arguments: tuple[Any, ...]) -> None:
+        super().__init__()
+        if not callable(generator):
+            raise ConfigError("from_generator takes the function itself, not its result, and calls it for each epoch.")
+        self._generator, self._arguments = generator, arguments
+
+    def stream(self, run: Pass) -> Iterator[Any]:
+        return iter(self._generator(*self._arguments))

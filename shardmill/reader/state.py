@@ -1,0 +1,67 @@
+"""An iterator's place, as small JSON. docs/format.md defines it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from shardmill.errors import ConfigError
+from shardmill.reader.node import Node
+from shardmill.reader.sources.version import Load
+
+STATE_FORMAT = 1
+
+
+class State(NamedTuple):
+    format_version: int
+    pipeline: str
+    versions: dict[str, str]
+    """The name of each loaded version, by its fingerprint."""
+    seeds: list[int]
+    """Those that were drawn at random, for steps that were given none."""
+    epoch: int
+    position: int
+
+
+def _require_indexed(node: Node) -> None:
+    if not node.is_indexed:
+        raise ConfigError(f"This pipeline cannot be resumed: {node.why_not_indexed()}")
+
+
+def _versions(node: Node) -> dict[str, str]:
+    versions = (step.reader.version for step in node.walk() if isinstance(step, Load))
+    return {version.manifest.fingerprint: version.name for version in versions}
+
+
+def save(node: Node, epoch: int, position: int) -> dict[str, Any]:
+    _require_indexed(node)
+    seeds = [chance.seed for chance in node.chances() if chance.is_drawn]
+    return State(STATE_FORMAT, node.describe(), _versions(node), seeds, epoch, position)._asdict()
+
+
+def read(saved: Any) -> State:
+    version = saved.get("format_version") if isinstance(saved, Mapping) else None
+    if isinstance(version, int) and version > STATE_FORMAT:
+        raise ConfigError(f"This state is in format {version}, from a later Shardmill. Upgrade Shardmill.")
+    if version is not None and all(field in saved for field in State._fields):
+        state = State(*(saved[field] for field in State._fields))
+        if all(isinstance(number, int) and number >= 0 for number in (state.epoch, state.position)):
+            return state
+    raise ConfigError("This is not a reader's state. Pass what an iterator's state_dict() returned.")
+
+
+def restore(node: Node, saved: Any) -> State:
+    """Checks that the state is this pipeline's, and gives its random steps their seeds."""
+    _require_indexed(node)
+    state = read(saved)
+    if state.versions.keys() != _versions(node).keys():
+        names = ", ".join(state.versions.values()) or "no built dataset"
+        raise ConfigError(f"This state is from other data ({names}). To reopen that, use load(..., state=state).")
+    if state.pipeline != node.describe():
+        raise ConfigError(
+            f"This state is from another pipeline.\n  saved: {state.pipeline}\n  here:  {node.describe()}\n"
+            "Make them the same. Only the ranks, threads and prefetching may differ."
+        )
+    for chance, seed in zip((chance for chance in node.chances() if chance.is_drawn), state.seeds, strict=True):
+        chance.seed = seed
+    return state

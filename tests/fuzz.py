@@ -1,0 +1,143 @@
+"""python -m tests.fuzz [ROUNDS [SEED]]: mutated records against a kernel built with AddressSanitizer and UBSan.
+
+The kernel must never crash, and must agree with the reference codec on every input.
+"""
+
+import importlib.util
+import os
+import random
+import struct
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from tests.wire import field, varint
+
+ROOT = Path(__file__).parent.parent
+NOISE = [b"\0", b"\x80", b"\xff" * 9, b"\x0b", b"\x0c", b"\x0b\x0c", b"\x08\1", b"\x0d1234", b"\x0912345678", b"\x8a\0"]
+
+
+def mutate(data, rng):
+    at = rng.randint(0, len(data))
+    extra = rng.choice([b"", rng.randbytes(1), rng.choice(NOISE), data[rng.randint(0, at) : at]])
+    return data[:at] + extra + data[at + rng.choice([0, 0, 1, 1, 3, len(data)]) :]
+
+
+def make_record(rng):
+    """Any level may be mutated before its length is written, so that damage reaches the innermost parsers."""
+
+    def wrap(number, content):
+        return field(number, mutate(content, rng) if rng.random() < 0.03 else content)
+
+    def feature(name):
+        count = rng.randint(0, 3)
+        if name == b"b":
+            return wrap(1, b"".join(wrap(1, rng.randbytes(rng.choice([0, 3, 130]))) for _ in range(count)))
+        if name == b"f":
+            return wrap(2, wrap(1, struct.pack(f"<{count}f", *(rng.random() for _ in range(count)))))
+        return wrap(3, wrap(1, b"".join(varint(rng.getrandbits(rng.randint(1, 64))) for _ in range(count))))
+
+    def entries(value):
+        names = rng.choices([b"b", b"f", b"i", b"other"], k=rng.randint(0, 4))
+        return b"".join(wrap(1, wrap(1, name) + wrap(2, value(name))) for name in names)
+
+    def feature_list(name):
+        return b"".join(wrap(1, feature(name)) for _ in range(rng.randint(0, 2)))
+
+    record = wrap(1, entries(feature)) + wrap(2, entries(feature_list))
+    return mutate(record, rng) if rng.random() < 0.3 else record
+
+
+def exact(data):
+    """In an allocation of its own, so that the sanitizer sees a read of even one byte past it."""
+    return np.frombuffer(data, np.uint8).copy()
+
+
+def fuzz(rounds, seed):
+    from shardmill.codec import arrow, native, reference
+    from shardmill.codec.data import BadRecord, IndexedFrames, Kind, Spans
+
+    def whole(data):
+        return Spans.between(exact(data), np.array([0, len(data)]))
+
+    def parse(codec, record, sequences):
+        try:
+            parsed = codec.parse(whole(record), ((b"b", Kind.BYTES), (b"f", Kind.FLOAT), (b"i", Kind.INT64)), sequences)
+        except BadRecord as bad:
+            return bad.problem
+        return repr([[array.tolist() for array in feature] for feature in parsed])
+
+    def frames(codec, data, offsets):
+        found, damaged = codec.scan(exact(data))
+        gathered = codec.gather((IndexedFrames(exact(data), offsets),), np.zeros(2, np.int64), np.arange(2))
+        return found.tolist(), damaged, codec.check(whole(data)).tolist(), gathered.tolist()
+
+    def encode(codec, record):
+        numbers = arrow.number_array(np.frombuffer(record[: len(record) // 8 * 8], np.int64).copy())
+        lists = arrow.list_array(numbers, np.array([0, len(numbers)]))
+        columns = (
+            arrow.to_column("a", lists),
+            arrow.to_column("b", arrow.binary_array(exact(record), np.array([0, len(record)]))),
+        )
+        return codec.encode(columns, 1, np.arange(1))[0], codec.hash_rows(columns, 1, 0).tolist()
+
+    rng, outcomes = random.Random(seed), Counter()
+    for _ in range(rounds):
+        record = make_record(rng)
+        for sequences in (False, True):
+            result = parse(native, record, sequences)
+            assert result == parse(reference, record, sequences), (record, sequences, result)
+            outcomes["parsed" if result.startswith("[") else "refused"] += 1
+        data = mutate(reference.frame(record) * rng.randint(1, 2), rng)
+        offsets = np.array([rng.choice([rng.randint(-2, len(data) + 2), rng.getrandbits(63)]) for _ in range(3)])
+        assert frames(native, data, offsets) == frames(reference, data, offsets), (data, offsets)
+        assert encode(native, record) == encode(reference, record), record
+        text = "".join(rng.choices("0199 ,-[]", k=rng.randint(0, 25)))
+        if read := native.read_integers(whole(text.encode())):
+            assert read[0].tolist() == [int(word) for word in text.strip("[]").replace(",", " ").split()], text
+    print(f"{outcomes['parsed']} parsed and {outcomes['refused']} refused, as by the reference")
+
+
+def sanitizer_runtime():
+    """None where gcc or its runtime is absent."""
+    try:
+        path = subprocess.run(["gcc", "-print-file-name=libasan.so"], capture_output=True, text=True).stdout.strip()
+    except FileNotFoundError:
+        return None
+    return path if os.path.isabs(path) else None
+
+
+def main(rounds=200_000, seed=0):
+    if library := os.environ.get("SANITIZED_KERNEL"):
+        spec = importlib.util.spec_from_file_location("shardmill.codec._kernel", library)
+        sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        return fuzz(rounds, seed)
+    with tempfile.TemporaryDirectory() as folder:
+        library = os.path.join(folder, "_kernel.so")
+        flags = [
+            "-std=c11",
+            "-O1",
+            "-g",
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            "-shared",
+            "-fPIC",
+            "-DPy_LIMITED_API=0x030B0000",
+        ]
+        flags += ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-I", sysconfig.get_path("include")]
+        subprocess.run(["gcc", *flags, "-o", library, *ROOT.glob("shardmill/codec/kernel/*.c")], check=True)
+        cpp = subprocess.run(["gcc", "-print-file-name=libstdc++.so.6"], capture_output=True, text=True).stdout.strip()
+        settings = {"SANITIZED_KERNEL": library, "LD_PRELOAD": f"{sanitizer_runtime()} {cpp}"}
+        settings |= {"ASAN_OPTIONS": "detect_leaks=0", "PYTHONMALLOC": "malloc"}
+        command = [sys.executable, "-m", "tests.fuzz", str(rounds), str(seed)]
+        return subprocess.run(command, cwd=ROOT, env=os.environ | settings).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))
