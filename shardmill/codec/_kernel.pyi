@@ -1,6 +1,7 @@
+from collections.abc import Callable
 from typing import Any
 
-from shardmill.codec.data import Buffer, Column, Flags, Hashes, IndexedFrames, Integers, Kind, Spans
+from shardmill.codec.data import Array, Buffer, Column, Flags, Hashes, IndexedFrames, Integers, Kind, Spans
 
 def encode(columns: tuple[Column, ...], rows: int, order: Integers, offsets: Integers, /) -> bytes: ...
 def hash_rows(columns: tuple[Column, ...], hashes: Hashes, /) -> None: ...
@@ -11,9 +12,12 @@ def scan(data: Buffer, offsets: Integers, /) -> tuple[int, bool]: ...
 def check(frames: Spans, intact: Flags, /) -> None: ...
 def read_integers(cells: Spans, values: Integers, row_splits: Integers, /) -> bool: ...
 def parse(
-    records: Spans, wanted: tuple[tuple[bytes, Kind], ...], sequences: bool, /
-) -> list[tuple[Any, bytearray, bytearray]] | tuple[int, int, int]:
-    """(values, counts, steps) for each feature, or a fault: (record, feature, the kind found or 0)."""
+    records: Spans, wanted: tuple[tuple[bytes, Kind], ...], sequences: bool, allocate: Callable[[int], Array], /
+) -> list[tuple[Any, tuple[int, int, bytearray], bytearray]] | tuple[int, int, int]:
+    """(values, counts, steps) for each feature, or a fault: (record, feature, the kind found or 0).
+
+    The counts are a number, how often it repeats, and the rest.
+    """
 
 def crc32c(data: Buffer, /) -> tuple[int, int]:
     """The checksum by the routine in use and by the portable one, so that tests reach both."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from shardmill.codec import _kernel
@@ -17,7 +19,6 @@ from shardmill.codec.data import (
     Kind,
     Parsed,
     Spans,
-    object_array,
 )
 
 join = _kernel.join
@@ -63,15 +64,20 @@ def read_integers(cells: Spans) -> tuple[Integers, Integers] | None:
     return (values[: row_splits[-1]], row_splits) if _kernel.read_integers(cells, values, row_splits) else None
 
 
+def _counts(usual: int, repeats: int, rest: bytearray) -> Integers:
+    same: Integers = np.ndarray(repeats, np.int64, np.int64(usual).data, strides=0)
+    return np.concatenate([same, np.frombuffer(rest, np.int64)]) if rest else same
+
+
 def parse(records: Spans, wanted: tuple[tuple[bytes, Kind], ...], sequences: bool) -> list[Parsed]:
-    result = _kernel.parse(records, wanted, sequences)
+    result = _kernel.parse(records, wanted, sequences, functools.partial(np.empty, dtype=object))
     if isinstance(result, tuple):
         index, feature, found = result
         raise (BadRecord.wrong_kind(index, *wanted[feature], Kind(found)) if found else BadRecord.malformed(index))
     return [
         Parsed(
-            object_array(values) if kind is Kind.BYTES else np.frombuffer(values, kind.dtype),
-            np.frombuffer(counts, np.int64),
+            values if kind is Kind.BYTES else np.frombuffer(values, kind.dtype),
+            _counts(*counts),
             np.frombuffer(steps, np.int64),
         )
         for (_, kind), (values, counts, steps) in zip(wanted, result, strict=True)

@@ -53,6 +53,7 @@ class Decoder:
     def __init__(self, features: spec.Features, decode: bool, image_size: tuple[int, int] | None) -> None:
         self._features, self._decode, self._image_size = features, decode, image_size
         self._parse = RecordParser(features)
+        self.decodes_images = decode and any(isinstance(feature, spec.Image) for feature in features.values())
 
     def _pixels(self, name: str, feature: spec.Image, parsed: dict[str, Parsed]) -> Sequence[Array]:
         """Each record's image. An absent one is black."""

@@ -72,6 +72,9 @@ class Node:
     keeps_batches: ClassVar[bool] = False
     """Whether its elements are its parents' own, so that `distribute` can act before it."""
 
+    passes_blocks: ClassVar[bool] = False
+    """Whether fetching only maps positions to those of its parents."""
+
     chance: Chance | None = None
 
     def __init__(self, *parents: Node) -> None:
@@ -96,6 +99,11 @@ class Node:
     def is_sequential(self) -> bool:
         """Whether fetching out of order is slow."""
         return any(parent.is_sequential for parent in self.parents)
+
+    @property
+    def is_columnar(self) -> bool:
+        """Whether any rows can be fetched and stacked together, on any thread, without running users' code."""
+        return self.passes_blocks and all(parent.is_columnar for parent in self.parents)
 
     def fetch(self, positions: Integers, run: Pass) -> Block:
         """The elements at one or more positions. Only for an indexed node."""

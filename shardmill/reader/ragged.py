@@ -78,6 +78,9 @@ class Ragged:
 
     def __getitem__(self, index: Any) -> Any:
         """One row, or a Ragged of the rows that a slice or an array selects."""
+        if isinstance(index, slice) and (rows := range(len(self))[index]).step == 1 and rows:
+            bounds = self.row_splits[rows.start : rows.stop + 1]
+            return Ragged(self.values[int(bounds[0]) : int(bounds[-1])], bounds - bounds[0], self.axis)
         if isinstance(index, slice) or np.ndim(index):
             row_splits = offsets_of(self.row_lengths()[index])
             return Ragged(self.values[expand_ranges(self.row_splits[:-1][index], row_splits)], row_splits, self.axis)

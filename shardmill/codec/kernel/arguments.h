@@ -39,4 +39,11 @@ bool borrow_spans(Scope *scope, PyObject *tuple, Spans *spans);
 /* From a tuple of codec.Column, each of `rows` rows. */
 Column *borrow_columns(Scope *scope, PyObject *tuple, size_t rows);
 
+/* results.c */
+
+/* Call it for each sink first, without the GIL. It sets no exception: false means no memory. */
+bool prepare_results(Sink *sink);
+/* A list of (values, counts, steps). `allocate(n)` gives a NumPy array of n objects. */
+PyObject *results_of(const Parser *parser, PyObject *allocate);
+
 #endif

@@ -12,6 +12,8 @@
 #error "the kernel needs a little-endian processor"
 #endif
 
+enum { PREFETCH_DISTANCE = 16 };
+
 typedef struct {
     const uint8_t *at, *end;
 } Span;
@@ -105,14 +107,28 @@ typedef struct {
     size_t size, capacity;
 } Vector;
 
+/* A parsed bytes value. A short one is copied while its record is in the cache. */
+typedef struct {
+    uint64_t low;  /* its first bytes, or the address of a long one */
+    uint64_t high; /* the rest, zeros, and its size in the top byte; or LONG_TEXT and its size */
+} Text;
+
+enum { LONGEST_SHORT_TEXT = 15 };
+static const uint64_t LONG_TEXT = (uint64_t)1 << 63;
+
 /* A wanted feature, and what has been parsed for it so far. */
 typedef struct {
     Span name;
     Kind kind;
     Span found;    /* its value in the current record; `at` is NULL if there is none */
-    Vector values; /* int64_t, float or Span */
-    Vector counts; /* int64_t: the values in each Feature, or -1 where it is absent */
+    Vector values; /* int64_t, float or Text */
+    /* The values in each Feature, or -1 where it is absent. Mostly they are all the same, so the
+     * first `repeats` are `usual`, and only those from the first other one on are listed. */
+    int64_t usual;
+    size_t repeats;
+    Vector counts; /* int64_t */
     Vector steps;  /* int64_t: the Features in each FeatureList, or -1 where it is absent */
+    struct Sharing *sharing; /* see results.c */
 } Sink;
 
 typedef enum { PARSED, MALFORMED, WRONG_KIND, NO_MEMORY } Outcome;
@@ -125,6 +141,8 @@ typedef struct {
     Kind found_kind;
 } Parser;
 
+/* Makes room for one value in each of that many records. */
+Outcome parse_reserve(Parser *parser, size_t records);
 Outcome parse_record(Parser *parser, Span record);
 
 #endif

@@ -5,8 +5,6 @@
 
 #define FUNCTION(name) static PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *args)
 
-enum { PREFETCH_DISTANCE = 16 };
-
 FUNCTION(encode) {
     SCOPE(scope);
     PyObject *column_tuple, *order_object, *offsets_object;
@@ -75,7 +73,7 @@ static inline PyObject *join_spans(const void *source, size_t count, Span (*get)
     for (size_t i = 0; i < count; i++) {
         if (i + PREFETCH_DISTANCE < count) {
             Span ahead = get(source, i + PREFETCH_DISTANCE);
-            __builtin_prefetch(ahead.at);
+            for (size_t line = 0; line < span_size(ahead) && line < 1024; line += 64) __builtin_prefetch(ahead.at + line);
             __builtin_prefetch(ahead.end);
         }
         Span span = get(source, i);
@@ -128,11 +126,12 @@ FUNCTION(gather) {
         uint64_t shard = (uint64_t)which.items[i], row = (uint64_t)rows.items[i];
         if (!require(shard < shard_count && row < INT64_MAX && row + 1 < shards[shard].index.count, "no such record"))
             return NULL;
-        __builtin_prefetch(shards[shard].index.items + row);
     }
     Py_BEGIN_ALLOW_THREADS
     offsets.items[0] = 0;
     for (size_t i = 0; i < rows.count; i++) {
+        size_t ahead = i + 2 * PREFETCH_DISTANCE;
+        if (ahead < rows.count) __builtin_prefetch(shards[which.items[ahead]].index.items + rows.items[ahead]);
         const Shard *shard = shards + which.items[i];
         const int64_t *entry = shard->index.items + rows.items[i];
         uint64_t start = (uint64_t)entry[0], end = (uint64_t)entry[1];
@@ -217,41 +216,12 @@ FUNCTION(read_integers) {
     return PyBool_FromLong(count >= 0);
 }
 
-static PyObject *to_bytearray(const Vector *vector) {
-    return PyByteArray_FromStringAndSize((const char *)vector->data, (Py_ssize_t)vector->size);
-}
-
-static PyObject *to_list_of_bytes(const Vector *vector) {
-    const Span *spans = (const Span *)vector->data;
-    Py_ssize_t count = (Py_ssize_t)(vector->size / sizeof *spans);
-    PyObject *list = PyList_New(count);
-    for (Py_ssize_t i = 0; list && i < count; i++) {
-        PyObject *item = PyBytes_FromStringAndSize((const char *)spans[i].at, (Py_ssize_t)span_size(spans[i]));
-        if (item) PyList_SetItem(list, i, item);
-        else Py_CLEAR(list);
-    }
-    return list;
-}
-
-static PyObject *sinks_to_list(const Parser *parser) {
-    PyObject *list = PyList_New((Py_ssize_t)parser->count);
-    for (size_t i = 0; list && i < parser->count; i++) {
-        const Sink *sink = parser->sinks + i;
-        PyObject *values = sink->kind == BYTES ? to_list_of_bytes(&sink->values) : to_bytearray(&sink->values);
-        PyObject *counts = values ? to_bytearray(&sink->counts) : NULL;
-        PyObject *item = Py_BuildValue("NNN", values, counts, counts ? to_bytearray(&sink->steps) : NULL);
-        if (item) PyList_SetItem(list, (Py_ssize_t)i, item);
-        else Py_CLEAR(list);
-    }
-    return list;
-}
-
 FUNCTION(parse) {
     SCOPE(scope);
-    PyObject *tuple, *wanted;
+    PyObject *tuple, *wanted, *allocate;
     int sequences;
     Spans records;
-    if (!PyArg_ParseTuple(args, "O!O!p", &PyTuple_Type, &tuple, &PyTuple_Type, &wanted, &sequences) ||
+    if (!PyArg_ParseTuple(args, "O!O!pO", &PyTuple_Type, &tuple, &PyTuple_Type, &wanted, &sequences, &allocate) ||
         !borrow_spans(&scope, tuple, &records))
         return NULL;
     Parser parser = {.count = (size_t)PyTuple_Size(wanted), .sequences = sequences};
@@ -266,20 +236,24 @@ FUNCTION(parse) {
         parser.sinks[i].kind = (Kind)kind;
     }
 
-    Outcome outcome = PARSED;
+    Outcome outcome = parse_reserve(&parser, records.starts.count);
     size_t row = 0;
     Py_BEGIN_ALLOW_THREADS
-    while (row < records.starts.count && (outcome = parse_record(&parser, spans_get(&records, row))) == PARSED) row++;
+    while (outcome == PARSED && row < records.starts.count &&
+           (outcome = parse_record(&parser, spans_get(&records, row))) == PARSED) row++;
+    for (size_t i = 0; outcome == PARSED && i < parser.count; i++)
+        if (!prepare_results(parser.sinks + i)) outcome = NO_MEMORY;
     Py_END_ALLOW_THREADS
 
     PyObject *result;
-    if (outcome == PARSED) result = sinks_to_list(&parser);
+    if (outcome == PARSED) result = results_of(&parser, allocate);
     else if (outcome == NO_MEMORY) result = PyErr_NoMemory();
     else result = Py_BuildValue("nni", (Py_ssize_t)row, (Py_ssize_t)parser.failed_sink, (int)parser.found_kind);
     for (size_t i = 0; i < parser.count; i++) {
         free(parser.sinks[i].values.data);
         free(parser.sinks[i].counts.data);
         free(parser.sinks[i].steps.data);
+        free(parser.sinks[i].sharing);
     }
     return result;
 }

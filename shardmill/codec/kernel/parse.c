@@ -16,8 +16,10 @@
         if (outcome != PARSED) return outcome; \
     } while (0)
 
-static Outcome grow(Vector *vector, size_t extra) {
-    size_t capacity = 2 * (vector->size + extra) + 1024;
+static inline int item_shift(Kind kind) { return __builtin_ctz(kind == BYTES ? sizeof(Text) : kind == INT64 ? 8 : 4); }
+
+__attribute__((noinline)) static Outcome grow(Vector *vector, size_t extra) {
+    size_t capacity = 2 * vector->size + extra + 1024;
     uint8_t *data = realloc(vector->data, capacity);
     if (!data) return NO_MEMORY;
     vector->data = data;
@@ -36,6 +38,36 @@ static inline Outcome append(Vector *vector, const void *item, size_t size) {
     return PARSED;
 }
 
+static inline Outcome append_count(Sink *sink, int64_t count) {
+    if (sink->counts.size || (sink->repeats && count != sink->usual)) return append(&sink->counts, &count, sizeof count);
+    sink->usual = count;
+    sink->repeats++;
+    return PARSED;
+}
+
+static inline int64_t pop_count(Sink *sink) {
+    if (sink->counts.size) return (int64_t)load64(sink->counts.data + (sink->counts.size -= sizeof(int64_t)));
+    sink->repeats--;
+    return sink->usual;
+}
+
+static inline Outcome append_text(Vector *values, Span content) {
+    TRY(reserve(values, sizeof(Text)));
+    uint64_t size = span_size(content), low = 0, high = size << 56;
+    if (size > LONGEST_SHORT_TEXT) {
+        low = (uintptr_t)content.at;
+        high = LONG_TEXT + size;
+    } else if (size >= 8) {
+        low = load64(content.at);
+        high |= load64(content.end - 8) >> 8 >> 8 * (15 - size);
+    } else {
+        for (size_t i = 0; i < size; i++) low |= (uint64_t)content.at[i] << 8 * i;
+    }
+    *(Text *)(values->data + values->size) = (Text){low, high};
+    values->size += sizeof(Text);
+    return PARSED;
+}
+
 static inline Outcome append_varints(Vector *values, Span packed) {
     TRY(reserve(values, 8 * span_size(packed)));
     uint8_t *next = values->data + values->size;
@@ -51,7 +83,7 @@ static inline Outcome parse_list(Vector *values, Kind kind, Span list) {
     FOR_EACH_FIELD(field, list) {
         Span content = field.content;
         if (field.tag == TAG(1, DELIMITED)) {
-            if (kind == BYTES) TRY(append(values, &content, sizeof content));
+            if (kind == BYTES) TRY(append_text(values, content));
             else if (kind == INT64) TRY(append_varints(values, content));
             else if (span_size(content) % 4) return MALFORMED;
             else TRY(append(values, content.at, span_size(content)));
@@ -78,10 +110,8 @@ static inline Outcome parse_feature(Parser *parser, Sink *sink, Span feature) {
         parser->found_kind = kind;
         return WRONG_KIND;
     }
-    size_t size = sink->values.size - start;
-    int64_t count = kind == NO_KIND ? -1
-                                    : (int64_t)(kind == BYTES ? size / sizeof(Span) : kind == INT64 ? size / 8 : size / 4);
-    return append(&sink->counts, &count, sizeof count);
+    int64_t count = kind == NO_KIND ? -1 : (int64_t)(sink->values.size - start) >> item_shift(kind);
+    return append_count(sink, count);
 }
 
 static Outcome parse_feature_list(Parser *parser, Sink *sink, Span list) {
@@ -130,7 +160,62 @@ static inline Outcome locate_features(Parser *parser, Span map) {
     return PARSED;
 }
 
+/* Takes the next entry if it is the sink's, in the shortest encoding, and under 128 bytes. */
+static inline bool take_usual_entry(Sink *sink, Span *map) {
+    size_t name = span_size(sink->name), header = name + 10;
+    const uint8_t *at = map->at;
+    if (span_size(*map) < header) return false;
+    size_t entry = at[1], size = entry + 2 - header;
+    if (entry >= 0x80 || entry + 2 < header || entry + 2 > span_size(*map)) return false;
+    uint32_t opening = 0x0A000Au | (uint32_t)entry << 8 | (uint32_t)name << 24;
+    uint32_t value = 0x12u | (uint32_t)(size + 4) << 8 | TAG(sink->kind, DELIMITED) << 16 | (uint32_t)(size + 2) << 24;
+    if (load32(at) != opening || load32(at + 4 + name) != value || at[header - 2] != 0x0A || at[header - 1] != size ||
+        compare_names((Span){at + 4, at + 4 + name}, sink->name))
+        return false;
+
+    /* Each feature is a stream of writes, and the processor follows only a few by itself. */
+    __builtin_prefetch((void *)((uintptr_t)sink->values.data + sink->values.size + 128), 1);
+    Span content = {at + header, at + header + size};
+    size_t before = sink->values.size;
+    int64_t count = 1;
+    if (sink->kind == BYTES) {
+        if (append_text(&sink->values, content) != PARSED) return false;
+    } else if (sink->kind == INT64) {
+        if (append_varints(&sink->values, content) != PARSED) return false;
+        count = (int64_t)((sink->values.size - before) >> 3);
+    } else {
+        if (size % 4 || append(&sink->values, content.at, size) != PARSED) return false;
+        count = (int64_t)(size >> 2);
+    }
+    map->at = content.end;
+    if (append_count(sink, count) == PARSED) return true;
+    sink->values.size = before;
+    return false;
+}
+
+/* A short cut, several times as fast, for records as we write them: just the wanted features, in
+ * the order of their names. For any other, it leaves the sinks as they were. */
+__attribute__((hot, flatten, noinline)) static bool take_usual_record(Parser *parser, Span record) {
+    Field map;
+    if (!read_field(&record, &map) || map.tag != TAG(1, DELIMITED) || record.at < record.end) return false;
+    Sink *sink = parser->sinks, *end = sink + parser->count;
+    while (sink < end && take_usual_entry(sink, &map.content)) sink++;
+    if (sink == end && map.content.at == map.content.end) return true;
+    while (sink > parser->sinks) {
+        sink--;
+        sink->values.size -= (size_t)pop_count(sink) << item_shift(sink->kind);
+    }
+    return false;
+}
+
+Outcome parse_reserve(Parser *parser, size_t records) {
+    for (Sink *sink = parser->sinks; sink < parser->sinks + parser->count; sink++)
+        TRY(reserve(&sink->values, records << item_shift(sink->kind)));
+    return PARSED;
+}
+
 Outcome parse_record(Parser *parser, Span record) {
+    if (!parser->sequences && take_usual_record(parser, record)) return PARSED;
     uint32_t map_tag = TAG(parser->sequences ? 2 : 1, DELIMITED);
     bool foreign = record.at < record.end;
     FOR_EACH_FIELD(field, record) {

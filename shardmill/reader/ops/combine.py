@@ -15,7 +15,7 @@ from shardmill.reader.node import ENDLESS, Node, Pass, Size
 
 class Zip(Node):
     name = "zip"
-    keeps_batches = True
+    keeps_batches = passes_blocks = True
 
     def __init__(self, nodes: Any) -> None:
         self._shape = structure.map_leaves(lambda _: None, nodes)
@@ -37,7 +37,7 @@ class Zip(Node):
 
 class Concatenate(Node):
     name = "concatenate"
-    keeps_batches = True
+    keeps_batches = passes_blocks = True
 
     def measure(self) -> Size:
         return sum(parent.size for parent in self.parents)

@@ -63,7 +63,7 @@ def _phases(sizes: Sequence[Size], weights: Sequence[Fraction], stop_on_empty: b
 
 class Mixture(Node):
     name = "sample_from_datasets"
-    keeps_batches = True
+    keeps_batches = passes_blocks = True
     chance: Chance
 
     def __init__(self, parents: Sequence[Node], weights: Sequence[float], stop_on_empty: bool, chance: Chance) -> None:

@@ -47,6 +47,10 @@ class Shuffle(Node):
         runs = f", run_length={self._run_length}" if self._run_length else ""
         return f"{self._window}, {self.chance}{runs}"
 
+    @property
+    def is_columnar(self) -> bool:
+        return not self._run_length and self.parent.is_columnar
+
     def _in_run_order(self, positions: Integers, run: Pass) -> Integers:
         if not self._run_length:
             return positions

@@ -18,7 +18,7 @@ _ROUNDS_IF_ENDLESS = 2**32
 
 class Repeat(Node):
     name = "repeat"
-    keeps_batches = True
+    keeps_batches = passes_blocks = True
 
     def __init__(self, parent: Node, count: Size) -> None:
         self._count = count
@@ -55,7 +55,7 @@ class Repeat(Node):
 
 class Take(Node):
     name = "take"
-    keeps_batches = True
+    keeps_batches = passes_blocks = True
 
     def __init__(self, parent: Node, count: int) -> None:
         self._count = count
@@ -76,7 +76,7 @@ class Take(Node):
 
 class Skip(Node):
     name = "skip"
-    keeps_batches = True
+    keeps_batches = passes_blocks = True
 
     def __init__(self, parent: Node, count: int) -> None:
         self._count = count
@@ -97,7 +97,7 @@ class Skip(Node):
 
 class Shard(Node):
     name = "shard"
-    keeps_batches = True
+    keeps_batches = passes_blocks = True
 
     def __init__(self, parent: Node, count: int, index: int) -> None:
         self._count, self._index = count, index

@@ -16,8 +16,8 @@ from shardmill.reader.blocks import Block, Slices
 from shardmill.reader.node import Node, Pass
 from shardmill.reader.ragged import Ragged
 
-GRAIN_BYTES = 1 << 20
-MAX_GRAIN = 1024
+GRAIN_BYTES = 4 << 20
+MAX_GRAIN = 8192
 
 
 def grain_for(size: int, rows: int) -> int:

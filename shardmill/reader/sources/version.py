@@ -48,6 +48,10 @@ class Load(Node):
     def is_sequential(self) -> bool:
         return self.reader.is_sequential
 
+    @property
+    def is_columnar(self) -> bool:
+        return not self.is_sequential and not self.decoder.decodes_images
+
     def arguments(self) -> str:
         skipped = f", without {xxhash.xxh64_hexdigest(self.damaged.tobytes())}" if len(self.damaged) else ""
         return f"{self.reader.version.manifest.fingerprint}, {self.reader.split}{skipped}"
