@@ -72,6 +72,10 @@ class Bench:
             measure(self.yardstick / "workloads.py", workload, self.rows(workload), config.parent)
         return Path(shutil.copy(HERE / "configs" / config.name, config))
 
+    def median_rate(self, *arguments: object) -> int:
+        """Of a script that prints one."""
+        return sorted(int(measure(*arguments).stdout) for _ in range(self.repeats))[self.repeats // 2]
+
     def scratch(self, name: str) -> Path:
         shutil.rmtree(self.folder / name, ignore_errors=True)
         return self.folder / name

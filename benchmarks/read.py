@@ -8,8 +8,7 @@ def main(bench: Bench) -> None:
     for workload in bench.workloads:
         bench.build(workload)
         dataset = bench.folder / "built"
-        rates = sorted(int(measure(HERE / "epoch.py", workload, dataset).stdout) for _ in range(bench.repeats))
-        ours = rates[len(rates) // 2]
+        ours = bench.median_rate(HERE / "epoch.py", workload, dataset)
         peer = int(measure(bench.yardstick / "peer_read.py", workload, dataset / "latest" / "train-*").stdout)
         print_row(workload, f"{ours:,}", f"{peer:,}", f"{ours / peer:.1f}x")
 

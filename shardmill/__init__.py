@@ -77,6 +77,8 @@ else:
 
     def __getattr__(name: str) -> object:
         """Imports the reader on first use, so that the command line starts quickly."""
+        if name == "queues":
+            return importlib.import_module("shardmill.queues")
         for module, names in _READER_MODULES.items():
             if name in names:
                 globals()[name] = getattr(importlib.import_module(f"shardmill.reader.{module}"), name)

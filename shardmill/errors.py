@@ -23,3 +23,7 @@ class DataLossError(DataError):
 
 class OutOfRangeError(ShardmillError):
     """There are no more elements."""
+
+
+class CancelledError(ShardmillError):
+    """The queue is closed, and takes no more elements."""

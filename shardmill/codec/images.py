@@ -8,6 +8,7 @@ import struct
 import zlib
 
 import numpy as np
+import simplejpeg
 from PIL import ExifTags, Image
 
 from shardmill.codec.data import Array
@@ -15,6 +16,8 @@ from shardmill.codec.data import Array
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 JPEG_QUALITY = 95
+_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
+_LOST_PIXELS = re.compile(r"premature end|bad (Huffman|arithmetic) code|instead of RST", re.IGNORECASE)
 _SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}|GIF8[79]a", re.DOTALL)
 
 DECODE_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error, zlib.error, Image.DecompressionBombError)
@@ -33,6 +36,28 @@ def has_signature(head: bytes) -> bool:
 def open_image(data: bytes) -> Image.Image:
     """Reads the header alone. The content decides the format."""
     return Image.open(io.BytesIO(data), formats=FORMATS)
+
+
+def is_jpeg(image: Image.Image) -> bool:
+    return image.format in ("JPEG", "MPO")
+
+
+def check_whole(data: bytes, image: Image.Image) -> bool:
+    """Reads a file to its end, as strictly as TensorFlow or more so, which Pillow's decoders do not.
+
+    Raises one of DECODE_ERRORS if the picture is damaged. Returns False if only the file is untidy.
+    """
+    if image.format == "PNG":
+        open_image(data).verify()
+        return data.rfind(_PNG_END) > 0
+    if is_jpeg(image):
+        try:
+            simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1)  # At an eighth of its size.
+        except ValueError as error:
+            if _LOST_PIXELS.search(str(error)):
+                raise
+            return False
+    return True
 
 
 def is_rotated(image: Image.Image) -> bool:

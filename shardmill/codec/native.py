@@ -23,6 +23,9 @@ from shardmill.codec.data import (
 
 join = _kernel.join
 
+_NO_STEPS = np.empty(0, np.int64)
+_allocate_objects = functools.partial(np.empty, dtype=object)
+
 
 def encode(columns: tuple[Column, ...], rows: int, order: Integers) -> tuple[bytes, Integers]:
     offsets = np.empty(len(order) + 1, np.int64)
@@ -65,12 +68,14 @@ def read_integers(cells: Spans) -> tuple[Integers, Integers] | None:
 
 
 def _counts(usual: int, repeats: int, rest: bytearray) -> Integers:
+    if repeats == 1 and not rest:
+        return np.array([usual])
     same: Integers = np.ndarray(repeats, np.int64, np.int64(usual).data, strides=0)
     return np.concatenate([same, np.frombuffer(rest, np.int64)]) if rest else same
 
 
 def parse(records: Spans, wanted: tuple[tuple[bytes, Kind], ...], sequences: bool) -> list[Parsed]:
-    result = _kernel.parse(records, wanted, sequences, functools.partial(np.empty, dtype=object))
+    result = _kernel.parse(records, wanted, sequences, _allocate_objects)
     if isinstance(result, tuple):
         index, feature, found = result
         raise (BadRecord.wrong_kind(index, *wanted[feature], Kind(found)) if found else BadRecord.malformed(index))
@@ -78,7 +83,7 @@ def parse(records: Spans, wanted: tuple[tuple[bytes, Kind], ...], sequences: boo
         Parsed(
             values if kind is Kind.BYTES else np.frombuffer(values, kind.dtype),
             _counts(*counts),
-            np.frombuffer(steps, np.int64),
+            np.frombuffer(steps, np.int64) if sequences else _NO_STEPS,
         )
         for (_, kind), (values, counts, steps) in zip(wanted, result, strict=True)
     ]

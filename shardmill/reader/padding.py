@@ -74,23 +74,26 @@ class Padding:
         shapes = _spread(self.shapes, elements[0], "padded_shapes")
         values = _spread(self.values, elements[0], "padding_values")
 
-        def pad(path: Path, leaves: Sequence[Any]) -> Array:
-            name, wanted = structure.name_of(path), shapes[path]
-            rows = [
-                leaf.to_dense(values[path]) if isinstance(leaf, Ragged) else collate.to_array(leaf) for leaf in leaves
-            ]
-            if varying_size is not None:
-                wanted = _with_varying_size(wanted, rows[0], varying_size)
-            shape = _target_shape(name, rows, wanted)
-            if not shape:
-                return collate.stack_leaves(path, leaves)
-            dtype = np.result_type(*({row.dtype for row in rows if row.size} or [rows[0].dtype]))
-            batch = np.full((len(rows), *shape), _fill_value(name, values[path], dtype))
-            for index, row in enumerate(rows):
-                batch[index][tuple(map(slice, row.shape))] = row
-            return batch
+        return structure.combine(
+            lambda path, leaves: pad_leaves(path, leaves, shapes[path], values[path], varying_size), elements
+        )
 
-        return structure.combine(pad, elements)
+
+def pad_leaves(
+    path: Path, leaves: Sequence[Any], wanted: Any = None, value: Any = None, varying_size: int | None = None
+) -> Array:
+    name = structure.name_of(path)
+    rows = [leaf.to_dense(value) if isinstance(leaf, Ragged) else collate.to_array(leaf) for leaf in leaves]
+    if varying_size is not None:
+        wanted = _with_varying_size(wanted, rows[0], varying_size)
+    shape = _target_shape(name, rows, wanted)
+    if not shape:
+        return collate.stack_leaves(path, leaves)
+    dtype = np.result_type(*({row.dtype for row in rows if row.size} or [rows[0].dtype]))
+    batch = np.full((len(rows), *shape), _fill_value(name, value, dtype))
+    for index, row in enumerate(rows):
+        batch[index][tuple(map(slice, row.shape))] = row
+    return batch
 
 
 def _with_varying_size(wanted: Any, row: Array, size: int) -> list[int]:

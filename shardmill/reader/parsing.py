@@ -15,10 +15,11 @@ from shardmill.codec.data import Array, BadRecord, Integers, Kind, Parsed, Spans
 from shardmill.errors import ConfigError, DataError
 from shardmill.reader import collate
 from shardmill.reader.features import fill_absent
-from shardmill.reader.ragged import Ragged
+from shardmill.reader.ragged import Ragged, mark_varying
 from shardmill.reader.sources.files import Record
 from shardmill.store.records import check_counts, require
 
+_ZERO = np.zeros(1, np.int64)
 _KINDS = {"int64": Kind.INT64, "float32": Kind.FLOAT} | dict.fromkeys(("bytes", "string", "str"), Kind.BYTES)
 
 
@@ -164,6 +165,26 @@ def _first(batch: dict[str, Any]) -> dict[str, Any]:
     return {name: values[0] for name, values in batch.items()}
 
 
+def _parse_one(serialized: bytes, features: Spec) -> dict[str, Any] | None:
+    """A short cut, with no arrays of one row, for a record that simply has its features."""
+    if not isinstance(serialized, bytes):
+        return None
+    try:
+        parsed = codec.parse(Spans(serialized, _ZERO, np.array([len(serialized)])), _kinds(features))
+    except BadRecord:
+        return None
+    element = {}
+    for name, feature in features.items():
+        values = parsed[name].values
+        if isinstance(feature, VarLenFeature):
+            element[name] = mark_varying(values)
+        elif isinstance(feature, FixedLenFeature) and len(values) == math.prod(feature.shape):
+            element[name] = values.reshape(feature.shape) if feature.shape else values[0]
+        else:
+            return None
+    return element
+
+
 def parse_example(serialized: Any, features: Spec) -> dict[str, Any]:
     """A batch of serialized Examples as a dict of arrays, in one native call. It also takes a single one."""
     if isinstance(serialized, bytes):
@@ -174,7 +195,7 @@ def parse_example(serialized: Any, features: Spec) -> dict[str, Any]:
 
 def parse_single_example(serialized: bytes, features: Spec) -> dict[str, Any]:
     """One serialized Example. Parsing a batch at a time is many times faster."""
-    return _first(parse_example([serialized], features))
+    return _parse_one(serialized, features) or _first(parse_example([serialized], features))
 
 
 def parse_sequence_example(

@@ -92,6 +92,10 @@ class Format(abc.ABC, Generic[SourceT, DetailT]):
         """Every named file. From folders, those with our extensions, or all if none has one."""
         return named + (list(filter(self.has_extension, in_folders)) or in_folders)
 
+    def identify(self, path: str) -> str:
+        """The same for two paths whose rows would be the same rows."""
+        return os.path.realpath(path)
+
     def describe(self, files: Sequence[File]) -> str:
         """What gives an input its columns, as the subject of a sentence."""
         return messages.path(files[0].path)

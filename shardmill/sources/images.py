@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 import unicodedata
@@ -49,6 +50,14 @@ class ImagesFormat(Format[ImagesSource, _Files]):
     def pick(self, named: list[str], in_folders: list[str]) -> list[str]:
         """A file that claims to be an image is kept even if it is none, so that it is rejected in plain sight."""
         return [path for path in named + in_folders if self.has_extension(path) or _holds_an_image(path)]
+
+    def identify(self, path: str) -> str:
+        """Links to one image under several names or classes are rows of their own."""
+        return os.path.join(self._real_folder(os.path.dirname(path)), os.path.basename(path))
+
+    @functools.cached_property
+    def _real_folder(self) -> Callable[[str], str]:
+        return functools.cache(os.path.realpath)
 
     def describe(self, files: Sequence[File]) -> str:
         return "The images format"

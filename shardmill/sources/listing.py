@@ -97,6 +97,10 @@ def list_files(format: Format[Any, Any], folder: str, output: str) -> Listing:
     found: dict[str, str] = {}
     for pattern in format.source.paths:
         root, parts = _split_glob(pattern, folder)
+        if not parts and os.path.realpath(root) == os.path.realpath(output):
+            raise ConfigError(
+                f"The source {pattern!r} is the output folder itself.\nGive `output` a folder of its own."
+            )
         matches = list(walker.match(root, parts))
         if not matches:
             raise _not_found(pattern, root, parts)

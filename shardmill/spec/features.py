@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import string
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -10,7 +11,7 @@ import numpy as np
 import pydantic
 
 from shardmill import messages
-from shardmill.spec.base import ANY_CASE, Model, Name, Names
+from shardmill.spec.base import ANY_CASE, Model, Name, Names, require_distinct
 
 TRUE = ("true", "t", "yes", "y", "on", "1", "1.0")
 FALSE = ("false", "f", "no", "n", "off", "0", "0.0")
@@ -54,7 +55,7 @@ class BaseFeature(Model):
     """The Example list that holds it: "int64", "float32" or "bytes"."""
 
     type: str
-    column: Name | Names | None = pydantic.Field(default=None, exclude=True)
+    column: Name | Annotated[Names, pydantic.Field(min_length=1)] | None = pydantic.Field(default=None, exclude=True)
     optional: bool = False
 
     @property
@@ -200,7 +201,15 @@ class Label(ValueFeature):
     type: Literal["label"]
     classes: Names | None = None
 
+    @pydantic.field_validator("classes")
+    @classmethod
+    def _trim_classes(cls, classes: tuple[str, ...]) -> tuple[str, ...]:
+        """As cells are trimmed."""
+        return require_distinct(tuple(name.strip(string.whitespace) or name for name in classes))
+
     def parse_scalar(self, value: Any) -> Any:
+        if not str(value) or str(value) != str(value).strip():
+            raise ValueError(f"{messages.quote(value)} cannot name a class. Use a name such as 'unknown'.")
         if self.classes is not None and str(value) not in self.classes:
             raise ValueError(f"{messages.quote(value)} is not a class. {messages.suggest(str(value), self.classes)}")
         return str(value)

@@ -101,13 +101,14 @@ def list_inputs(_: None, job: Job) -> Iterator[Input]:
         listing = list_files(format, config.folder, config.output_folder)
         files, repeated = [], []
         for file in listing.files:
-            owner = owners.setdefault(file.path, index)
+            identity = format.identify(file.path)
+            is_new, owner = identity not in owners, owners.setdefault(identity, index)
             if config.sources[owner].split != source.split:
                 raise ConfigError(
                     f"{messages.path(file.path)} is matched by sources[{owner}] and sources[{index}], for "
                     "different splits.\nNarrow their `paths`, so that each file is in one split."
                 )
-            if owner == index:
+            if is_new:
                 files.append(file)
             else:
                 repeated.append(file.path)
@@ -117,7 +118,7 @@ def list_inputs(_: None, job: Job) -> Iterator[Input]:
             f"Skipped {_describe_paths(paths)}: {why}."
             for paths, why in (
                 (listing.skipped, f"hidden, or not in the {source.format} format"),
-                (repeated, "already read for an earlier source"),
+                (repeated, "the same file is already read, by another path or source"),
             )
             if paths
         ]

@@ -110,6 +110,7 @@ def publish(written: Sequence[Shard], plan: Plan, features: Features, tally: Tal
     draft = job.draft
     try:
         manifest = _manifest(_complete_splits(written, layout, job), features, plan, tally, job)
+        Manifest.model_validate_json(manifest.to_json())  # Never publish what cannot be opened.
         with draft.create(REJECTS) as file:
             join_rejects(tally.rejects, file)
         with draft.create(RUN) as file:

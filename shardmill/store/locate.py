@@ -84,4 +84,10 @@ def find_files(patterns: Iterable[str]) -> list[str]:
 
 def find_dataset(paths: list[str]) -> Version | list[str]:
     """A version, or else plain TFRecord files."""
-    return (find_version(paths[0]) if len(paths) == 1 else None) or find_files(paths)
+    if len(paths) == 1 and (version := find_version(paths[0])):
+        return version
+    files = find_files(paths)
+    if manifests := [file for file in files if os.path.basename(file) == MANIFEST]:
+        example = messages.path(os.path.dirname(manifests[0]))
+        raise ConfigError(f"Name one dataset at a time, such as {example}, or else TFRecord files alone.")
+    return files

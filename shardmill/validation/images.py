@@ -22,6 +22,9 @@ MAX_PIXELS = 178_000_000
 
 _TURNED = "the images of {count} were turned upright, as their EXIF tags say. `exif: ignore` keeps them as stored."
 _FLATTENED = "transparent images in {count} were put on a white ground. `channels: 4` keeps the transparency."
+_NARROWED = "16-bit images in {count} were scaled to 8 bits. A `bytes` feature keeps a file as it is."
+_FIRST_FRAME = "images of several frames or pages in {count} were cut to the first."
+_TIDIED = "images in {count} had flaws in their files, and were encoded again."
 
 
 @dataclass(frozen=True)
@@ -51,21 +54,24 @@ def _convert(data: bytes, feature: spec.Image) -> LoadedImage:
     image: Image.Image = images.open_image(data)
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
-    if image.format == "PNG":
-        image.verify()  # Decoding does not look at the checksums, and TensorFlow's decoder does.
-        image = images.open_image(data)
-    digest = xxhash.xxh3_128_digest(data)
+    tidy, digest = images.check_whole(data, image), xxhash.xxh3_128_digest(data)
     turn = feature.exif == "apply" and images.is_rotated(image)
-    if not turn and _is_plain(image, feature):
-        shape = (image.height, image.width, feature.channels)
-        image.draft(None, (1, 1))  # A JPEG is read to its end, but drawn at an eighth of its size.
-        image.load()
-        return LoadedImage(data, shape, digest)
+    changes = {
+        _TURNED: turn,
+        _FLATTENED: feature.channels != 4 and image.has_transparency_data,
+        _NARROWED: image.mode.startswith("I;16") or (image.format == "PNG" and data[24] == 16),
+        _FIRST_FRAME: not images.is_jpeg(image) and getattr(image, "is_animated", False),
+        _TIDIED: not tidy,
+    }
+    notices = tuple(notice for notice, applies in changes.items() if applies)
+    if not notices and _is_plain(image, feature):
+        if not images.is_jpeg(image):
+            image.load()
+        return LoadedImage(data, (image.height, image.width, feature.channels), digest)
 
     encoding = feature.encoding
     if encoding == "original":
-        encoding = "jpeg" if image.format in ("JPEG", "MPO") and feature.channels != 4 else "png"
-    notices = (_TURNED,) * turn + (_FLATTENED,) * (feature.channels != 4 and image.has_transparency_data)
+        encoding = "jpeg" if images.is_jpeg(image) and feature.channels != 4 else "png"
     image = images.to_channels(ImageOps.exif_transpose(image) if turn else image, feature.channels)
     if feature.resize:
         image = images.resize(image, feature.resize)
@@ -105,5 +111,5 @@ class ImageColumn:
     def report(self, name: str, findings: Findings) -> None:
         for reason in {image.fault for image in self._loaded if image.fault}:
             findings.reject(name, Fault(np.array([image.fault == reason for image in self._loaded]), reason))
-        for notice in (_TURNED, _FLATTENED):
+        for notice in {notice for image in self._loaded for notice in image.notices}:
             findings.notice(name, notice, np.array([notice in image.notices for image in self._loaded], np.bool_))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from shardmill.codec.data import Array, Flags
 from shardmill.validation import text
 from shardmill.validation.findings import Fault
 
-_DECIMAL = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,9})?"
+_DECIMAL = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _SHORT_INTEGER = r"\A-?[0-9]{1,18}(?:\.0*)?\z"
 _INFINITY = r"\A[+-]?(?i:inf|infinity)\z"
 
@@ -56,7 +56,10 @@ def _exact_integer(cell: bytes, dtype: np.dtype[Any]) -> int | str:
     """The value, or the reason that there is none."""
     if not re.fullmatch(_DECIMAL.encode(), cell):
         return NOT_A_NUMBER
-    number = Decimal(cell.decode())
+    try:
+        number = Decimal(cell.decode())
+    except InvalidOperation:  # Its exponent is beyond all reason.
+        return does_not_fit(dtype)
     if not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
         return does_not_fit(dtype)
     return int(number) if number == int(number) else NOT_WHOLE

@@ -35,6 +35,8 @@ def _numbers(cells: pa.Array, feature: spec.NumberFeature) -> Scalars:
     rounded = None
     if values.dtype.kind == "f":
         rounded = (values != exact.values) & (np.floor(exact.values) == exact.values) & ~missing
+        if values.dtype != exact.values.dtype:  # From here up, parsing may already have rounded it.
+            rounded |= (np.abs(exact.values) >= 2**53) & np.isfinite(exact.values) & ~missing
     return Scalars(arrow.number_array(values), missing, faults, rounded)
 
 

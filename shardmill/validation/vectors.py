@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
+import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,6 +20,9 @@ from shardmill.validation import text
 from shardmill.validation.findings import Fault
 
 _GAP = r"(?:\A|[,\[])\s*,|,\s*(?:\z|\])"
+_BRACKETED = r"\A\[([^\[\]]*)\]\z"
+_QUOTED = r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' """.replace(" ", "")
+_QUOTED_LIST = rf"\A\[\s*(?:(?:{_QUOTED})\s*(?:,\s*(?:{_QUOTED})\s*)*)?\]\z"
 
 
 class Items(NamedTuple):
@@ -55,11 +61,19 @@ def _without_punctuation(cells: pa.Array) -> pa.Array:
     return arrow.binary_array(translation[arrow.content(cells)], bounds - bounds[0])
 
 
-def _misshapen(cells: pa.Array, width: int) -> Flags:
-    """Cells like `[[1, 2, 3], [4]]`, whose inner lists are not all `width` long."""
-    groups = _items(pc.split_pattern(cells, "]"), [])
-    sizes = np.diff(arrow.offsets(_split_words(_without_punctuation(groups.values))))
-    return groups.any_in_row((sizes != 0) & (sizes != width)) & text.matches(cells, r"\[\s*\[")
+def _misshapen(cells: pa.Array, items: Items, feature: spec.ValueFeature) -> Flags:
+    """Cells like `[[1, 2, 3], [4]]`, whose nesting is not the feature's shape."""
+    assert items.row_splits is not None
+    nested = text.matches(cells, r"\[\s*\[")
+    lengths, wrong = np.diff(items.row_splits), np.zeros(len(cells), np.bool_)
+    size = np.ones(len(cells), np.int64)
+    for depth in range(1, len(feature.shape) if nested.any() else 0):
+        size *= feature.shape[-depth] or lengths // feature.stride
+        groups = _items(pc.split_pattern_regex(cells, r"\]\s*" * depth), [])
+        assert groups.row_splits is not None
+        found = np.diff(arrow.offsets(_split_words(_without_punctuation(groups.values))))
+        wrong |= groups.any_in_row((found != 0) & (found != np.repeat(size, np.diff(groups.row_splits))))
+    return wrong & nested
 
 
 def _split_numbers(cells: pa.Array, feature: spec.ValueFeature) -> Items:
@@ -69,19 +83,42 @@ def _split_numbers(cells: pa.Array, feature: spec.ValueFeature) -> Items:
     if not text.holds_any(cells, b"[],"):
         return _items(_split_words(cells), [])
     unpaired = pc.not_equal(pc.count_substring(cells, "["), pc.count_substring(cells, "]"))
+    items = _items(_split_words(_without_punctuation(cells)), [])
     faults = [
         Fault(arrow.flags(unpaired), "has a bracket with no partner"),
         Fault(text.matches(cells, _GAP), "has a comma with no value beside it"),
     ]
-    if len(feature.shape) > 1 and feature.shape[-1] is not None:
-        faults.append(Fault(_misshapen(cells, feature.shape[-1]), f"does not have the shape {feature.shape_text}"))
-    return _items(_split_words(_without_punctuation(cells)), faults)
+    if len(feature.shape) > 1:
+        faults.append(Fault(_misshapen(cells, items, feature), f"does not have the shape {feature.shape_text}"))
+    return items._replace(faults=faults)
 
 
-def _split_strings(cells: pa.Array) -> Items:
+def _quoted_list(cell: bytes) -> list[bytes] | None:
+    """A list of strings as JSON or Python writes it."""
+    for parse in (json.loads, ast.literal_eval):
+        with contextlib.suppress(ValueError, SyntaxError):
+            return [item.encode() for item in parse(cell.decode())]
+    return None
+
+
+def _split_strings(cells: pa.Array, feature: spec.ValueFeature) -> Items:
     cells = text.trim(cells)
-    items = _items(pc.split_pattern(arrow.with_nulls(cells, text.is_empty(cells)), ","), [])
-    return items._replace(values=text.trim(items.values))
+    listed = np.zeros(len(cells), np.bool_)
+    if text.holds_any(cells, b"["):
+        listed = text.matches(cells, _QUOTED_LIST)
+        if isinstance(feature, spec.Label):  # In a string, `[UNK]` may well be the text.
+            cells = pc.if_else(listed, cells, text.trim(pc.replace_substring_regex(cells, _BRACKETED, r"\1")))
+    items = _items(pc.split_pattern(arrow.with_nulls(cells, text.is_empty(cells) | listed), ","), [])
+    items = items._replace(values=text.trim(items.values))
+    if not listed.any():
+        return items
+    spellings = cells.filter(listed).dictionary_encode()
+    parsed = pa.array(map(_quoted_list, spellings.dictionary.to_pylist()), pa.large_list(items.values.type))
+    rows = np.arange(len(cells))
+    rows[listed] = len(cells) + arrow.numbers(spellings.indices)
+    assert items.row_splits is not None
+    lists = pa.concat_arrays([arrow.list_array(items.values, items.row_splits), parsed]).take(rows)
+    return _items(lists, [Fault(arrow.flags(lists.is_null()), "is not a valid list")])
 
 
 def _stack(columns: Sequence[pa.Array]) -> Items:
@@ -97,4 +134,4 @@ def items_of(columns: Sequence[pa.Array], feature: spec.ValueFeature) -> Items:
         return Items(columns[0], None, [])
     if isinstance(feature, spec.NumberFeature | spec.Bool):
         return _split_numbers(columns[0], feature)
-    return _split_strings(columns[0])
+    return _split_strings(columns[0], feature)

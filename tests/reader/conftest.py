@@ -22,7 +22,7 @@ def reader_threads():
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 15
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.002)

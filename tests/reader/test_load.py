@@ -195,7 +195,5 @@ def test_thousands_of_shards_need_few_descriptors_and_no_framework(project):
         "print(sum(1 for _ in shardmill.TFRecordDataset('out/latest/train-*', num_parallel_reads=4)))\n"
         "print({'apache_beam', 'tensorflow', 'torch', 'jax', 'pyarrow'} & set(sys.modules))"
     )
-    result = subprocess.run(
-        [sys.executable, "-c", code], cwd=project.folder, capture_output=True, text=True
-    )
+    result = subprocess.run([sys.executable, "-c", code], cwd=project.folder, capture_output=True, text=True)
     assert result.stdout.split() == [str(sum(range(6000))), "6000", "set()"], result.stderr

@@ -64,3 +64,13 @@ def test_a_file_cannot_be_in_two_splits(project):
     sources = [{"format": "csv", "paths": "*.csv"}, {"format": "csv", "paths": "test.csv", "split": "test"}]
     with pytest.raises(ConfigError, match=r"test.csv is matched by sources\[0\] and sources\[1\]"):
         project.build({"n": "int64"}, sources)
+
+
+def test_a_file_behind_a_link_is_still_one_file(project):
+    project.write("d/2024/a.csv", "n\n1\n")
+    (project.folder / "d" / "current").symlink_to("2024")
+    built = project.build({"n": "int64"}, {"format": "csv", "paths": "d"})
+    assert (built.column("n"), "current/a.csv: the same file" in built.warnings[0]) == ([1], True)
+    sources = [{"format": "csv", "paths": "d/2024"}, {"format": "csv", "paths": "d/current", "split": "test"}]
+    with pytest.raises(ConfigError, match="for different splits"):
+        project.build({"n": "int64"}, sources)

@@ -104,6 +104,8 @@ def test_sizes(project, text, size):
         ("  y: {type: int64, shape: [null, 2]}\n  y_shape: int64", r"'y_shape' is needed to describe 'y'"),
         ("  y: {type: image, channels: 2}", r"`channels` is 1"),
         ("  y: {type: image, resize: [2]}", r"features.y.resize: this list needs more values"),
+        ("  y: {type: label, default: ''}", r"'' cannot name a class"),
+        ("  y: {type: int64, column: []}", r"features.y.column: "),
         ("key: xx", r"yaml:4: key: 'xx' is not a feature. Did you mean 'x'"),
         ("splits: {train: 0.8, test: 0.1}", r"add up to 0.9"),
         ("splits: {train: 80, test: 20}", r"splits.train: '80' is not a share"),

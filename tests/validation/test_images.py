@@ -32,13 +32,15 @@ def test_a_bad_file_is_rejected_now_and_not_in_training(project):
         "empty.jpg": b"",
         "page.jpg": b"<html>404</html>",
         "stub.jpg": jpeg[:50],
+        "then an end.jpg": jpeg[:1500] + jpeg[-2:],
+        "then zeros.jpg": jpeg[:1500].ljust(len(jpeg) * 9, b"\0"),
         "wrong checksum.png": png[:-13] + bytes([png[-13] ^ 1]) + png[-12:],
     }
     for name, content in (bad | {"good.jpg": jpeg}).items():
         project.write(f"photos/a/{name}", content)
-    built = project.build({"image": "image"}, PHOTOS, max_rejects=6, tuning=TINY)
+    built = project.build({"image": "image"}, PHOTOS, max_rejects=8, tuning=TINY)
     assert [(reject["source"], reject["line"]) for reject in built.rejects] == [(f"photos/a/{n}", None) for n in bad]
-    assert [reject["reason"] == "is a cut or damaged image" for reject in built.rejects] == [1, 1, 0, 0, 1, 1]
+    assert [reject["reason"] == "is a cut or damaged image" for reject in built.rejects] == [1, 1, 0, 0, 1, 1, 1, 1]
     assert built.column("image") == [jpeg]
 
 
@@ -73,3 +75,16 @@ def test_a_bound_on_a_dimension_rejects_the_row(project):
     features = {"image": "image", "height": {"type": "int64", "column": "image.height", "min": 8}}
     built = project.build(features, PHOTOS, max_rejects=1)
     assert (built.column("height"), built.rejects[0]["text"]) == ([30], "a/small.png")
+
+
+def test_whatever_damage_gets_through_tensorflow_decodes(project, tf):
+    random = np.random.default_rng(0)
+    for kind in ("JPEG", "PNG"):
+        whole = image_file(noise(24, 24, 3), kind)
+        for n in range(150):
+            at = random.integers(len(whole))
+            damaged = whole[: -n - 1] if n < 16 else whole[:at] + random.bytes(1) + whole[at + 1 :]
+            project.write(f"photos/a/{n}.{kind}", damaged)
+    built = project.build({"image": "image"}, PHOTOS, max_rejects="100%")
+    shapes = [tf.io.decode_image(stored, channels=3).shape[2] for stored in built.column("image")]
+    assert 30 < shapes.count(3) == 300 - len(built.rejects)

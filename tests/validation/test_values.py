@@ -60,6 +60,17 @@ CASES = [
     (vector("int64", None, 2), {"1 2 3 4": [1, 2, 3, 4], "1 2 3": "does not fill the shape [null, 2]"}),
     (vector("string", None), {"golden retriever, cat": [b"golden retriever", b"cat"], "": []}),
     (vector("label", None, classes=["a", "b"]), {"b,a": [1, 0], "a,c": "is not one of the classes"}),
+    (
+        vector("int64", 3, None),
+        {"[[1,2],[3,4],[5,6]]": [1, 2, 3, 4, 5, 6], "[[1,2,3],[4,5,6]]": "does not have the shape [3, null]"},
+    ),
+    (vector("int64", None, 2, 1), {"[[[1],[2]]]": [1, 2], "[[[1]],[[2]]]": "does not have the shape [null, 2, 1]"}),
+    (vector("label", None, classes=["a", "b"]), {"[b, a]": [1, 0], "[]": [], "['a']": [0], '["b", "a"]': [1, 0]}),
+    (
+        vector("string", None),
+        {"[UNK]": [b"[UNK]"], "[]": [], """['a, b', "it's"]""": [b"a, b", b"it's"], "c,d": [b"c", b"d"]},
+    ),
+    ("float32", {"1e0000000001": 10, "foo": "is not a number"}),
     (vector("bool", 2), {"true false": [1, 0]}),
     (
         vector("raw", 2, dtype="uint8"),

@@ -1,0 +1,84 @@
+/* What a parser has gathered, as Python objects. */
+#include "arguments.h"
+
+#include <stdlib.h>
+
+enum { RECENT_BITS = 11 };
+
+static PyObject *to_bytearray(const Vector *vector) {
+    return PyByteArray_FromStringAndSize((const char *)vector->data, (Py_ssize_t)vector->size);
+}
+
+/* Categories repeat, and making and freeing their objects is most of the cost of a batch of them.
+ * So a short value that was seen recently shares the earlier object. */
+struct Sharing {
+    size_t distinct; /* They have been moved to the start of the sink's values. */
+    size_t object_of[];
+};
+
+bool prepare_results(Sink *sink) {
+    size_t count = sink->kind == BYTES ? sink->values.size / sizeof(Text) : 0, distinct = 0;
+    if (!count) return true;
+    if (!(sink->sharing = malloc(sizeof *sink->sharing + count * sizeof(size_t)))) return false;
+    Text *values = (Text *)sink->values.data;
+    uint32_t recent[1 << RECENT_BITS] = {0};
+    for (size_t i = 0; i < count; i++) { /* With no branch on whether it is new, which cannot be predicted. */
+        Text value = values[i];
+        uint32_t *seen = recent + ((value.low + 31 * value.high) * 0x9E3779B97F4A7C15u >> (64 - RECENT_BITS));
+        size_t is_new = (i == 0) | (values[*seen].low != value.low) | (values[*seen].high != value.high);
+        values[distinct] = value;
+        *seen = (uint32_t)(sink->sharing->object_of[i] = *seen + (distinct - *seen) * is_new);
+        distinct += is_new;
+    }
+    sink->sharing->distinct = distinct;
+    return true;
+}
+
+static PyObject *to_bytes(const Text *text) {
+    if (text->high < LONG_TEXT) return PyBytes_FromStringAndSize((const char *)text, (Py_ssize_t)(text->high >> 56));
+    return PyBytes_FromStringAndSize((const char *)(uintptr_t)text->low, (Py_ssize_t)(text->high - LONG_TEXT));
+}
+
+static bool fill_with_bytes(PyObject **slots, const Sink *sink, size_t count) {
+    if (!count) return true;
+    SCOPE(scope);
+    size_t made = 0, distinct = sink->sharing->distinct;
+    PyObject **objects = scope_allocate(&scope, distinct, sizeof *objects);
+    while (objects && made < distinct && (objects[made] = to_bytes((const Text *)sink->values.data + made))) made++;
+    bool complete = made == distinct;
+    for (size_t i = 0; complete && i < count; i++) {
+        Py_XDECREF(slots[i]);
+        Py_INCREF(slots[i] = objects[sink->sharing->object_of[i]]);
+    }
+    while (made) Py_DECREF(objects[--made]);
+    return complete;
+}
+
+static PyObject *to_object_array(const Sink *sink, PyObject *allocate) {
+    size_t count = sink->values.size / sizeof(Text);
+    PyObject *array = PyObject_CallFunction(allocate, "n", (Py_ssize_t)count);
+    Py_buffer view;
+    if (!array || PyObject_GetBuffer(array, &view, PyBUF_WRITABLE | PyBUF_FORMAT | PyBUF_C_CONTIGUOUS) < 0) {
+        Py_XDECREF(array);
+        return NULL;
+    }
+    bool fits = view.format && !strcmp(view.format, "O") && (size_t)view.len == count * sizeof(PyObject *);
+    bool filled = require(fits, "expected an array of objects") && fill_with_bytes(view.buf, sink, count);
+    PyBuffer_Release(&view);
+    if (!filled) Py_CLEAR(array);
+    return array;
+}
+
+PyObject *results_of(const Parser *parser, PyObject *allocate) {
+    PyObject *list = PyList_New((Py_ssize_t)parser->count);
+    for (size_t i = 0; list && i < parser->count; i++) {
+        const Sink *sink = parser->sinks + i;
+        PyObject *values = sink->kind == BYTES ? to_object_array(sink, allocate) : to_bytearray(&sink->values);
+        PyObject *counts = values ? to_bytearray(&sink->counts) : NULL;
+        PyObject *steps = counts ? to_bytearray(&sink->steps) : NULL;
+        PyObject *item = Py_BuildValue("N(LnN)N", values, (long long)sink->usual, (Py_ssize_t)sink->repeats, counts, steps);
+        if (item) PyList_SetItem(list, (Py_ssize_t)i, item);
+        else Py_CLEAR(list);
+    }
+    return list;
+}

@@ -1,0 +1,51 @@
+"""The manual's examples run, and give what it says."""
+
+import doctest
+import re
+import shutil
+
+import pytest
+
+from shardmill.pipelines.build import build
+from shardmill.spec.loading import load_config
+from tests.support import ROOT, image_file, noise
+
+DOCS = ROOT / "docs"
+
+
+def run_examples(page):
+    failed, attempted = doctest.testfile(str(page), module_relative=False)
+    assert attempted > failed == 0
+
+
+def test_the_reader_page(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    build(load_config(shutil.copytree(ROOT / "configs", project.folder / "configs") / "clicks.yaml"))
+    run_examples(DOCS / "reader.md")
+
+
+def test_the_porting_guide(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    project.write("digits.txt", "5 6 8 6 1/1\n" * 101)
+    project.write("table.csv", "gmv,click,label\n" + "".join(f"{n},{n},{n}\n" for n in range(10)))
+    header = ["label", *(f"pixel{n}" for n in range(784))]
+    project.write("mnist.csv", "\n".join(",".join(map(str, row)) for row in [header, *noise(101, 785)]))
+    project.write("speech.csv", f"fea,label\n{'1 ' * 732},1 2 3\n{'2 ' * 366},4\n")
+    project.write("cifar.bin", noise(2, 3073).tobytes())
+    for n in range(32):
+        project.write(f"photos/{n % 2}/{n}.jpg", image_file(noise(20 + n, 30, 3), "JPEG"))
+    configs = re.findall(r"```yaml\n(# (\w+\.yaml).*?)```", (DOCS / "porting.md").read_text(), re.DOTALL)
+    assert len(configs) == 5
+    for text, name in configs:
+        build(load_config(project.write(name, text)))
+    run_examples(DOCS / "porting.md")
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
