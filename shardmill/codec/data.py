@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -28,7 +29,7 @@ class Kind(enum.IntEnum):
     FLOAT = 2
     INT64 = 3
 
-    @property
+    @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
         return _DTYPES[self]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,11 @@ from shardmill import messages
 from shardmill.errors import DataError
 
 Path = tuple[Any, ...]
+
+
+@functools.cache
+def _is_nest(kind: type) -> bool:
+    return issubclass(kind, Mapping | tuple)
 
 
 def name_of(path: Path) -> str:
@@ -28,16 +34,16 @@ def rebuild(like: tuple[Any, ...], items: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def map_leaves(function: Callable[[Any], Any], element: Any) -> Any:
-    if isinstance(element, Mapping):
-        return {key: map_leaves(function, item) for key, item in element.items()}
+    if not _is_nest(element.__class__):
+        return function(element)
     if isinstance(element, tuple):
         return rebuild(element, [map_leaves(function, item) for item in element])
-    return function(element)
+    return {key: map_leaves(function, item) for key, item in element.items()}
 
 
 def leaves(element: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    if isinstance(element, Mapping | tuple):
-        for key, item in element.items() if isinstance(element, Mapping) else enumerate(element):
+    if _is_nest(element.__class__):
+        for key, item in enumerate(element) if isinstance(element, tuple) else element.items():
             yield from leaves(item, (*path, key))
     else:
         yield path, element

@@ -18,6 +18,7 @@ class _Column:
 
     def __init__(self) -> None:
         self._rows: Array | None = None
+        self._type: type | None = None
         self.is_dense = True
 
     def _room(self, size: int, shape: tuple[int, ...] | None, dtype: Any) -> Array:
@@ -34,6 +35,12 @@ class _Column:
         return rows
 
     def put_one(self, slot: int, value: Any, size: int) -> None:
+        rows = self._rows
+        usual = type(value) is self._type and rows is not None and self.is_dense and len(rows) >= size
+        if usual and rows is not None and value.shape == rows.shape[1:] and value.dtype == rows.dtype != object:
+            rows[slot] = value
+            return
+        self._type = type(value) if type(value) is np.ndarray or isinstance(value, np.number) else None
         if isinstance(value, bytes | str):
             self._room(size, (), object)[slot] = value
         elif isinstance(value, Ragged) or getattr(value, "varying_axis", None) is not None:
