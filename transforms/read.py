@@ -29,7 +29,7 @@ class EncodeSources(beam.PTransform):
         plan = start | Gather(make_plan, job, scanned | "Surveys" >> pick(Survey))
         tasks = scanned | Spread(Task, lambda task: (task.input, task.rows_before))
 
-        if classes.labels_to_infer(job.config.features):
+        if classes.unsettled(job.config.features):
             found = tasks | Apply(classes.classes_in, job, after=plan) | beam.CombineGlobally(classes.merge_classes)
         else:
             found = start

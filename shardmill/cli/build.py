@@ -39,6 +39,7 @@ def summarize(version: Version, seconds: float) -> dict[str, Any]:
         "splits": splits,
         "bytes": sum(split["bytes"] for split in splits.values()),
         "seconds": round(seconds, 3),
+        "detected": run["detected"],
         "warnings": run["warnings"],
     }
 
@@ -63,6 +64,8 @@ def _show(summary: dict[str, Any]) -> None:
             rows.append((f"{sum(item['rows'] for item in others):,}", messages.count(len(others), "other reason")))
         display.show_table({"rejected": True, "because": False}, rows)
     display.say("")
+    for found in summary["detected"]:
+        display.say(f"Detected in {found}")
     for warning in summary["warnings"]:
         display.say(f"Warning: {warning}", "yellow")
     if summary["rejects"]:

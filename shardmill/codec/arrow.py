@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from shardmill.codec.data import Array, Buffer, Column, Flags, Integers, Kind, Spans
+from shardmill.codec.data import Array, Buffer, Column, Flags, Integers, Kind, Spans, offsets_of
 
 DTYPES = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "bBhHiIqQefd"}
 
@@ -59,6 +60,17 @@ def number_array(values: Array) -> pa.Array:
 
 def list_array(values: pa.Array, row_splits: Array) -> pa.Array:
     return pa.LargeListArray.from_arrays(number_array(row_splits.astype(np.int64, copy=False)), values)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def unpack_lists(array: pa.Array) -> tuple[pa.Array, Integers]:
+    """The values of any kind of lists, and where each list starts. A null one is empty."""
+    if pa.types.is_map(array.type):
+        array = array.cast(pa.list_(array.type.field(0)))
+    return array.flatten(), offsets_of(numbers(pc.list_value_length(array).fill_null(0)))
 
 
 def with_nulls(array: pa.Array, null: Flags) -> pa.Array:

@@ -12,7 +12,11 @@ import pyarrow as pa
 
 from shardmill import messages
 from shardmill.codec.data import Buffer, Integers
+from shardmill.errors import DataError
 from shardmill.sources.files import COMPRESSED_SUFFIXES
+from shardmill.spec.columns import resolve_columns
+from shardmill.spec.features import AnyFeature, Features, NumberFeature
+from shardmill.spec.limits import Limits
 
 SourceT = TypeVar("SourceT")
 DetailT = TypeVar("DetailT")
@@ -21,6 +25,9 @@ DetailT = TypeVar("DetailT")
 class ChunkSize(NamedTuple):
     bytes: int
     rows: int
+
+    def rows_of(self, row_bytes: int) -> int:
+        return max(1, min(self.rows, self.bytes // max(row_bytes, 1)))
 
 
 class File(NamedTuple):
@@ -49,6 +56,8 @@ class Scanned:
     path: str
     checksum: int
     """XXH3-128. Where inputs share a `path`, their checksums add up, modulo 2**128."""
+    detected: tuple[str, ...] = ()
+    """What was worked out about how it was saved."""
 
 
 class Unreadable(NamedTuple):
@@ -75,14 +84,50 @@ class Rows:
     folder: str
     """What paths in cells are relative to."""
     unreadable: list[Unreadable] = field(default_factory=list)
+    notices: dict[str, int] = field(default_factory=dict)
+    """Numbers of rows, by a text that has a place for {count}."""
+
+
+class Wanted(dict[str, AnyFeature | None]):
+    """Columns to parse, each with a feature that reads it, if any is known."""
+
+    stacked: frozenset[str] = frozenset()
+    """Those that give one value of a vector."""
+
+    @classmethod
+    def of(cls, resolved: dict[str, list[str]], features: Features) -> Wanted:
+        wanted = cls({column: features[name] for name, columns in resolved.items() for column in columns})
+        wanted.stacked = frozenset(column for columns in resolved.values() if len(columns) > 1 for column in columns)
+        return wanted
+
+    def numbers(self) -> dict[str, NumberFeature]:
+        """Those with one number in each cell."""
+        numeric = {name: feature for name, feature in self.items() if isinstance(feature, NumberFeature)}
+        return {name: feature for name, feature in numeric.items() if not feature.shape or name in self.stacked}
 
 
 class Format(abc.ABC, Generic[SourceT, DetailT]):
     extensions: ClassVar[tuple[str, ...]]
     """In lower case. They pick this format's files out of a folder."""
 
-    def __init__(self, source: SourceT) -> None:
-        self.source = source
+    samples_columns: ClassVar[bool] = False
+    """Whether rows name their own columns, so that only those of the first few are known."""
+
+    def __init__(
+        self, source: SourceT, features: Features | None = None, limits: Limits | None = None, folder: str = ""
+    ) -> None:
+        self.source, self.features, self.limits, self.folder = source, features or {}, limits or Limits(), folder
+
+    def resolve(self, features: Features, available: Sequence[str], place: str) -> dict[str, list[str]]:
+        return resolve_columns(features, available, place, sampled=self.samples_columns)
+
+    def check_width(self, path: str, columns: int) -> None:
+        if columns > self.limits.columns:
+            raise DataError(f"{messages.path(path)} has {columns:,} columns: {self.limits.exceeded('columns')}.")
+
+    def discover(self, chunk: Chunk[DetailT]) -> Sequence[str]:
+        """Every column of a chunk, however long that takes."""
+        return self.columns(chunk.detail)
 
     def has_extension(self, path: str) -> bool:
         stem, extension = os.path.splitext(path.lower())
@@ -113,5 +158,5 @@ class Format(abc.ABC, Generic[SourceT, DetailT]):
         """The names of a chunk's columns."""
 
     @abc.abstractmethod
-    def parse(self, chunk: Chunk[DetailT], columns: Sequence[str]) -> Rows:
+    def parse(self, chunk: Chunk[DetailT], wanted: Wanted) -> Rows:
         """The wanted columns of a chunk."""

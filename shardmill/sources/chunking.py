@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import codecs
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +13,14 @@ import pyarrow as pa
 from shardmill import messages
 from shardmill.codec.data import Integers, Spans
 from shardmill.errors import DataError
-from shardmill.sources.base import Chunk, ChunkSize, Rows, Unreadable
-from shardmill.sources.files import Extent, SourceStream
-from shardmill.sources.lines import Syntax, find_rows
+from shardmill.sources.base import Chunk, ChunkSize, Format, Rows, SourceT, Unreadable
+from shardmill.sources.encodings import TextStream
+from shardmill.sources.files import Extent
+from shardmill.sources.lines import Syntax, find_rows, line_ends
+from shardmill.sources.nesting import Path
+from shardmill.spec.limits import Limits
 
 HEAD_BYTES = 1 << 20
-MAX_ROW_BYTES = 64_000_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,19 @@ class Lines:
     first_line: int
     syntax: Syntax
     names: tuple[str, ...]
+    decimal: str | None = None
+    paths: dict[str, Path] = field(default_factory=dict)
+
+
+def _too_long(path: str, line: int, limits: Limits) -> DataError:
+    return DataError(f"{messages.path(path)}:{line}: this row is {limits.exceeded('row_bytes')}. Is the format right?")
+
+
+def _unclosed_quote(path: str, line: int, within: str = "") -> DataError:
+    return DataError(
+        f"{messages.path(path)}:{line}: a quote opens in this row and does not close{within}.\n"
+        "Close it or, if this file does not use quotes, set `quote: none` on the source."
+    )
 
 
 @dataclass
@@ -41,55 +56,70 @@ class Head:
     final: bool
 
     @classmethod
-    def read(cls, stream: SourceStream) -> Head:
+    def read(cls, stream: TextStream) -> Head:
+        stream.start()
         data = stream.read(HEAD_BYTES)
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise DataError(f"{messages.path(stream.path)} is UTF-16. Save it as UTF-8.")
-        skipped = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
-        return cls(data[skipped:], skipped, 1, len(data) < HEAD_BYTES)
+        return cls(data, stream.mark_size, 1, len(data) < HEAD_BYTES)
 
     def advance(self, size: int, lines: int) -> None:
         self.data, self.offset, self.line = self.data[size:], self.offset + size, self.line + lines
 
-    def extend(self, stream: SourceStream, size: int) -> None:
+    def extend(self, stream: TextStream, size: int) -> None:
         more = stream.read(size)
         self.data, self.final = self.data + more, len(more) < size
 
+    def whole_lines(self, stream: TextStream, limits: Limits) -> bytes:
+        """At least one, if there is any."""
+        while not self.final and not (end := max(self.data.rfind(b"\n"), self.data.rfind(b"\r")) + 1):
+            if len(self.data) > limits.row_bytes:
+                raise _too_long(stream.path, self.line, limits)
+            self.extend(stream, len(self.data))
+        return self.data if self.final else self.data[:end]
 
-def _unclosed_quote(path: str, line: int) -> DataError:
-    return DataError(
-        f"{messages.path(path)}:{line}: a quote opens in this row and does not close.\n"
-        "Close it or, if this file does not use quotes, set `quote: none` on the source."
-    )
+    def skip_lines(self, count: int) -> None:
+        if count:
+            self.advance(int(np.append(line_ends(self.data)[1], len(self.data)).take(count - 1, mode="clip")), count)
+
+    def skip_row(self, syntax: Syntax) -> None:
+        """To the end of the first, unless its quotes never close."""
+        index = find_rows(self.data, syntax, final=True)
+        if index.rows.size > index.unclosed:
+            end = int(index.rows.ends[0])
+            self.advance(end, len(line_ends(self.data[:end])[0]))
 
 
-def cut_chunks(
-    stream: SourceStream, head: Head, syntax: Syntax, names: tuple[str, ...], size: ChunkSize
-) -> Iterator[Chunk[Lines]]:
-    """The rest of the file, from `head` on."""
-    while head.data or not head.final:
-        if not head.final:
-            head.extend(stream, max(size.bytes - len(head.data), len(head.data), 1))
-        index = find_rows(head.data, syntax, final=head.final)
-        starts = index.rows.starts
-        if head.final and index.unclosed:
-            raise _unclosed_quote(stream.path, head.line + int(index.lines[-1]))
-        if len(head.data) - index.consumed > MAX_ROW_BYTES:
-            line = head.line + index.consumed_lines
-            if index.unclosed:
-                raise _unclosed_quote(stream.path, line)
-            limit = messages.size(MAX_ROW_BYTES)
-            raise DataError(f"{messages.path(stream.path)}:{line}: this row is over {limit}. Is the format right?")
-        first = 0
-        while first < len(starts):
-            start = int(starts[first])
-            last = min(first + size.rows, int(np.searchsorted(starts, start + size.bytes)))
-            content = memoryview(head.data)[start : starts[last] if last < len(starts) else index.consumed]
-            extent = Extent.of(stream.path, head.offset + start, content)
-            lines = Lines(extent, head.line + int(index.lines[first]), syntax, names)
-            yield Chunk(last - first, len(content), lines, None if stream.is_verbatim else content)
-            first = last
-        head.advance(index.consumed, index.consumed_lines)
+class LineFormat(Format[SourceT, Lines], Generic[SourceT]):
+    def columns(self, detail: Lines) -> Sequence[str]:
+        return detail.names
+
+    def cut_chunks(
+        self, stream: TextStream, head: Head, syntax: Syntax, names: tuple[str, ...], size: ChunkSize, **more: Any
+    ) -> Iterator[Chunk[Lines]]:
+        """The rest of the file, from `head` on."""
+        while head.data or not head.final:
+            if not head.final:
+                head.extend(stream, max(size.bytes - len(head.data), len(head.data), 1))
+            index = find_rows(head.data, syntax, final=head.final)
+            starts, most = index.rows.starts, self.limits.row_bytes
+            if head.final and index.unclosed:
+                raise _unclosed_quote(stream.path, head.line + int(index.lines[-1]))
+            if len(head.data) > most and (long := index.lines[index.rows.ends - starts > most]).size:
+                raise _too_long(stream.path, head.line + int(long[0]), self.limits)
+            if len(head.data) - index.consumed > most + 1:
+                line = head.line + index.consumed_lines
+                if index.unclosed:
+                    raise _unclosed_quote(stream.path, line, f" before the row is {self.limits.exceeded('row_bytes')}")
+                raise _too_long(stream.path, line, self.limits)
+            first = 0
+            while first < len(starts):
+                start = int(starts[first])
+                last = min(first + size.rows, int(np.searchsorted(starts, start + size.bytes)))
+                content = memoryview(head.data)[start : starts[last] if last < len(starts) else index.consumed]
+                extent = Extent.of(stream.path, head.offset + start, content)
+                lines = Lines(extent, head.line + int(index.lines[first]), syntax, names, **more)
+                yield Chunk(last - first, len(content), lines, None if stream.is_verbatim else content)
+                first = last
+            head.advance(index.consumed, index.consumed_lines)
 
 
 class ChunkText:
@@ -100,6 +130,7 @@ class ChunkText:
         content = chunk.detail.extent.read() if chunk.content is None else bytes(chunk.content)
         self._index = find_rows(content, chunk.detail.syntax, final=True)
         self.rows: Spans = self._index.rows
+        self.has_quoted_line_ends = self._index.has_quoted_line_ends
 
     def parsed(self, columns: dict[str, pa.Array], positions: Integers, unreadable: list[Unreadable]) -> Rows:
         path, rows = self._detail.extent.path, self.rows

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,17 +11,30 @@ import pyarrow as pa
 import pyarrow.csv
 
 from shardmill import codec, messages
-from shardmill.codec.data import Spans
-from shardmill.errors import DataError
-from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned, Unreadable
-from shardmill.sources.chunking import MAX_ROW_BYTES, ChunkText, Head, Lines, cut_chunks
-from shardmill.sources.files import SourceStream
-from shardmill.sources.lines import Syntax, count_cells, find_rows
+from shardmill.codec.data import Flags, Spans
+from shardmill.errors import ConfigError, DataError
+from shardmill.sources import decimals
+from shardmill.sources.base import Chunk, ChunkSize, File, Rows, Scanned, Unreadable, Wanted
+from shardmill.sources.chunking import ChunkText, Head, LineFormat, Lines
+from shardmill.sources.dialect import Dialect, detect_dialect
+from shardmill.sources.encodings import TextStream
+from shardmill.sources.lines import Quotes, Syntax, count_cells, find_rows, without_padding
+from shardmill.spec.features import NumberFeature
 from shardmill.spec.sources import CsvSource
+
+STRAY_QUOTE = "has text after a closing quote"
+OTHER_MARK = "has a number whose decimal mark is not the file's"
+
+_FUSED = (
+    "a quoted cell in {count} spans lines that each look like a row. "
+    "If a quote there has no partner, mend it, or set `quote: none`."
+)
 
 
 def read_cells(data: bytes, syntax: Syntax, width: int, wanted: Sequence[int]) -> pa.Table:
     """Some columns of rows that each have `width` cells. Raises ArrowInvalid if one has not."""
+    if syntax.padded:
+        data = without_padding(data, syntax)
     if data.startswith(codecs.BOM_UTF8) or not data:  # Arrow would drop the mark, or refuse no input.
         data = b"\n" + data
     names = [str(index) for index in wanted or [0]]
@@ -37,60 +51,112 @@ def _join_lines(rows: Spans) -> bytes:
     return codec.join(Spans(rows.data, rows.starts, np.minimum(rows.ends + 1, len(rows.data))))
 
 
-def _take_header(stream: SourceStream, head: Head, syntax: Syntax) -> tuple[str, ...]:
-    """The first row's cells. `head` moves on to the end of that row."""
-    while not (index := find_rows(head.data, syntax, final=head.final)).rows.size:
-        if head.final or len(head.data) > MAX_ROW_BYTES:
-            return ()
-        head.extend(stream, len(head.data))
-    if index.unclosed and head.final and index.rows.size == 1:
-        return ()  # cut_chunks reports it.
-    first = index.rows.select(slice(1))
-    width = int(count_cells(first, syntax)[0])
-    table = read_cells(first.tolist()[0] + b"\n", syntax, width, range(width))
-    end = int(first.ends[0])
-    used = head.data[:end]
-    head.advance(end, used.count(b"\n") + used.count(b"\r") - used.count(b"\r\n"))
-    return tuple(column[0].as_py().decode(errors="replace") for column in table.columns)
+def _with_spares(names: Sequence[str], dialect: Dialect) -> tuple[str, ...]:
+    """Allows for trailing delimiters that the rows have and the header has not, or the other way round."""
+    names, widths = list(names), Counter(map(len, dialect.sample))
+    width = max(widths, key=widths.__getitem__, default=len(names))
+    if not any(name.strip() for name in names[width:]) and not any(
+        c.strip() for r in dialect.sample if len(r) == width for c in r[len(names) :]
+    ):
+        names = (names + [""] * width)[:width]
+    return tuple(name if name.strip() else f"column{number}" for number, name in enumerate(names, 1))
 
 
-class CsvFormat(Format[CsvSource, Lines]):
+def _look_fused(rows: Spans, syntax: Syntax, width: int) -> Flags:
+    """Rows of several lines, each of which would be a whole row if quotes were plain text."""
+    plain = Syntax(syntax.delimiter)
+    lines = find_rows(rows.data, plain, final=True).rows
+    owners = np.searchsorted(rows.starts, lines.starts, "right") - 1
+    whole = np.bincount(owners, count_cells(lines, plain) == width, rows.size)
+    return (whole > 1) & (whole == np.bincount(owners, minlength=rows.size)) & (width > 1)
+
+
+class CsvFormat(LineFormat[CsvSource]):
     extensions = (".csv", ".tsv")
 
-    def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[Lines] | Scanned]:
-        source, path = self.source, files[0].path
-        delimiter = source.delimiter or ("\t" if path.lower().endswith((".tsv", ".tsv.gz")) else ",")
-        syntax = Syntax(delimiter, None if source.quote == "none" else source.quote)
-        with SourceStream(path) as stream:
-            head = Head.read(stream)
-            names = source.columns or _take_header(stream, head, syntax)
-            yield from cut_chunks(stream, head, syntax, names, size)
-            yield Scanned(path, stream.checksum)
+    def _fits(self, names: list[str]) -> bool:
+        try:
+            return bool(self.resolve(self.features, names, ""))
+        except ConfigError:
+            return False
 
-    def columns(self, detail: Lines) -> Sequence[str]:
-        return detail.names
+    def read_dialect(self, stream: TextStream, head: Head) -> Dialect:
+        usual = "\t" if ".tsv" in stream.path.lower()[-9:] else ","
+        sample = head.whole_lines(stream, self.limits)
+        self.check_width(stream.path, 1 + max(map(sample.partition(b"\n")[0].partition(b"\r")[0].count, b",;\t|")))
+        return detect_dialect(sample, self.source, usual, self._fits if self.features else None)
 
-    def parse(self, chunk: Chunk[Lines], columns: Sequence[str]) -> Rows:
-        names, syntax = chunk.detail.names, chunk.detail.syntax
-        wanted_names = set(columns)
-        wanted = [index for index, name in enumerate(names) if name in wanted_names]
-        if len(wanted) > len(wanted_names):
-            repeated = next(name for name in columns if names.count(name) > 1)
+    def _find_mark(self, path: str, names: Sequence[str], dialect: Dialect) -> str | None:
+        """From the columns that hold single numbers."""
+        rows = [row for row in dialect.sample if len(row) == len(names)]
+        columns = dict(zip(names, zip(*rows, strict=True), strict=False))
+        if self.features:
+            wanted = Wanted.of(self.resolve(self.features, names, messages.path(path)), self.features)
+            numeric = {name: feature.number_type.kind != "f" for name, feature in wanted.numbers().items()}
+        else:
+            numeric = {
+                n: False
+                for n, cells in columns.items()
+                if all(decimals.marks_that_fit(c) for c in cells if any(map(str.isdigit, c)))
+            }
+        cells = ((cell, whole) for name, whole in numeric.items() for cell in columns.get(name, ()))
+        mark, doubtful = decimals.find_mark(cells, dialect.syntax.delimiter)
+        if doubtful and self.features:
             raise DataError(
-                f"{messages.path(chunk.detail.extent.path)} has two columns named {messages.quote(repeated)}.\n"
-                "Rename one in the header."
+                f"{messages.path(path)} has numbers such as {messages.quote(doubtful)}, which can be read two ways.\n"
+                'Set `decimal: "."` or `decimal: ","` on the source.'
+            )
+        return mark
+
+    def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[Lines] | Scanned]:
+        with TextStream(files[0].path, self.source.encoding) as stream:
+            head = Head.read(stream)
+            dialect = self.read_dialect(stream, head)
+            head.skip_lines(dialect.lines_before)
+            if not self.source.columns:
+                head.skip_row(dialect.syntax)
+            names = _with_spares(self.source.columns or dialect.first, dialect)
+            mark = self.source.decimal or (self._find_mark(stream.path, names, dialect) if dialect.sample else None)
+            yield from self.cut_chunks(stream, head, dialect.syntax, names, size, decimal=mark)
+            commas = ["decimal commas"] * (mark == "," and not self.source.decimal)
+            yield Scanned(stream.path, stream.checksum, (*stream.notes, *dialect.notes, *commas))
+
+    def parse(self, chunk: Chunk[Lines], wanted: Wanted) -> Rows:
+        names, syntax, mark = chunk.detail.names, chunk.detail.syntax, chunk.detail.decimal
+        indices = [index for index, name in enumerate(names) if name in wanted]
+        if len(indices) != len(wanted):
+            odd = next(name for name in wanted if names.count(name) != 1)
+            raise DataError(
+                f"{messages.path(chunk.detail.extent.path)} has {'two columns' if odd in names else 'no column'} "
+                f"named {messages.quote(odd)}.\nRename one in the header."
             )
         text = ChunkText(chunk)
-        positions, unreadable = np.arange(chunk.rows), []
+        faults = dict.fromkeys(Quotes(text.rows.data, syntax).rows_with_strays(text.rows).tolist(), STRAY_QUOTE)
         try:
-            table = read_cells(text.rows.data, syntax, len(names), wanted)
+            table = None if faults else read_cells(text.rows.data, syntax, len(names), indices)
         except pa.ArrowInvalid:
             table = None
+        positions = np.arange(chunk.rows)
         if table is None or table.num_rows != chunk.rows:  # Some rows are blank, or of another width.
             widths = count_cells(text.rows, syntax)
-            positions = np.flatnonzero(widths == len(names))
-            table = read_cells(_join_lines(text.rows.select(positions)), syntax, len(names), wanted)
             for row in np.flatnonzero(widths != len(names)).tolist():
-                unreadable.append(Unreadable(row, f"has {messages.count(widths[row], 'cell')}, not {len(names)}"))
-        cells = {names[index]: table[str(index)].combine_chunks() for index in wanted}
-        return text.parsed(cells, positions, unreadable)
+                faults.setdefault(row, f"has {messages.count(widths[row], 'cell')}, not {len(names)}")
+            positions = np.delete(positions, list(faults))
+            table = read_cells(_join_lines(text.rows.select(positions)), syntax, len(names), indices)
+
+        cells, misread = {names[i]: table[str(i)].combine_chunks() for i in indices}, np.zeros(len(positions), np.bool_)
+        numbers = wanted.numbers()
+        for name, feature in wanted.items():
+            if name in numbers:
+                cells[name], wrong = decimals.standardize(cells[name], mark)
+                misread |= wrong
+            elif isinstance(feature, NumberFeature) and feature.number_type.kind == "f" and mark == ",":
+                cells[name] = decimals.standardize_vectors(cells[name])
+        if misread.any():
+            faults |= dict.fromkeys(positions[misread].tolist(), OTHER_MARK)
+            cells, positions = {name: column.filter(~misread) for name, column in cells.items()}, positions[~misread]
+
+        rows = text.parsed(cells, positions, [Unreadable(*item) for item in faults.items()])
+        if text.has_quoted_line_ends:
+            rows.notices[_FUSED] = int(np.count_nonzero(_look_fused(text.rows, syntax, len(names))[positions]))
+        return rows

@@ -2,26 +2,55 @@
 
 from __future__ import annotations
 
+import bz2
 import gzip
 import io
+import lzma
+import re
 import zlib
-from types import TracebackType
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
+import pyarrow as pa
 import xxhash
 
 from shardmill import messages
 from shardmill.codec.data import Buffer
 from shardmill.errors import DataError
 
-COMPRESSED_SUFFIXES = (".gz",)
-_GZIP = b"\x1f\x8b"
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b\x08": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ\0": lzma.open,
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": lambda file: pa.CompressedInputStream(file, "zstd"),
+}
+_FOREIGN = {
+    rb"PK\x03\x04.*(xl/|\[Content_Types|opendocument)|\xd0\xcf\x11\xe0": "a spreadsheet workbook. Save it as CSV",
+    rb"PK\x03\x04": "a zip archive. Unpack it",
+    rb"MATLAB \d\.\d MAT-file": "a MATLAB file. Convert it with scipy.io.loadmat and numpy.savez",
+    rb"\x89HDF": "an HDF5 file. Convert it with h5py and numpy.savez",
+    rb".{257}ustar\0?[0 ]": "a tar archive. Unpack it",
+    rb"PAR1\x15": "a Parquet file. Use `format: parquet`",
+    rb"\x93NUMPY": "a NumPy file. Use `format: numpy`",
+}
+
+
+def refuse_foreign(path: str, head: bytes) -> None:
+    """Says what to do with a well-known kind of file that is not text."""
+    for signature, advice in _FOREIGN.items():
+        if re.match(signature, head[:4096], re.DOTALL):
+            raise DataError(f"{messages.path(path)} is {advice}.")
 
 
 class _Checksummed(io.RawIOBase):
     def __init__(self, path: str) -> None:
         self.file = open(path, "rb")  # noqa: SIM115 - SourceStream closes it.
         self.hash = xxhash.xxh3_128()
+
+    def readable(self) -> bool:
+        return True
 
     def read(self, size: int = -1) -> bytes:
         data = self.file.read(size)
@@ -35,21 +64,25 @@ class SourceStream:
     def __init__(self, path: str) -> None:
         self.path = path
         self._stored = _Checksummed(path)
-        self.is_verbatim = not self._stored.file.peek(2).startswith(_GZIP)
+        head = self._stored.file.peek(16)
+        opener = next((item for signature, item in _DECOMPRESSORS.items() if re.match(signature, head)), None)
+        self.is_verbatim = opener is None
         """Whether an offset in the content is the same offset in the file."""
-        self._content = self._stored if self.is_verbatim else gzip.GzipFile(fileobj=self._stored, mode="rb")
+        self._content = opener(self._stored) if opener else self._stored
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._stored.file.close()
 
     def read(self, size: int) -> bytes:
         """Fewer than `size` bytes only at the end."""
         try:
             return self._content.read(size)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+            if getattr(error, "errno", None):
+                raise
             raise DataError(
                 f"{messages.path(self.path)} is a cut or damaged archive: {error}.\nCopy or export it again."
             ) from None
@@ -58,6 +91,20 @@ class SourceStream:
     def checksum(self) -> int:
         """XXH3-128 of the stored bytes that have been read."""
         return self._stored.hash.intdigest()
+
+
+def checksum_of(path: str) -> int:
+    digest = xxhash.xxh3_128()
+    with open(path, "rb") as file:
+        while data := file.read(1 << 20):
+            digest.update(data)
+    return digest.intdigest()
+
+
+def changed_error(path: str) -> DataError:
+    return DataError(
+        f"{messages.path(path)} changed while it was being read.\nBuild again when nothing is writing to it."
+    )
 
 
 class Extent(NamedTuple):
@@ -77,8 +124,5 @@ class Extent(NamedTuple):
             file.seek(self.offset)
             content = file.read(self.size)
         if xxhash.xxh3_64_intdigest(content) != self.checksum:
-            raise DataError(
-                f"{messages.path(self.path)} changed while it was being read.\n"
-                "Build again when nothing is writing to it."
-            )
+            raise changed_error(self.path)
         return content

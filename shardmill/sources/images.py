@@ -13,7 +13,7 @@ import pyarrow as pa
 import xxhash
 
 from shardmill.codec import images
-from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned
+from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned, Wanted
 from shardmill.spec.sources import ImagesSource
 
 _Files = tuple[File, ...]
@@ -85,10 +85,10 @@ class ImagesFormat(Format[ImagesSource, _Files]):
     def columns(self, detail: _Files) -> Sequence[str]:
         return list(_COLUMNS)
 
-    def parse(self, chunk: Chunk[_Files], columns: Sequence[str]) -> Rows:
+    def parse(self, chunk: Chunk[_Files], wanted: Wanted) -> Rows:
         files = chunk.detail
         return Rows(
-            columns={name: pa.array(map(_COLUMNS[name], files), pa.binary()) for name in columns},
+            columns={name: pa.array(map(_COLUMNS[name], files), pa.binary()) for name in wanted},
             positions=np.arange(len(files)),
             path=lambda row: files[row].path,
             lines=np.zeros(len(files), np.int64),

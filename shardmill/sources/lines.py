@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shardmill import codec
 from shardmill.codec.data import Array, Flags, Integers, Spans
 
 _CR, _LF = b"\r\n"
@@ -19,6 +20,8 @@ class Syntax(NamedTuple):
 
     delimiter: str | None = None
     quote: str | None = None
+    padded: bool = False
+    """Whether spaces after a delimiter are no part of the cell."""
 
 
 class RowIndex(NamedTuple):
@@ -33,6 +36,17 @@ class RowIndex(NamedTuple):
     consumed_lines: int
     unclosed: bool
     """Whether the text ends inside quotes."""
+    has_quoted_line_ends: bool
+
+
+def _past_spaces(codes: Array, positions: Integers, direction: int) -> Integers:
+    """Each position, moved on to the first that is not a space or is outside the text."""
+    positions, moving = positions.copy(), np.arange(len(positions))
+    while len(moving):
+        at = positions[moving]
+        moving = moving[(at >= 0) & (at < len(codes)) & (codes.take(at, mode="clip") == ord(" "))]
+        positions[moving] += direction
+    return positions
 
 
 class Quotes:
@@ -44,19 +58,32 @@ class Quotes:
     """
 
     def __init__(self, data: bytes, syntax: Syntax) -> None:
-        self._runs = np.empty(0, np.int64)
+        self._runs = self._closings = np.empty(0, np.int64)
         self._inside = np.zeros(1, np.bool_)  # Before the first run, and after each one.
         if not syntax.quote or not syntax.delimiter or syntax.quote.encode() not in data:
             return
-        codes = np.frombuffer(data, np.uint8)
+        codes = self._codes = np.frombuffer(data, np.uint8)
+        self._breaks = [ord(syntax.delimiter), _LF, _CR]
         quotes = np.flatnonzero(codes == ord(syntax.quote))
         firsts = np.flatnonzero(np.diff(quotes, prepend=-2) != 1)
-        self._runs = quotes[firsts[np.diff(firsts, append=len(quotes)) % 2 == 1]]
-        before = codes[self._runs - 1]
-        toggles = (self._runs == 0) | (before == ord(syntax.delimiter)) | (before == _LF) | (before == _CR)
-        total = np.cumsum(toggles)
-        since_reset = total - np.maximum.accumulate(np.where(toggles, 0, total))
+        self._runs, lengths = quotes[firsts], np.diff(firsts, append=len(quotes))
+        starts_cell = (self._runs == 0) | np.isin(codes[self._runs - 1], self._breaks)
+        if syntax.padded:
+            before = _past_spaces(codes, self._runs - 1, -1)
+            starts_cell |= (before >= 0) & (codes[before] == ord(syntax.delimiter))
+        odd = lengths % 2 == 1
+        toggles = np.cumsum(odd & starts_cell)
+        since_reset = toggles - np.maximum.accumulate(np.where(odd & ~starts_cell, toggles, 0))
         self._inside = np.concatenate([[False], since_reset % 2 == 1])
+        self._closings = (self._runs + lengths)[(self._inside[:-1] | starts_cell) & ~self._inside[1:]]
+
+    def rows_with_strays(self, rows: Spans) -> Integers:
+        """Rows where a cell goes on after its closing quote, as it does when that quote was meant to open another."""
+        if not len(self._closings):
+            return self._closings
+        after = _past_spaces(self._codes, self._closings, 1)
+        after = after[after < len(self._codes)]
+        return np.unique(np.searchsorted(rows.starts, after[~np.isin(self._codes[after], self._breaks)], "right") - 1)
 
     def outside(self, positions: Integers) -> Flags | slice:
         """Selects those of the positions that are not between quotes."""
@@ -67,8 +94,9 @@ class Quotes:
         return bool(self._inside[-1])
 
 
-def _line_ends(data: bytes, codes: Array) -> tuple[Integers, Integers]:
+def line_ends(data: bytes) -> tuple[Integers, Integers]:
     """Where each LF, CRLF or CR starts, and where the line after it does."""
+    codes = np.frombuffer(data, np.uint8)
     if b"\r" not in data:
         ends = np.flatnonzero(codes == _LF)
         return ends, ends + 1
@@ -93,13 +121,14 @@ def _has_content(codes: Array, starts: Integers, ends: Integers, syntax: Syntax)
 def find_rows(data: bytes, syntax: Syntax, *, final: bool) -> RowIndex:
     """The rows of text that starts at a row's start. Unless it is `final`, an unfinished one is left."""
     codes = np.frombuffer(data, np.uint8)
-    ends, nexts = _line_ends(data, codes)
+    ends, nexts = line_ends(data)
     if not final and data.endswith(b"\r"):  # An LF may be yet to come.
         ends, nexts = ends[:-1], nexts[:-1]
     quotes = Quotes(data, syntax)
-    closing = quotes.outside(ends)
+    closing, every = quotes.outside(ends), len(ends)
     lines = np.append(0, np.arange(1, len(ends) + 1)[closing])
     starts, ends = np.append(0, nexts[closing]), ends[closing]
+    has_quoted_line_ends = len(ends) < every
     consumed, consumed_lines = int(starts[-1]), int(lines[-1])
     if final and consumed < len(data):
         ends, consumed = np.append(ends, len(data)), len(data)
@@ -108,11 +137,21 @@ def find_rows(data: bytes, syntax: Syntax, *, final: bool) -> RowIndex:
     filled = _has_content(codes, starts, ends, syntax)
     if not filled.all():
         starts, ends, lines = starts[filled], ends[filled], lines[filled]
-    return RowIndex(Spans(data, starts, ends), lines, consumed, consumed_lines, quotes.unclosed)
+    return RowIndex(Spans(data, starts, ends), lines, consumed, consumed_lines, quotes.unclosed, has_quoted_line_ends)
+
+
+def _delimiters(data: bytes, syntax: Syntax) -> Integers:
+    assert syntax.delimiter is not None
+    delimiters = np.flatnonzero(np.frombuffer(data, np.uint8) == ord(syntax.delimiter))
+    return delimiters[Quotes(data, syntax).outside(delimiters)]
 
 
 def count_cells(rows: Spans, syntax: Syntax) -> Integers:
-    assert syntax.delimiter is not None
-    delimiters = np.flatnonzero(np.frombuffer(rows.data, np.uint8) == ord(syntax.delimiter))
-    delimiters = delimiters[Quotes(rows.data, syntax).outside(delimiters)]
+    delimiters = _delimiters(rows.data, syntax)
     return np.searchsorted(delimiters, rows.ends) - np.searchsorted(delimiters, rows.starts) + 1
+
+
+def without_padding(data: bytes, syntax: Syntax) -> bytes:
+    ends = _delimiters(data, syntax) + 1
+    starts = _past_spaces(np.frombuffer(data, np.uint8), ends, 1)
+    return codec.join(Spans(data, np.append(0, starts), np.append(ends, len(data))))

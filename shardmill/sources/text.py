@@ -9,9 +9,9 @@ import numpy as np
 from shardmill import codec
 from shardmill.codec import arrow
 from shardmill.codec.data import Flags, Integers, Spans, offsets_of
-from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned, Unreadable
-from shardmill.sources.chunking import ChunkText, Head, Lines, cut_chunks
-from shardmill.sources.files import SourceStream
+from shardmill.sources.base import Chunk, ChunkSize, File, Rows, Scanned, Unreadable, Wanted
+from shardmill.sources.chunking import ChunkText, Head, LineFormat, Lines
+from shardmill.sources.encodings import TextStream
 from shardmill.sources.lines import Syntax
 from shardmill.spec.sources import TextSource
 
@@ -42,7 +42,7 @@ def match_fields(rows: Spans, literals: list[bytes]) -> tuple[list[Spans], Flags
     return [*fields, Spans(rows.data, starts, ends)], matched & (starts <= ends)
 
 
-class TextFormat(Format[TextSource, Lines]):
+class TextFormat(LineFormat[TextSource]):
     extensions = (".txt", ".text", ".log", ".dat")
 
     def describe(self, files: Sequence[File]) -> str:
@@ -50,20 +50,17 @@ class TextFormat(Format[TextSource, Lines]):
 
     def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[Lines] | Scanned]:
         names, _ = self.source.split_pattern()
-        with SourceStream(files[0].path) as stream:
-            yield from cut_chunks(stream, Head.read(stream), Syntax(), tuple(names), size)
-            yield Scanned(stream.path, stream.checksum)
+        with TextStream(files[0].path, self.source.encoding) as stream:
+            yield from self.cut_chunks(stream, Head.read(stream), Syntax(), tuple(names), size)
+            yield Scanned(stream.path, stream.checksum, tuple(stream.notes))
 
-    def columns(self, detail: Lines) -> Sequence[str]:
-        return detail.names
-
-    def parse(self, chunk: Chunk[Lines], columns: Sequence[str]) -> Rows:
+    def parse(self, chunk: Chunk[Lines], wanted: Wanted) -> Rows:
         text = ChunkText(chunk)
         names, literals = self.source.split_pattern()
         fields, matched = match_fields(text.rows, [literal.encode() for literal in literals])
         cells = {}
         for name, field in zip(names, fields, strict=True):
-            if name in columns:
+            if name in wanted:
                 kept = field if matched.all() else field.select(matched)
                 cells[name] = arrow.binary_array(codec.join(kept), offsets_of(kept.ends - kept.starts))
         reason = f"does not match the pattern {self.source.pattern!r}"

@@ -3,50 +3,86 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from shardmill import messages
 from shardmill.errors import ConfigError
-from shardmill.spec.features import Features, ValueFeature, image_dimension
+from shardmill.spec.features import AnyFeature, Features, ValueFeature, image_dimension
 
 _NUMBERED_RANGE = re.compile(r"(.*?)(\d{1,6})\.\.\1(\d{1,6})")
 
 
-def _expand_range(column: str, available: Sequence[str]) -> list[str]:
-    """`p0..p783` counts, whatever the header's order. Any other range follows the header."""
-    if match := _NUMBERED_RANGE.fullmatch(column):
-        prefix, first, last = match.groups()
-        if int(first) <= int(last):
-            return [f"{prefix}{number:0{len(first)}}" for number in range(int(first), int(last) + 1)]
-    first, dots, last = column.partition("..")
-    if dots and first in available and last in available[available.index(first) :]:
-        return list(available[available.index(first) : available.index(last) + 1])
-    return [column]
+def _fold(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def resolve_columns(features: Features, available: Sequence[str], place: str) -> dict[str, list[str]]:
-    """Each feature's columns among those of one source. Constants and image dimensions have none."""
-    known = set(available)
-    resolved = {}
+def without_indices(name: str) -> str:
+    """`a[0].b[1]` is part of the column `a[].b`."""
+    return re.sub(r"(\[\])+$", "", re.sub(r"\[\d+\]", "[]", name))
+
+
+class _Header:
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names, self._exact = list(names), set(names)
+        self._folded: dict[str, list[str]] = {}
+        for name in dict.fromkeys(names):
+            self._folded.setdefault(_fold(name), []).append(name)
+
+    def find(self, name: str) -> str | None:
+        """As it is written or, if just one column fits, whatever its case and outer spaces."""
+        if name in self._exact or without_indices(name) in self._exact:
+            return name
+        similar = self._folded.get(_fold(name), [])
+        return similar[0] if len(similar) == 1 else None
+
+    def expand(self, column: str) -> list[str]:
+        """`p0..p783` counts, whatever the header's order. Any other range follows the header."""
+        if ".." not in column or self.find(column):
+            return [column]
+        if (match := _NUMBERED_RANGE.fullmatch(column)) and int(match[2]) <= int(match[3]):
+            return [f"{match[1]}{number:0{len(match[2])}}" for number in range(int(match[2]), int(match[3]) + 1)]
+        first, last = map(self.find, column.split("..", 1))
+        if first in self._exact and last in self._exact and self._names.index(first) <= self._names.index(last):
+            return self._names[self._names.index(first) : self._names.index(last) + 1]
+        return [column]
+
+
+def _may_be_absent(feature: AnyFeature) -> bool:
+    return feature.optional or (
+        isinstance(feature, ValueFeature) and (feature.default is not None or feature.is_variable)
+    )
+
+
+def _check_stack(name: str, feature: AnyFeature, count: int, place: str) -> None:
+    if count % feature.stride if feature.is_variable else count != feature.stride:
+        raise ConfigError(
+            f"Feature {name!r} stacks {count} columns of {place}, which do not fit its shape.\n"
+            f"Set `shape: [{count}]`, or another shape of that size."
+        )
+
+
+def resolve_columns(
+    features: Features, available: Sequence[str], place: str, *, sampled: bool = False
+) -> dict[str, list[str]]:
+    """Each feature's columns among those of one source. Constants and image dimensions have none.
+
+    Where the names are only `sampled` from the first rows, a feature that may be absent can read any other.
+    """
+    header, resolved = _Header(available), {}
     for name, feature in features.items():
         if (isinstance(feature, ValueFeature) and feature.value is not None) or image_dimension(feature, features):
             continue
         written = feature.column if isinstance(feature.column, tuple) else [feature.column or name]
-        columns = [c for item in written for c in ([item] if item in known else _expand_range(item, available))]
-        for column in columns:
-            if column not in known:
+        columns = resolved[name] = [column for item in written for column in header.expand(item)]
+        for index, column in enumerate(columns):
+            found = header.find(column)
+            if found is None and not (sampled and _may_be_absent(feature)):
                 raise ConfigError(
-                    f"{place} has no column {messages.quote(column)}, which feature {name!r} needs. "
-                    f"{messages.suggest(column, available)}\nSet the feature's `column` to the right name."
+                    f"{place} has no column {messages.quote(column)}{' in its first rows' * sampled}, which feature "
+                    f"{name!r} needs. {messages.suggest(column, available)}\nCorrect the feature's `column`."
                 )
+            columns[index] = found or column
         if len(columns) > 1:
-            fits = isinstance(feature, ValueFeature) and (
-                len(columns) % feature.stride == 0 if feature.is_variable else len(columns) == feature.stride
-            )
-            if not fits:
-                raise ConfigError(
-                    f"Feature {name!r} stacks {len(columns)} columns of {place}, which do not fit its shape.\n"
-                    f"Set `shape: [{len(columns)}]`, or another shape of that size."
-                )
-        resolved[name] = columns
+            _check_stack(name, feature, len(columns), place)
     return resolved

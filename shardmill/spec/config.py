@@ -11,6 +11,7 @@ import pydantic
 from shardmill import messages
 from shardmill.spec.base import ANY_CASE, ONE_OR_MORE, Model, Name, Names, Share, Size, rejects_allowed
 from shardmill.spec.features import Feature, Features, check_together
+from shardmill.spec.limits import Limits
 from shardmill.spec.sources import Source, SplitName
 
 MAX_SHARDS = 99_999
@@ -31,6 +32,7 @@ class Config(Model):
     compression: Annotated[Literal["none", "gzip", "zlib"], ANY_CASE] = "none"
     max_rejects: Annotated[str, pydantic.BeforeValidator(str)] = "0"
     output: Name | None = None
+    limits: Limits = pydantic.Field(default_factory=Limits)
 
     _folder: str = pydantic.PrivateAttr(default_factory=os.getcwd)
 

@@ -6,21 +6,32 @@ model says that they mean. The one exception is a key with no value, or `null`, 
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import yaml
 
 from shardmill import messages
 from shardmill.errors import ConfigError
+from shardmill.spec.limits import Limits
 
 Location = tuple[str | int, ...]
 
-MAX_NODES = 500_000
-"""After aliases are expanded. A few lines of nested aliases can otherwise fill the memory."""
 MAX_DEPTH = 32
 
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"
+
+
+def _declared_limit(node: Any) -> int:
+    """A few lines of nested aliases can fill the memory, so this one is read before they are expanded."""
+    for key in ("limits", "config_values"):
+        pairs = node.value if isinstance(node, yaml.MappingNode) else []
+        node = next((value for name, value in pairs if name.value == key), None)
+    declared = str(node.value) if isinstance(node, yaml.ScalarNode) else ""
+    return (
+        int(declared) if re.fullmatch(r"[0-9]+(_[0-9]+)*", declared) else Limits.model_fields["config_values"].default
+    )
 
 
 class Document:
@@ -31,6 +42,7 @@ class Document:
         self._lines: dict[Location, int] = {}
         self._nodes = 0
         root = self._compose(content)
+        self._most_nodes = _declared_limit(root)
         self.data = None if root is None else self._convert(root, ())
 
     def place(self, location: Location) -> str:
@@ -63,8 +75,10 @@ class Document:
 
     def _convert(self, node: yaml.Node, location: Location) -> Any:
         self._nodes += 1
-        if self._nodes > MAX_NODES:
-            raise self._error(node.start_mark.line, f"aliases expand the config past {MAX_NODES:,} values.")
+        if self._nodes > self._most_nodes:
+            raise self._error(
+                node.start_mark.line, f"aliases expand the config past `limits.config_values` ({self._most_nodes:,})."
+            )
         if len(location) > MAX_DEPTH:
             raise self._error(node.start_mark.line, f"the config is nested more than {MAX_DEPTH} deep.")
         if isinstance(node, yaml.MappingNode):

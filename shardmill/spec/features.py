@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import datetime
 import math
+import re
 import string
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -11,10 +13,11 @@ import numpy as np
 import pydantic
 
 from shardmill import messages
-from shardmill.spec.base import ANY_CASE, Model, Name, Names, require_distinct
+from shardmill.spec.base import ANY_CASE, ONE_OR_MORE, Model, Name, Names, require_distinct
 
 TRUE = ("true", "t", "yes", "y", "on", "1", "1.0")
 FALSE = ("false", "f", "no", "n", "off", "0", "0.0")
+TIME_UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 DIMENSIONS = ("height", "width", "channels")
 
 RawDtype = Literal[
@@ -79,6 +82,7 @@ class ValueFeature(BaseFeature):
     shape: Shape = ()
     default: Any = None
     value: Any = None
+    missing: Annotated[tuple[str, ...], ONE_OR_MORE] = pydantic.Field(default=(), exclude=True)
 
     @property
     def dimensions(self) -> tuple[int | None, ...]:
@@ -215,6 +219,33 @@ class Label(ValueFeature):
         return str(value)
 
 
+def _parse_unit(value: Any) -> Any:
+    return {"seconds": "s", "milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}.get(str(value), value)
+
+
+class Timestamp(ValueFeature):
+    """Units since the epoch, in UTC."""
+
+    stored_as = "int64"
+    type: Literal["timestamp"]
+    unit: Annotated[Literal["s", "ms", "us", "ns"], pydantic.BeforeValidator(_parse_unit)] = "s"
+    format: Name | None = pydantic.Field(default=None, exclude=True)
+
+    @pydantic.field_validator("format")
+    @classmethod
+    def _check_format(cls, format: str) -> str:
+        if "%" not in format and format not in ("iso", "day-first", "month-first", "epoch"):
+            raise ValueError('this is iso, day-first, month-first, epoch, or a strptime format such as "%d/%m/%y".')
+        return format
+
+    def parse_scalar(self, value: Any) -> Any:
+        if re.fullmatch(r"-?[0-9]{1,19}", str(value)) and abs(int(value)) < 2**63:
+            return int(value)
+        moment = datetime.datetime.fromisoformat(str(value))
+        since = moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - datetime.datetime.fromtimestamp(0, datetime.UTC)
+        return since // datetime.timedelta(microseconds=1) * TIME_UNITS[self.unit] // 10**6
+
+
 class Image(BaseFeature):
     stored_as = "bytes"
     type: Literal["image"]
@@ -242,7 +273,7 @@ class Image(BaseFeature):
         return self
 
 
-AnyFeature = Int64 | Float32 | Bool | String | Bytes | Label | Raw | Image
+AnyFeature = Int64 | Float32 | Bool | String | Bytes | Label | Timestamp | Raw | Image
 
 
 def _expand(value: Any) -> Any:

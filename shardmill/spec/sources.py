@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 
 from shardmill import messages
-from shardmill.spec.base import Model, Names, require_distinct
+from shardmill.spec.base import ONE_OR_MORE, Model, Name, Names, require_distinct
+from shardmill.spec.features import RawDtype
 
 
 def _check_split_name(name: str) -> str:
@@ -27,7 +28,22 @@ class BaseSource(Model):
     split: SplitName | None = None
 
 
-class TextSource(BaseSource):
+class LineSource(BaseSource):
+    encoding: str | None = None
+
+    @pydantic.field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str) -> str:
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise ValueError(
+                f"{messages.quote(encoding)} is no encoding. Use one such as utf-8, gbk or cp1252."
+            ) from None
+        return encoding
+
+
+class TextSource(LineSource):
     format: Literal["text"]
     pattern: str = "{text}"
 
@@ -66,15 +82,17 @@ def _parse_quote(value: Any) -> Any:
     return "none" if str(value).lower() == "none" else _parse_character(value)
 
 
-class CsvSource(BaseSource):
+class CsvSource(LineSource):
     format: Literal["csv"]
     columns: Annotated[Names, pydantic.Field(min_length=1)] | None = None
     delimiter: Annotated[str, pydantic.BeforeValidator(_parse_character)] | None = None
-    quote: Annotated[str, pydantic.BeforeValidator(_parse_quote)] = '"'
+    quote: Annotated[str, pydantic.BeforeValidator(_parse_quote)] | None = None
+    decimal: Literal[".", ","] | None = None
+    skip_rows: pydantic.NonNegativeInt | None = None
 
     @pydantic.model_validator(mode="after")
     def _check_dialect(self) -> Self:
-        if self.delimiter == self.quote:
+        if self.delimiter == (self.quote or '"'):
             raise ValueError("`delimiter` and `quote` must differ.")
         return self
 
@@ -83,7 +101,48 @@ class ImagesSource(BaseSource):
     format: Literal["images"]
 
 
-AnySource = TextSource | CsvSource | ImagesSource
+class JsonlSource(LineSource):
+    format: Literal["jsonl"]
+
+
+class ParquetSource(BaseSource):
+    format: Literal["parquet"]
+
+
+class NumpySource(BaseSource):
+    format: Literal["numpy"]
+
+
+class IdxSource(BaseSource):
+    format: Literal["idx"]
+    labels: Name | None = None
+
+
+class LayoutField(Model):
+    dtype: RawDtype
+    shape: Annotated[tuple[pydantic.PositiveInt, ...], ONE_OR_MORE] = ()
+
+
+class FixedSource(BaseSource):
+    format: Literal["fixed"]
+    layout: Annotated[dict[Name, LayoutField], pydantic.Field(min_length=1)]
+
+
+class TfrecordSource(BaseSource):
+    format: Literal["tfrecord"]
+
+
+AnySource = (
+    TextSource
+    | CsvSource
+    | ImagesSource
+    | JsonlSource
+    | ParquetSource
+    | NumpySource
+    | IdxSource
+    | FixedSource
+    | TfrecordSource
+)
 
 
 def _lower_format(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Infers the classes of labels that do not declare them."""
+"""Settles what only a whole column can show: a label's classes, and whether dates have the day first."""
 
 from __future__ import annotations
 
@@ -6,10 +6,15 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 
-from shardmill.spec.features import Features, Label
+import pyarrow as pa
+
+from shardmill.errors import DataError
+from shardmill.spec.features import AnyFeature, Features, Label, Timestamp
 from shardmill.steps.job import Job
 from shardmill.steps.plan import Task
 from shardmill.validation.table import find_classes
+from shardmill.validation.timestamps import find_orders, settle_order
+from shardmill.validation.vectors import items_of
 
 Found = dict[str, set[str]]
 
@@ -18,11 +23,23 @@ def labels_to_infer(features: Features) -> dict[str, Label]:
     return {name: item for name, item in features.items() if isinstance(item, Label) and item.classes is None}
 
 
+def unsettled(features: Features) -> Features:
+    dates = {name: item for name, item in features.items() if isinstance(item, Timestamp) and not item.format}
+    return {**labels_to_infer(features), **dates}
+
+
+def _observe(columns: list[pa.Array], feature: AnyFeature) -> set[str]:
+    assert isinstance(feature, Label | Timestamp)
+    return (
+        find_classes(columns, feature) if isinstance(feature, Label) else find_orders(items_of(columns, feature).values)
+    )
+
+
 def classes_in(task: Task, job: Job) -> Found:
-    labels = labels_to_infer(job.config.features)
-    _, cells = task.parse(job, dict(labels))
+    features = unsettled(job.config.features)
+    _, cells = task.parse(job, features)
     job.monitor.advance("Finding classes", task.chunk.rows)
-    return {name: find_classes(columns, labels[name]) for name, columns in cells.items()}
+    return {name: _observe(columns, features[name]) for name, columns in cells.items()}
 
 
 def merge_classes(parts: Iterable[Found]) -> Found:
@@ -48,4 +65,9 @@ def resolve_features(found: Found | None, job: Job) -> Features:
         constants = {item for c in (label.default, label.value) if c is not None for item in label.filling(c)}
         new = sort_classes(((found or {}).get(name, set()) | constants) - set(known))
         features[name] = label.model_copy(update={"classes": (*known, *new)})
+    for name, feature in unsettled(features).items():
+        order, doubt = settle_order((found or {}).get(name, set()))
+        if doubt:
+            raise DataError(f"Feature {name!r} {doubt}.\nSet its `format` to day-first or month-first.")
+        features[name] = feature.model_copy(update={"format": order or "iso"})
     return features

@@ -12,7 +12,7 @@ from shardmill.spec.features import Features
 from shardmill.steps import keys, placement
 from shardmill.steps.job import Job
 from shardmill.steps.plan import Plan, Task
-from shardmill.steps.rejects import ChunkRejects, Reject, save_rejects
+from shardmill.steps.rejects import ChunkRejects, Reject, cell_text, save_rejects
 from shardmill.steps.runs import Run, make_runs
 from shardmill.validation.findings import Notice
 from shardmill.validation.table import validate
@@ -34,12 +34,12 @@ def encode_chunk(task: Task, plan: Plan, features: Features, job: Job) -> Iterat
         return  # The build will fail on the earlier rows alone.
     rows, cells = task.parse(job, features)
     rejects = [Reject(row, None, reason, None) for row, reason in rows.unreadable]
-    notices: Counter[Notice] = Counter()
-    for part in validate(cells, len(rows.positions), features, rows.folder, job.tuning.block_bytes):
+    notices = +Counter({Notice("", text): count for text, count in rows.notices.items()})
+    for part in validate(cells, len(rows.positions), features, rows.folder, job.tuning.block_bytes, config.limits):
         positions = rows.positions[part.start : part.start + len(part.findings.accepted)]
         for index, name, reason in part.findings.rejects():
             columns = cells.get(name, ())
-            value = columns[0][part.start + index].as_py() if len(columns) == 1 else None
+            value = cell_text(columns[0], part.start + index) if len(columns) == 1 else None
             rejects.append(Reject(int(positions[index]), name, reason, value))
         notices += part.findings.notices()
 

@@ -15,9 +15,8 @@ import pyarrow as pa
 from shardmill import messages
 from shardmill.errors import ConfigError, DataError
 from shardmill.sources import format_of
-from shardmill.sources.base import Chunk, ChunkSize, File, Rows, Scanned
+from shardmill.sources.base import Chunk, ChunkSize, File, Rows, Scanned, Wanted
 from shardmill.sources.listing import list_files
-from shardmill.spec.columns import resolve_columns
 from shardmill.spec.features import Features, Image
 from shardmill.steps.job import Job
 from shardmill.steps.stash import Stashed
@@ -49,10 +48,10 @@ class Task:
 
     def parse(self, job: Job, features: Features) -> tuple[Rows, dict[str, list[pa.Array]]]:
         """The rows, and the columns that each of the features reads."""
-        format = format_of(job.config.sources[self.source])
-        resolved = resolve_columns(features, format.columns(self.chunk.detail), self.place)
+        format = format_of(job.config, self.source)
+        resolved = format.resolve(features, format.columns(self.chunk.detail), self.place)
         chunk = dataclasses.replace(self.chunk, content=self.content.read() if self.content else None)
-        rows = format.parse(chunk, sorted({column for columns in resolved.values() for column in columns}))
+        rows = format.parse(chunk, Wanted.of(resolved, features))
         return rows, {name: [rows.columns[column] for column in columns] for name, columns in resolved.items()}
 
 
@@ -76,6 +75,7 @@ class Plan:
     rows: int
     sources: list[SourceEntry]
     warnings: list[str]
+    detected: list[str]
     finished: float
 
     def first_row(self, task: Task) -> int:
@@ -97,7 +97,7 @@ def list_inputs(_: None, job: Job) -> Iterator[Input]:
     owners: dict[str, int] = {}
     numbers, total = itertools.count(), 0
     for index, source in enumerate(config.sources):
-        format = format_of(source)
+        format = format_of(config, index)
         listing = list_files(format, config.folder, config.output_folder)
         files, repeated = [], []
         for file in listing.files:
@@ -130,7 +130,7 @@ def list_inputs(_: None, job: Job) -> Iterator[Input]:
 
 
 def scan_input(input: Input, job: Job) -> Iterator[Task | Survey]:
-    format = format_of(job.config.sources[input.source])
+    format = format_of(job.config, input.source)
     size = sum(file.size for file in input.files)
     place = format.describe(input.files)
     rows, unreported = 0, size
@@ -140,7 +140,7 @@ def scan_input(input: Input, job: Job) -> Iterator[Task | Survey]:
             yield Survey(input.number, input.source, len(input.files), size, rows, item, input.warnings)
             continue
         if not rows:  # A wrong name is reported now, and not after the whole scan.
-            resolve_columns(job.config.features, format.columns(item.detail), place)
+            format.resolve(job.config.features, format.columns(item.detail), place)
         content = None if item.content is None else job.stash.put(item.content)[0]
         yield Task(input.number, input.source, rows, dataclasses.replace(item, content=None), content, place)
         rows += item.rows
@@ -158,6 +158,13 @@ def _source_entry(surveys: list[Survey], job: Job) -> SourceEntry:
         rows=sum(survey.rows for survey in surveys),
         xxh3_128=f"{sum(survey.scanned.checksum for survey in surveys) % 2**128:032x}",
     )
+
+
+def _detected(surveys: Sequence[Survey]) -> list[str]:
+    paths: dict[tuple[str, ...], list[str]] = {}
+    for survey in surveys:
+        paths.setdefault(survey.scanned.detected, []).append(survey.scanned.path)
+    return [f"{_describe_paths(alike)}: {', '.join(found)}." for found, alike in paths.items() if found]
 
 
 def make_plan(surveys: Sequence[Survey], job: Job) -> Plan:
@@ -178,4 +185,11 @@ def make_plan(surveys: Sequence[Survey], job: Job) -> Plan:
     *first_rows, rows = itertools.accumulate((survey.rows for survey in surveys), initial=0)
     job.monitor.expect("Finding classes", rows)
     job.monitor.expect("Encoding", rows)
-    return Plan(first_rows, rows, [_source_entry(group, job) for group in by_path.values()], warnings, time.time())
+    return Plan(
+        first_rows,
+        rows,
+        [_source_entry(group, job) for group in by_path.values()],
+        warnings,
+        _detected(surveys),
+        time.time(),
+    )

@@ -15,7 +15,7 @@ from typing import Any
 import shardmill
 from shardmill import codec
 from shardmill.spec.features import Features, Label
-from shardmill.steps.classes import labels_to_infer
+from shardmill.steps.classes import labels_to_infer, unsettled
 from shardmill.steps.job import Job
 from shardmill.steps.layout import Layout
 from shardmill.steps.plan import Plan
@@ -84,6 +84,11 @@ def _split_warnings(manifest: Manifest, job: Job) -> Iterator[str]:
         )
 
 
+def _date_orders(features: Features, job: Job) -> list[str]:
+    settled = {name: getattr(features[name], "format", "iso") for name in unsettled(job.config.features)}
+    return [f"feature {name!r}: {order} dates." for name, order in settled.items() if order != "iso"]
+
+
 def _run_record(manifest: Manifest, plan: Plan, tally: Tally, layout: Layout, job: Job) -> dict[str, Any]:
     now = time.time()
     causes: Counter[tuple[str | None, str]] = sum((part.causes for part in tally.rejects), Counter())
@@ -101,6 +106,7 @@ def _run_record(manifest: Manifest, plan: Plan, tally: Tally, layout: Layout, jo
             "total": round(now - job.started, 3),
         },
         "rejects": [{"feature": feature, "reason": reason, "rows": n} for (feature, reason), n in causes.most_common()],
+        "detected": plan.detected + _date_orders(manifest.features, job),
         "warnings": [*plan.warnings, *tally.warnings, *_split_warnings(manifest, job)],
     }
 

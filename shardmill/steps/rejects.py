@@ -10,14 +10,23 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
+import pyarrow as pa
+
 from shardmill import messages
 from shardmill.errors import DataError
 from shardmill.sources.base import Rows
+from shardmill.sources.csv import OTHER_MARK, STRAY_QUOTE
 from shardmill.steps.job import Job
 from shardmill.store.output import FAILED_REJECTS
+from shardmill.validation import text
+from shardmill.validation.timestamps import NOT_A_DATE
 
 _SHOWN = 5
 _REMEDIES = {
+    STRAY_QUOTE: "If the file does not use quotes, set `quote: none` on the source.",
+    OTHER_MARK: 'To say which it is, set `decimal: "."` or `decimal: ","` on the source.',
+    NOT_A_DATE: 'To say how dates are written, set the feature\'s `format`, such as "%d/%m/%y" or epoch.',
+    "is not valid UTF-8": "To say how the file was saved, set `encoding` on the source.",
     "is missing": "To accept missing values, give the feature a `default`, or `optional: true`.",
     "is not one of the classes": "To accept a class, add it to the feature's `classes`.",
     "is not a whole number": "To accept fractions, make the feature a float32.",
@@ -35,6 +44,18 @@ class ChunkRejects(NamedTuple):
     causes: Counter[tuple[str | None, str]]
     """By feature and reason."""
     path: str | None
+
+
+def cell_text(column: pa.Array, row: int) -> bytes | None:
+    """A value as it is written, but only the start of a long list."""
+    if text.is_text(column.type):
+        return text.as_binary(column)[row].as_py()
+    shown = column.slice(row, 1).to_string(window=4, skip_new_lines=True)[1:-1]
+    return (
+        None
+        if shown == "null" or pa.types.is_union(column.type) or pa.types.is_null(column.type)
+        else shown.encode(errors="replace")
+    )
 
 
 def _decode(data: bytes | None) -> str | None:

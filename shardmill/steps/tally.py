@@ -13,6 +13,7 @@ from shardmill.steps.job import Job
 from shardmill.steps.plan import Plan
 from shardmill.steps.rejects import ChunkRejects, fail_on_rejects
 from shardmill.validation.findings import Notice
+from shardmill.validation.values import ALWAYS_MISSING
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,9 @@ def tally_rows(reports: Sequence[Report], plan: Plan, job: Job) -> Tally:
     if rejected == rows:
         raise fail_on_rejects(rejects, "Every row was rejected.", "Correct the rows or the config.", job)
     warnings = [
-        f"Feature {notice.feature!r}: {notice.text.format(count=messages.count(count, 'row'))}"
+        (f"Feature {notice.feature!r}: " if notice.feature else "In the sources, ")
+        + notice.text.format(count=messages.count(count, "row"))
         for notice, count in sorted(notices.items())
+        if notice.text != ALWAYS_MISSING or count == rows - rejected
     ]
     return Tally(rejected, rejects, warnings)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,14 +12,14 @@ import pyarrow as pa
 import xxhash
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from shardmill.codec import images
+from shardmill.codec import arrow, images
 from shardmill.codec.data import Integers
 from shardmill.spec import features as spec
+from shardmill.spec.limits import Limits
+from shardmill.validation import text
 from shardmill.validation.findings import Fault, Findings
+from shardmill.validation.lists import flatten_levels
 from shardmill.validation.values import MISSING
-
-MAX_PIXELS = 178_000_000
-"""Just under where Pillow itself refuses."""
 
 _TURNED = "the images of {count} were turned upright, as their EXIF tags say. `exif: ignore` keeps them as stored."
 _FLATTENED = "transparent images in {count} were put on a white ground. `channels: 4` keeps the transparency."
@@ -50,9 +51,11 @@ def _is_plain(image: Image.Image, feature: spec.Image) -> bool:
     )
 
 
-def _convert(data: bytes, feature: spec.Image) -> LoadedImage:
+def _convert(data: bytes, feature: spec.Image, most_pixels: int) -> LoadedImage:
+    if Image.MAX_IMAGE_PIXELS and most_pixels > Image.MAX_IMAGE_PIXELS:  # Pillow has no limit but a global one.
+        Image.MAX_IMAGE_PIXELS = None
     image: Image.Image = images.open_image(data)
-    if image.width * image.height > MAX_PIXELS:
+    if image.width * image.height > most_pixels:
         raise Image.DecompressionBombError
     tidy, digest = images.check_whole(data, image), xxhash.xxh3_128_digest(data)
     turn = feature.exif == "apply" and images.is_rotated(image)
@@ -79,21 +82,49 @@ def _convert(data: bytes, feature: spec.Image) -> LoadedImage:
     return LoadedImage(stored, (image.height, image.width, feature.channels), digest, notices)
 
 
-def load_image(cell: bytes | None, folder: str, feature: spec.Image) -> LoadedImage:
-    """From a cell that holds a path."""
-    if not cell or not cell.strip():
-        return LoadedImage(fault=None if feature.optional else MISSING)
+def _content(cell: bytes, folder: str) -> bytes | None:
+    """A cell is an image file's content, or its path."""
+    if images.has_signature(cell) and b"\0" in cell:
+        return cell
     # As written first: the others are for a space after the delimiter, and for a list made on Windows.
     spellings = [cell, cell.strip(), cell.strip().replace(b"\\", b"/")]
-    path = next(filter(os.path.isfile, (os.path.join(folder, os.fsdecode(item)) for item in spellings)), None)
-    if path is None:
-        return LoadedImage(fault="names a file that is not there")
-    with open(path, "rb") as file:
-        data = file.read()
+    for path in filter(os.path.isfile, (os.path.join(folder, os.fsdecode(item)) for item in spellings)):
+        with open(path, "rb") as file:
+            return file.read()
+    return None
+
+
+def _from_pixels(column: pa.Array) -> bytes | None:
+    """One row of [height, width] or [height, width, channels] as a PNG."""
+    values, levels = flatten_levels(column)
+    shape = [int(splits[1]) for splits in levels]
+    if (
+        values.type != pa.uint8()
+        or shape[2:] not in ([], [1], [3], [4])
+        or len(shape) < 2
+        or len(values) != math.prod(shape)
+    ):
+        return None
+    pixels = arrow.numbers(values).reshape(shape[:2] if shape[2:] == [1] else shape)
+    return images.to_file(Image.fromarray(pixels), "png")
+
+
+def load_image(column: pa.Array, row: int, folder: str, feature: spec.Image, limits: Limits) -> LoadedImage:
+    if column[row].is_valid and arrow.is_list(column.type) and not text.is_text(column.type.value_type):
+        data, fault = _from_pixels(column.slice(row, 1)), "is not uint8 [height, width] or [height, width, channels]"
+    else:
+        cell = column[row].as_py()
+        cell = (cell or [None])[0] if isinstance(cell, list) and len(cell) < 2 else cell
+        cell = cell if cell is None or isinstance(cell, bytes) else str(cell).encode()
+        if not cell or cell.isspace():
+            return LoadedImage(fault=None if feature.optional else MISSING)
+        data, fault = _content(cell, folder), "names a file that is not there"
+    if data is None:
+        return LoadedImage(fault=fault)
     try:
-        return _convert(data, feature)
+        return _convert(data, feature, limits.image_pixels)
     except Image.DecompressionBombError:
-        return LoadedImage(fault=f"has more than {MAX_PIXELS:,} pixels")
+        return LoadedImage(fault=f"has too many pixels: {limits.exceeded('image_pixels')}")
     except images.UnsupportedImage as error:
         return LoadedImage(fault=str(error))
     except images.DECODE_ERRORS as error:

@@ -90,11 +90,25 @@ def _sort_out_floats(cells: pa.Array, missing: Flags, dtype: np.dtype[Any]) -> N
     return Numbers(values, missing, faults)
 
 
+def _from_numbers(cells: pa.Array, wide: np.dtype[Any]) -> Numbers:
+    values, missing = arrow.numbers(cells), arrow.flags(cells.is_null(nan_is_null=True))
+    if values.dtype.kind != "f" and wide.kind != "f":
+        return Numbers(values, missing, [])
+    with np.errstate(invalid="ignore"):
+        values = values.astype(np.float64, copy=False)
+        if wide.kind == "f":
+            return Numbers(values, missing, [])
+        outside = ~((values >= np.iinfo(wide).min) & (values < float(np.iinfo(wide).max)) | missing)
+        faults = [Fault(outside, does_not_fit(wide)), Fault((np.floor(values) != values) & ~missing, NOT_WHOLE)]
+        return Numbers(values.astype(wide), missing, faults)
+
+
 def parse_numbers(cells: pa.Array, dtype: np.dtype[Any]) -> Numbers:
-    """As int64, uint64 or float64, ready to be narrowed to `dtype`."""
-    if cells.type == pa.int64():
-        return Numbers(arrow.numbers(cells), np.zeros(len(cells), np.bool_), [])
+    """As integers or as float64, ready to be narrowed to `dtype`."""
     wide = np.dtype(np.float64 if dtype.kind == "f" else np.uint64 if dtype == np.uint64 else np.int64)
+    if cells.type in arrow.DTYPES:
+        return _from_numbers(cells, wide)
+    cells = text.from_any(cells)
     missing = text.is_empty(cells)
     values = _try_cast(cells, missing, wide)
     if values is None:
@@ -108,7 +122,7 @@ def parse_numbers(cells: pa.Array, dtype: np.dtype[Any]) -> Numbers:
 
 
 def narrow(numbers: Numbers, dtype: np.dtype[Any]) -> Numbers:
-    """To a smaller type of the same kind. What does not fit is at fault."""
+    """To another type of the same kind. What does not fit is at fault."""
     values, missing, faults = numbers
     if values.dtype == dtype:
         return numbers

@@ -1,4 +1,4 @@
-"""Single values of text to each feature type."""
+"""Single values, as text or already typed, to each feature type."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from shardmill.spec import features as spec
 from shardmill.validation import text
 from shardmill.validation.findings import Fault
 from shardmill.validation.numbers import narrow, parse_numbers
+from shardmill.validation.timestamps import parse_timestamps
 
 
 class Scalars(NamedTuple):
@@ -22,7 +23,7 @@ class Scalars(NamedTuple):
     missing: Flags
     faults: list[Fault]
     rounded: Flags | None = None
-    """Whole numbers that the type does not hold exactly."""
+    """Whole numbers that the type does not hold exactly, or times that are finer than their unit."""
 
 
 def _numbers(cells: pa.Array, feature: spec.NumberFeature) -> Scalars:
@@ -52,7 +53,7 @@ def _strings(cells: pa.Array) -> Scalars:
 
 
 def class_names(cells: pa.Array) -> Scalars:
-    return _strings(text.trim(cells))
+    return _strings(text.trim(text.from_any(cells)))
 
 
 def classes_array(feature: spec.Label) -> pa.Array:
@@ -67,9 +68,25 @@ def _labels(cells: pa.Array, feature: spec.Label) -> Scalars:
     return Scalars(ids.fill_null(0).cast(pa.int64()), missing, [*faults, unknown])
 
 
+def without_missing(cells: pa.Array, feature: spec.ValueFeature) -> pa.Array:
+    """With nulls for the feature's own spellings of no value."""
+    if not feature.missing:
+        return cells
+    written = text.trim(text.from_any(cells))
+    spellings = pa.array([spelling.strip().encode() for spelling in feature.missing], written.type)
+    return pc.if_else(pc.is_in(written, spellings), pa.scalar(None, cells.type), cells)
+
+
 def convert(cells: pa.Array, feature: spec.ValueFeature) -> Scalars:
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    cells = without_missing(cells, feature)
     if isinstance(feature, spec.NumberFeature):
         return _numbers(cells, feature)
+    if isinstance(feature, spec.Timestamp):
+        (values, missing, faults), finer = parse_timestamps(cells, feature)
+        return Scalars(arrow.number_array(values), missing, faults, finer)
+    cells = text.from_any(cells)
     if isinstance(feature, spec.Bool):
         return _booleans(cells)
     if isinstance(feature, spec.Label):

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from shardmill.codec import arrow
 from shardmill.spec import features as spec
+from shardmill.spec.limits import Limits
 from shardmill.validation import scalars
 from shardmill.validation.findings import Findings
 from shardmill.validation.images import ImageColumn, LoadedImage, load_image
@@ -44,7 +45,7 @@ class Validated:
 
 
 def _load_images(
-    cells: Cells, rows: range, features: spec.Features, folder: str, block_bytes: int
+    cells: Cells, rows: range, features: spec.Features, folder: str, block_bytes: int, limits: Limits
 ) -> tuple[int, dict[str, ImageColumn]]:
     """Loads rows until they fill a block, and says how many that was."""
     wanted = {name: feature for name, feature in features.items() if isinstance(feature, spec.Image)}
@@ -54,22 +55,23 @@ def _load_images(
     count = held = 0
     while count < len(rows) and held < block_bytes:
         for name, feature in wanted.items():
-            loaded[name].append(load_image(cells[name][0][rows[count]].as_py(), folder, feature))
+            loaded[name].append(load_image(cells[name][0], rows[count], folder, feature, limits))
             held += len(loaded[name][-1].stored or b"")
         count += 1
     return count, {name: ImageColumn(column) for name, column in loaded.items()}
 
 
 def _dimension_cells(image: ImageColumn, axis: int) -> pa.Array:
-    sizes = arrow.with_nulls(arrow.number_array(image.shapes[:, axis].copy()), arrow.flags(image.stored.is_null()))
-    return sizes.cast(pa.string()).view(pa.binary())
+    return arrow.with_nulls(arrow.number_array(image.shapes[:, axis].copy()), arrow.flags(image.stored.is_null()))
 
 
-def validate(cells: Cells, rows: int, features: spec.Features, folder: str, block_bytes: int) -> Iterator[Validated]:
+def validate(
+    cells: Cells, rows: int, features: spec.Features, folder: str, block_bytes: int, limits: Limits
+) -> Iterator[Validated]:
     """All the rows at once, or in several parts where their images come to more than `block_bytes`."""
     start = 0
     while start < rows:
-        count, images = _load_images(cells, range(start, rows), features, folder, block_bytes)
+        count, images = _load_images(cells, range(start, rows), features, folder, block_bytes, limits)
         part = Validated(start, features, Findings(count), images=images)
         for name, image in images.items():
             image.report(name, part.findings)
@@ -91,5 +93,7 @@ def validate(cells: Cells, rows: int, features: spec.Features, folder: str, bloc
 
 def find_classes(columns: Sequence[pa.Array], feature: spec.Label) -> set[str]:
     """The class names that occur in a label's columns."""
-    names, missing, (not_utf8,), _ = scalars.class_names(items_of(columns, feature).values)
+    names, missing, (not_utf8,), _ = scalars.class_names(
+        scalars.without_missing(items_of(columns, feature).values, feature)
+    )
     return {name.decode() for name in names.filter(~missing & ~not_utf8.where).unique().to_pylist()}

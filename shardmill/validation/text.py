@@ -34,6 +34,19 @@ def as_binary(cells: pa.Array) -> pa.Array:
     return cells.view(pa.large_binary() if _is_large(cells) else pa.binary())
 
 
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.binary(), pa.string(), pa.large_binary(), pa.large_string())
+
+
+def from_any(cells: pa.Array) -> pa.Array:
+    """Values of any type as they are written."""
+    if is_text(cells.type):
+        return as_binary(cells)
+    if pa.types.is_fixed_size_binary(cells.type) or pa.types.is_binary_view(cells.type):
+        return cells.cast(pa.large_binary())
+    return as_binary(cells.cast(pa.large_string()))
+
+
 def is_empty(cells: pa.Array) -> Flags:
     bounds = arrow.offsets(cells)
     empty = bounds[1:] == bounds[:-1]

@@ -14,9 +14,12 @@ from shardmill.codec.data import Flags, Integers, offsets_of
 from shardmill.spec import features as spec
 from shardmill.validation import scalars
 from shardmill.validation.findings import Fault, Findings
-from shardmill.validation.vectors import Items, items_of
+from shardmill.validation.lists import Items
+from shardmill.validation.vectors import items_of
 
 MISSING = "is missing"
+ALWAYS_MISSING = "it is missing in all {count}. Check its `column`."
+"""Counted for any missing value, and shown only if that was every row."""
 
 
 def _rows(values: pa.Array, row_splits: Integers | None, feature: spec.ValueFeature) -> pa.Array:
@@ -45,6 +48,8 @@ def _missing_rows(items: Items, missing: Flags, feature: spec.ValueFeature) -> t
     if feature.is_variable:
         wrong, reason = lengths % feature.stride != 0, f"does not fill the shape {feature.shape_text}"
         absent &= lengths == 1
+        if items.null_rows is not None and (feature.optional or feature.default is not None):
+            absent |= items.null_rows
     else:
         wrong, reason = lengths != feature.stride, f"does not have {messages.count(feature.stride, 'value')}"
         absent = (absent & (~wrong | (lengths == 1))) | (lengths == 0)
@@ -73,6 +78,7 @@ def validate_values(name: str, feature: spec.ValueFeature, columns: Sequence[pa.
     else:
         faults.append(Fault(absent, MISSING))
 
+    findings.notice(name, ALWAYS_MISSING, absent if items.null_rows is None else absent | items.null_rows)
     for fault in faults:
         findings.reject(name, fault)
     if rounded is not None and isinstance(feature, spec.NumberFeature):
@@ -81,6 +87,10 @@ def validate_values(name: str, feature: spec.ValueFeature, columns: Sequence[pa.
             "If they are ids, make the feature an int64."
         )
         findings.notice(name, notice, items.any_in_row(rounded))
+    elif rounded is not None:
+        findings.notice(
+            name, "times in {count} were cut to whole units. A finer `unit` keeps them.", items.any_in_row(rounded)
+        )
     return rows
 
 

@@ -6,7 +6,6 @@ import ast
 import contextlib
 import json
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,35 +13,16 @@ import pyarrow.compute as pc
 
 from shardmill import codec
 from shardmill.codec import arrow
-from shardmill.codec.data import Flags, Integers, offsets_of
+from shardmill.codec.data import Flags, offsets_of
 from shardmill.spec import features as spec
 from shardmill.validation import text
 from shardmill.validation.findings import Fault
+from shardmill.validation.lists import Items, as_scalars, flatten_lists
 
 _GAP = r"(?:\A|[,\[])\s*,|,\s*(?:\z|\])"
 _BRACKETED = r"\A\[([^\[\]]*)\]\z"
 _QUOTED = r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' """.replace(" ", "")
 _QUOTED_LIST = rf"\A\[\s*(?:(?:{_QUOTED})\s*(?:,\s*(?:{_QUOTED})\s*)*)?\]\z"
-
-
-class Items(NamedTuple):
-    values: pa.Array
-    row_splits: Integers | None
-    """Each row's first value, and the last row's end. None means one value a row."""
-    faults: list[Fault]
-    """Of rows."""
-
-    def any_in_row(self, where: Flags) -> Flags:
-        if self.row_splits is None:
-            return where
-        rows = np.zeros(len(self.row_splits) - 1, np.bool_)
-        rows[np.searchsorted(self.row_splits, np.flatnonzero(where), side="right") - 1] = True
-        return rows
-
-    def all_in_row(self, where: Flags) -> Flags:
-        """False for a row with no values."""
-        some = self.any_in_row(where)
-        return some & ~self.any_in_row(~where) if self.row_splits is not None and some.any() else some
 
 
 def _items(lists: pa.Array, faults: list[Fault]) -> Items:
@@ -121,17 +101,50 @@ def _split_strings(cells: pa.Array, feature: spec.ValueFeature) -> Items:
     return _items(lists, [Fault(arrow.flags(lists.is_null()), "is not a valid list")])
 
 
-def _stack(columns: Sequence[pa.Array]) -> Items:
-    rows, width = len(columns[0]), len(columns)
+def _stack(columns: Sequence[Items]) -> Items:
+    values = [column.values for column in columns]
+    if len({item.type for item in values}) > 1:
+        values = [text.from_any(item).cast(pa.large_binary()) for item in values]
+    rows, width = len(values[0]), len(values)
     by_row = np.arange(rows * width).reshape(width, rows).T.ravel()
-    return Items(pa.concat_arrays(columns).take(by_row), offsets_of(np.full(rows, width)), [])
+    faults = [fault for column in columns for fault in column.faults]
+    return Items(pa.concat_arrays(values).take(by_row), offsets_of(np.full(rows, width)), faults)
+
+
+def _unite(column: pa.UnionArray, feature: spec.ValueFeature) -> Items:
+    """Each row is read as it would be among rows of its own type."""
+    which = arrow.numbers(column.type_codes if not column.offset else pa.concat_arrays([column]).type_codes)
+    parts = [_items_in(column.field(index), feature) for index in range(column.type.num_fields)]
+    lists = [arrow.list_array(text.from_any(part.values).cast(pa.large_binary()), part.splits) for part in parts]
+    chosen = pa.concat_arrays(lists).take(which.astype(np.int64) * len(column) + np.arange(len(column)))
+    faults = [Fault(f.where & (which == index), f.reason) for index, part in enumerate(parts) for f in part.faults]
+    null_rows = np.choose(which, [arrow.flags(column.field(index).is_null()) for index in range(len(parts))])
+    return Items(*arrow.unpack_lists(chosen), faults, null_rows)
+
+
+def _items_in(column: pa.Array, feature: spec.ValueFeature) -> Items:
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if pa.types.is_union(column.type):
+        return _unite(column, feature)
+    if arrow.is_list(column.type):
+        return flatten_lists(column, feature)
+    if not feature.shape:
+        return Items(column, None, [])
+    null_rows = arrow.flags(column.is_null())
+    if not text.is_text(column.type):
+        return Items(column.drop_null(), offsets_of(~null_rows), [], null_rows)
+    split = _split_numbers if isinstance(feature, spec.NumberFeature | spec.Bool) else _split_strings
+    return split(text.as_binary(column), feature)._replace(null_rows=null_rows)
+
+
+def _scalars_in(column: pa.Array, feature: spec.ValueFeature) -> Items:
+    items = _items_in(column, feature)
+    return items if items.row_splits is None else as_scalars(items)
 
 
 def items_of(columns: Sequence[pa.Array], feature: spec.ValueFeature) -> Items:
     if len(columns) > 1:
-        return _stack(columns)
-    if not feature.shape:
-        return Items(columns[0], None, [])
-    if isinstance(feature, spec.NumberFeature | spec.Bool):
-        return _split_numbers(columns[0], feature)
-    return _split_strings(columns[0], feature)
+        scalar = feature.model_copy(update={"shape": ()})
+        return _stack([_scalars_in(column, scalar) for column in columns])
+    return _items_in(columns[0], feature) if feature.shape else _scalars_in(columns[0], feature)

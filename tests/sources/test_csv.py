@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardmill import ConfigError, DataError
-from shardmill.sources import format_of
-from shardmill.sources.base import Chunk, ChunkSize, File
+from shardmill.sources.base import Chunk, ChunkSize, File, Wanted
+from shardmill.sources.csv import CsvFormat
 from shardmill.spec.sources import CsvSource
 from tests.support import TINY
 
@@ -18,12 +18,12 @@ TEXT = {"type": "string", "default": ""}
 
 def parse(path, size, **options):
     """(line, cells) for each row, with None for the cells of one that is unreadable."""
-    format = format_of(CsvSource(format="csv", paths=["x"], **options))
+    format = CsvFormat(CsvSource(format="csv", paths=["x"], **options))
     parsed = []
     for chunk in format.scan([File(str(path), "", 0)], size):
         if isinstance(chunk, Chunk):
             names = format.columns(chunk.detail)
-            rows = format.parse(chunk, names)
+            rows = format.parse(chunk, Wanted.fromkeys(names))
             columns = [rows.columns[name].to_pylist() for name in names]
             cells = dict(zip(rows.positions.tolist(), map(list, zip(*columns, strict=True)), strict=True))
             assert sorted([*cells, *(item.row for item in rows.unreadable)]) == list(range(chunk.rows))
@@ -31,27 +31,35 @@ def parse(path, size, **options):
     return parsed
 
 
+def is_strict(lines):
+    try:
+        return bool(list(csv.reader(lines, strict=True)))
+    except csv.Error:
+        return False
+
+
 @settings(max_examples=600)
 @given(
     st.lists(st.sampled_from(['"', '""', ",", ",", "\n", "\r\n", "\r", "a", "é", "\ufeff"]), max_size=40),
-    st.integers(1, 30),
-    st.integers(1, 4),
+    st.integers(1, 30).map(lambda size: size * 40),
+    st.sampled_from([100, 101, 151, 301, 302, 303]),
 )
 def test_any_text_in_any_chunks_gives_the_rows_and_lines_of_pythons_parser(tmp_path_factory, pieces, size, rows):
-    text = "x,y\n" + "".join(pieces)
+    text = "x,y\n" * 300 + "".join(pieces)
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_bytes(text.encode())
     lines = io.StringIO(text + "\nend", newline="").readlines()
     reader, expected, line = csv.reader(lines), [], 1
     for cells in reader:
         if "".join(lines[line - 1 : reader.line_num]).strip(",\r\n"):
-            expected.append((line, [cell.encode() for cell in cells] if len(cells) == 2 else None))
+            readable = len(cells) == 2 and is_strict(lines[line - 1 : reader.line_num])
+            expected.append((line, [cell.encode() for cell in cells] if readable else None))
         line = reader.line_num + 1
     if cells == ["end"]:
-        assert parse(path, ChunkSize(size, rows), delimiter=",") == expected[1:-1]
+        assert parse(path, ChunkSize(size, rows), delimiter=",", columns=["x", "y"]) == expected[:-1]
     else:
         with pytest.raises(DataError, match=rf"any.csv:{expected[-1][0]}: a quote opens"):
-            parse(path, ChunkSize(size, rows), delimiter=",")
+            parse(path, ChunkSize(size, rows), delimiter=",", columns=["x", "y"])
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
@@ -108,8 +116,8 @@ def test_a_cut_archive_is_an_error(project):
 
 def test_a_file_that_changes_after_its_scan_is_an_error(project):
     path = project.write("data.csv", "a\n1\n")
-    format = format_of(CsvSource(format="csv", paths=["x"]))
+    format = CsvFormat(CsvSource(format="csv", paths=["x"]))
     chunk, _ = format.scan([File(str(path), "", 0)], ChunkSize(99, 99))
     path.write_text("a\n2\n")
     with pytest.raises(DataError, match="changed while it was being read"):
-        format.parse(chunk, ["a"])
+        format.parse(chunk, Wanted(a=None))

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from shardmill import ConfigError, DataError
-from shardmill.sources import format_of
+from shardmill.sources.csv import CsvFormat
 from shardmill.sources.listing import list_files
 from shardmill.spec.sources import CsvSource
 
@@ -14,7 +14,7 @@ CLUTTER = ["d/.hidden.csv", "d/README.md", "d/__MACOSX/a.csv", "d/out/v1/rejects
 def listed(project, *paths):
     for name in FILES + CLUTTER:
         project.write(name, "")
-    format = format_of(CsvSource(format="csv", paths=paths))
+    format = CsvFormat(CsvSource(format="csv", paths=paths))
     listing = list_files(format, str(project.folder), str(project.folder / "d" / "out"))
     return [os.path.relpath(file.path, project.folder) for file in listing.files]
 

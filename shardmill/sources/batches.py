@@ -1,0 +1,73 @@
+"""The base of binary formats: one reader for each file, which hands out Arrow batches."""
+
+from __future__ import annotations
+
+import abc
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic
+
+import numpy as np
+import pyarrow as pa
+
+from shardmill import messages
+from shardmill.sources import nesting
+from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned, SourceT, Wanted
+from shardmill.sources.files import changed_error, checksum_of
+
+
+@dataclass(frozen=True)
+class Numbered:
+    """A chunk of a file that has no lines. Its rows' places are their numbers, from 1."""
+
+    path: str
+    rows_before: int
+    names: tuple[str, ...]
+
+    def rows(self, count: int, columns: dict[str, pa.Array]) -> Rows:
+        def describe(row: int) -> bytes:
+            cells = (
+                f"{name}={column.slice(row, 1).to_string(window=4, skip_new_lines=True)}"
+                for name, column in columns.items()
+            )
+            return messages.shorten(" ".join(cells), 500).encode(errors="replace")
+
+        lines = self.rows_before + 1 + np.arange(count)
+        return Rows(columns, np.arange(count), lambda row: self.path, lines, describe, os.path.dirname(self.path))
+
+
+class BatchFormat(Format[SourceT, Numbered], Generic[SourceT]):
+    @abc.abstractmethod
+    def batches(self, path: str, size: ChunkSize) -> Iterator[pa.RecordBatch]:
+        """Of about that size, with at least the wanted columns."""
+
+    def companions(self) -> list[str]:
+        """Other files that each file's rows depend on."""
+        return []
+
+    def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[Numbered] | Scanned]:
+        path, rows = files[0].path, 0
+        checksums = {item: checksum_of(item) for item in (path, *self.companions())}
+        for batch in self.batches(path, size):
+            names = tuple(map(nesting.name_of, nesting.leaf_paths(batch.schema)))
+            self.check_width(path, len(names))
+            content = pa.BufferOutputStream()
+            with pa.ipc.new_stream(content, batch.schema) as writer:
+                writer.write(batch)
+            if batch.num_rows:
+                yield Chunk(batch.num_rows, batch.nbytes, Numbered(path, rows, names), content.getvalue().to_pybytes())
+            rows += batch.num_rows
+        for item, checksum in checksums.items():
+            if checksum_of(item) != checksum:
+                raise changed_error(item)
+        yield Scanned(path, sum(checksums.values()))
+
+    def columns(self, detail: Numbered) -> Sequence[str]:
+        return detail.names
+
+    def parse(self, chunk: Chunk[Numbered], wanted: Wanted) -> Rows:
+        batch = pa.ipc.open_stream(chunk.content).read_next_batch()
+        known = {nesting.name_of(path): path for path in nesting.leaf_paths(batch.schema)}
+        paths = {name: nesting.find_path(name, known) for name in wanted}
+        return chunk.detail.rows(chunk.rows, {name: nesting.select(batch[p[0]], p[1:]) for name, p in paths.items()})

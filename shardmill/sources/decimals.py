@@ -1,0 +1,77 @@
+"""Numbers as spreadsheets show them: with decimal commas, and with their thousands grouped."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardmill.codec import arrow
+from shardmill.codec.data import Flags
+
+_OTHER = {".": ",", ",": "."}
+_SPACERS = "[ '\u00a0\u202f\u2019]"
+
+
+def _grouped(mark: str) -> str:
+    groups = "|".join(rf"(?:{spacer}[0-9]{{3}})+" for spacer in (rf"\{_OTHER[mark]}", _SPACERS))
+    return rf"[+-]?[1-9][0-9]{{0,2}}(?:{groups})(?:\{mark}[0-9]*)?"
+
+
+def _plain(mark: str) -> str:
+    return rf"[+-]?(?:[0-9]+\{mark}?[0-9]*|\{mark}[0-9]+)(?:[eE][+-]?[0-9]+)?"
+
+
+_READINGS = {mark: re.compile(f"{_plain(mark)}|{_grouped(mark)}") for mark in _OTHER}
+
+
+def marks_that_fit(cell: str) -> set[str]:
+    return {mark for mark, pattern in _READINGS.items() if pattern.fullmatch(cell.strip())}
+
+
+def find_mark(cells: Iterable[tuple[str, bool]], delimiter: str | None) -> tuple[str | None, str | None]:
+    """The decimal mark that some cells show, or else one of them that needs it to be known.
+
+    Each comes with whether it must be whole, which `1,234` is in only one reading.
+    """
+    votes, doubtful = {".": 0, ",": 0}, None
+    for cell, whole in cells:
+        marks = marks_that_fit(cell) if "," in cell or "." in cell else set()
+        if len(marks) == 2 and whole and not cell.strip().endswith("000") and ("," in cell or delimiter == ";"):
+            marks = {"." if "," in cell else ","}
+        if len(marks) == 1:
+            votes[marks.pop()] += 1
+        elif marks and ("," in cell or delimiter == ";"):  # Elsewhere, 1.234 has its usual meaning.
+            doubtful = doubtful or cell
+    return (max(votes, key=votes.__getitem__), None) if any(votes.values()) else (None, doubtful)
+
+
+def _matches(text: pa.Array, pattern: str) -> Flags:
+    return arrow.flags(pc.match_substring_regex(text, rf"\A\s*(?:{pattern})\s*\z"))
+
+
+def standardize(cells: pa.Array, mark: str | None) -> tuple[pa.Array, Flags]:
+    """With a decimal point and no grouping, and which cells are numbers only with the other mark."""
+    content, wrong = arrow.content(cells), np.zeros(len(cells), np.bool_)
+    below_minus = content.min(initial=255) <= ord(",") or content.max(initial=0) >= 0x80
+    if mark != "," and not below_minus:
+        return cells, wrong
+    text, used = cells.view(pa.string()), mark or "."
+    grouped = _matches(text, _grouped(used))
+    if mark is None:
+        grouped &= ~_matches(text, _plain(","))
+    number = grouped | _matches(text, _plain(used))
+    if grouped.any():
+        text = pc.if_else(grouped, pc.replace_substring_regex(text, rf"\{_OTHER[used]}|{_SPACERS}", ""), text)
+    if used == ",":
+        text = pc.if_else(number, pc.replace_substring(text, ",", "."), text)
+    other = _OTHER[used]
+    return text.view(pa.binary()), ~number & _matches(text, f"{_plain(other)}|{_grouped(other)}")
+
+
+def standardize_vectors(cells: pa.Array) -> pa.Array:
+    """For a file with decimal commas, in which `1,5 2,5` is two numbers."""
+    return pc.replace_substring_regex(cells, r"([0-9]),([0-9])", r"\1.\2")

@@ -1,0 +1,184 @@
+"""JSON Lines.
+
+Arrow parses a chunk if its rows all have the types of the first few. Otherwise Python parses each
+row, keeping numbers as they were written. A row means the same either way.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+
+from shardmill import messages
+from shardmill.codec import arrow
+from shardmill.codec.data import Spans
+from shardmill.errors import DataError
+from shardmill.sources import nesting
+from shardmill.sources.base import Chunk, ChunkSize, File, Rows, Scanned, Unreadable, Wanted
+from shardmill.sources.chunking import ChunkText, Head, LineFormat, Lines
+from shardmill.sources.encodings import TextStream
+from shardmill.sources.lines import Syntax, find_rows
+from shardmill.sources.nesting import Path
+from shardmill.spec.features import AnyFeature, NumberFeature
+from shardmill.spec.sources import JsonlSource
+
+_NAME_SAMPLE, _TYPE_SAMPLE = 200, 8
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
+_AS_WRITTEN = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+
+
+class _Irregular(Exception):
+    """A value that no Arrow column can hold, or none that the first rows predict."""
+
+
+def _too_deep(rows: Spans, limit: int) -> list[int]:
+    codes = np.frombuffer(rows.data, np.uint8)
+    openings = np.flatnonzero(codes | 0x20 == ord("{"))  # And `[`.
+    deep = []
+    for row in np.flatnonzero(np.diff(np.searchsorted(openings, rows.ends), prepend=0) > limit).tolist():
+        bare = np.frombuffer(_STRING.sub(b"", rows.data[rows.starts[row] : rows.ends[row]]), np.uint8) | 0x20
+        if np.cumsum((bare == ord("{")).astype(np.int32) - (bare == ord("}"))).max(initial=0) > limit:
+            deep.append(row)
+    return deep
+
+
+def _objects(rows: Spans, skipped: Sequence[int], decoder: json.JSONDecoder) -> Iterator[dict[str, Any] | None]:
+    left_out = set(skipped)
+    for index, row in enumerate(rows.tolist()):
+        value = None
+        if index not in left_out:
+            with contextlib.suppress(ValueError):
+                value = decoder.decode(row.decode(errors="surrogateescape"))
+        yield value if isinstance(value, dict) else None
+
+
+def _predict(values: list[Any], paths: list[tuple[Path, AnyFeature | None]]) -> pa.DataType:
+    """The type to parse some values as, with only the fields that the paths lead to."""
+    values = [value for value in values if value is not None]
+    steps = {path[0] for path, _ in paths if path}
+    if steps and all(isinstance(step, str) for step in steps) and all(path for path, _ in paths):
+        fields = {
+            step: _predict(
+                [value.get(step) for value in values if isinstance(value, dict)],
+                [(path[1:], feature) for path, feature in paths if path[0] == step],
+            )
+            for step in steps
+        }
+        return pa.struct(fields)
+    if any(isinstance(step, str) for step in steps) or any(isinstance(v, dict) for v in values if not steps):
+        raise _Irregular
+    if steps or any(isinstance(value, list) for value in values):
+        items = [item for value in values if isinstance(value, list) for item in value]
+        return pa.list_(_predict(items, [(path[1:], feature) for path, feature in paths]))
+    numeric = [feature.number_type.kind if isinstance(feature, NumberFeature) else None for _, feature in paths]
+    kinds = set(map(type, values)) or {str if None in numeric else int}
+    if kinds <= {int, float} and set(numeric) == {"f"}:  # For any other feature, a double could lose digits.
+        return pa.float64()
+    return {bool: pa.bool_(), int: pa.int64()}.get(kinds.pop(), pa.string())
+
+
+def _parse_by_arrow(rows: Spans, paths: dict[str, Path], wanted: Wanted) -> dict[str, pa.Array]:
+    codes = np.frombuffer(rows.data, np.uint8)
+    if not paths or not ((codes[rows.starts] == ord("{")) & (codes[rows.ends - 1] == ord("}"))).all():
+        raise _Irregular
+    first = list(_objects(rows.select(slice(_TYPE_SAMPLE)), [], json.JSONDecoder()))
+    schema = pa.schema(list(_predict(first, [(path, wanted[name]) for name, path in paths.items()])))
+    table = pyarrow.json.read_json(
+        pa.BufferReader(rows.data),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(rows.data) + 1),
+        pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+    )
+    if table.num_rows != rows.size:
+        raise _Irregular
+    return {name: nesting.select(table[path[0]].combine_chunks(), path[1:]) for name, path in paths.items()}
+
+
+def _as_text(value: Any) -> tuple[Any, int]:
+    """With bytes for its leaves, and how deep in lists they are."""
+    if isinstance(value, dict):
+        raise _Irregular
+    if not isinstance(value, list):
+        text = json.dumps(value) if isinstance(value, bool) else value
+        return None if value is None else text.encode(errors="surrogatepass"), 0
+    items = [_as_text(item) for item in value]
+    depths = {depth for item, depth in items if item not in (None, [])}
+    if len(depths) > 1 or (depths == {0} and [] in value):
+        raise _Irregular
+    return [item for item, _ in items], 1 + max((depth for _, depth in items), default=0)
+
+
+def _column(cells: list[tuple[Any, int]]) -> pa.Array:
+    """A union, if some rows have lists where others have not."""
+    depths = sorted({depth for value, depth in cells if value is not None}) or [0]
+    children = []
+    for depth in depths:
+        kind = pa.binary()
+        for _ in range(depth):
+            kind = pa.list_(kind)
+        children.append(pa.array([value if found == depth else None for value, found in cells], kind))
+    if len(children) == 1:
+        return children[0]
+    which = np.searchsorted(depths, [depth for _, depth in cells]).astype(np.int8)
+    return pa.UnionArray.from_sparse(arrow.number_array(which), children)
+
+
+class JsonlFormat(LineFormat[JsonlSource]):
+    extensions = (".jsonl", ".ndjson", ".json")
+    samples_columns = True
+
+    def _paths(self, rows: Spans) -> dict[str, Path]:
+        objects = _objects(rows, _too_deep(rows, self.limits.nesting), _AS_WRITTEN)
+        paths = dict.fromkeys(path for row in objects if row for path in nesting.json_paths(row))
+        return {nesting.name_of(path): path for path in paths}
+
+    def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[Lines] | Scanned]:
+        with TextStream(files[0].path, self.source.encoding) as stream:
+            head = Head.read(stream)
+            if re.match(rb"\s*(\[|\{\s*[\r\n])", head.data):
+                raise DataError(
+                    f"{messages.path(stream.path)} is a JSON array or an indented object, not one object a line.\n"
+                    "Convert it with `jq -c '.[]'` for an array, or `jq -c .` for objects."
+                )
+            first = find_rows(head.whole_lines(stream, self.limits), Syntax(), final=True).rows
+            paths = self._paths(first.select(slice(_NAME_SAMPLE)))
+            self.check_width(stream.path, len(paths))
+            yield from self.cut_chunks(stream, head, Syntax(), tuple(paths), size, paths=paths)
+            yield Scanned(stream.path, stream.checksum, tuple(stream.notes))
+
+    def discover(self, chunk: Chunk[Lines]) -> Sequence[str]:
+        return list(self._paths(ChunkText(chunk).rows))
+
+    def parse(self, chunk: Chunk[Lines], wanted: Wanted) -> Rows:
+        text, known = ChunkText(chunk), chunk.detail.paths
+        literal = {name: (name,) for name in wanted if name not in known and f'"{name}"'.encode() in text.rows.data}
+        paths = {name: nesting.find_path(name, known | literal) for name in wanted}
+        deep = _too_deep(text.rows, self.limits.nesting)
+        if not deep:
+            with contextlib.suppress(_Irregular, pa.ArrowInvalid):
+                return text.parsed(_parse_by_arrow(text.rows, paths, wanted), np.arange(chunk.rows), [])
+
+        faults = dict.fromkeys(deep, f"is nested too deep: {self.limits.exceeded('nesting')}")
+        cells: dict[str, list[tuple[Any, int]]] = {name: [] for name in paths}
+        for row, value in enumerate(_objects(text.rows, deep, _AS_WRITTEN)):
+            if value is None:
+                faults.setdefault(row, "is not a JSON object")
+                continue
+            found = {}
+            for name, path in paths.items():
+                try:
+                    found[name] = _as_text(nesting.select_json(value, path))
+                except _Irregular:
+                    found[name] = (None, 0)
+                    if wanted[name]:
+                        faults[row] = f"has objects or unevenly nested lists in {name!r}"
+            for name in cells if row not in faults else ():
+                cells[name].append(found[name])
+        positions, unreadable = np.delete(np.arange(chunk.rows), list(faults)), [Unreadable(*f) for f in faults.items()]
+        return text.parsed({name: _column(column) for name, column in cells.items()}, positions, unreadable)

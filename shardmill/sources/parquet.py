@@ -1,0 +1,44 @@
+"""Parquet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from shardmill import messages
+from shardmill.errors import DataError
+from shardmill.sources import nesting
+from shardmill.sources.base import ChunkSize
+from shardmill.sources.batches import BatchFormat
+from shardmill.spec.sources import ParquetSource
+
+
+class ParquetFormat(BatchFormat[ParquetSource]):
+    extensions = (".parquet", ".pq")
+
+    def _fields_to_read(self, path: str, schema: pa.Schema) -> list[str] | None:
+        if not self.features:
+            return None
+        known = {nesting.name_of(leaf): leaf for leaf in nesting.leaf_paths(schema)}
+        resolved = self.resolve(self.features, list(known), messages.path(path))
+        return list(
+            {str(nesting.find_path(column, known)[0]): 0 for columns in resolved.values() for column in columns}
+        )
+
+    def batches(self, path: str, size: ChunkSize) -> Iterator[pa.RecordBatch]:
+        import pyarrow.parquet
+
+        try:
+            # In microseconds, since Spark's timestamps reach beyond what nanoseconds hold.
+            options = {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True, "pre_buffer": False}
+            with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, **options) as file:
+                fields = self._fields_to_read(path, file.schema_arrow)
+                for index in range(file.num_row_groups):
+                    group = file.metadata.row_group(index)
+                    row_bytes = max(group.total_byte_size // max(group.num_rows, 1), 8 * group.num_columns)
+                    yield from file.iter_batches(size.rows_of(row_bytes), [index], fields)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
+            if getattr(error, "errno", None):
+                raise
+            raise DataError(f"{messages.path(path)} cannot be read as Parquet: {error}\nExport it again.") from None

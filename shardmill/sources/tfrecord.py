@@ -1,0 +1,110 @@
+"""Existing Examples, to validate, reshuffle or reshard."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from google.protobuf.message import DecodeError
+
+from shardmill import codec, messages
+from shardmill.codec import arrow, reference
+from shardmill.codec.data import BadRecord, Kind, Parsed, Spans, offsets_of
+from shardmill.codec.streams import read_checked_frames
+from shardmill.errors import DataError
+from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned, Unreadable, Wanted
+from shardmill.sources.batches import Numbered
+from shardmill.sources.files import checksum_of
+from shardmill.spec.features import AnyFeature, Raw
+from shardmill.spec.sources import TfrecordSource
+
+_SAMPLE = 200
+
+
+@dataclass(frozen=True)
+class Examples(Numbered):
+    kinds: dict[str, Kind]
+
+
+def _kinds_in(records: Spans) -> dict[str, Kind]:
+    kinds: dict[str, Kind] = {}
+    for record in records.tolist():
+        with contextlib.suppress(DecodeError, UnicodeDecodeError):
+            for name, value in reference.entries(record).items():
+                if name.decode() not in kinds and (kind := reference.feature_values(value)[0]):
+                    kinds[name.decode()] = kind
+    return dict(sorted(kinds.items()))
+
+
+def _column(parsed: Parsed, kind: Kind, feature: AnyFeature | None) -> pa.Array:
+    row_splits = offsets_of(parsed.counts.clip(0))
+    values = pa.array(parsed.values, pa.large_binary()) if kind is Kind.BYTES else arrow.number_array(parsed.values)
+    if kind is Kind.BYTES and isinstance(feature, Raw):
+        bounds, rest = np.divmod(arrow.offsets(values)[row_splits], feature.number_type.itemsize)
+        if rest.any():
+            raise BadRecord(int(rest.argmax()) - 1, f"its bytes are not whole {feature.dtype} values.")
+        values, row_splits = arrow.number_array(arrow.content(values).view(feature.number_type)), bounds
+    return arrow.with_nulls(arrow.list_array(values, row_splits), parsed.counts < 0)
+
+
+def _records(chunk: Chunk[Examples]) -> Spans:
+    return Spans.between(chunk.content, codec.scan(chunk.content)[0]).payloads()
+
+
+class TfrecordFormat(Format[TfrecordSource, Examples]):
+    extensions = (".tfrecord", ".tfrecords", ".tfrec")
+    samples_columns = True
+
+    def has_extension(self, path: str) -> bool:
+        return "tfrec" in path.rpartition("/")[2].lower()
+
+    def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[Examples] | Scanned]:
+        path, kinds = files[0].path, None
+        for block in read_checked_frames(path):
+            if kinds is None:
+                kinds = _kinds_in(block.frames.payloads().select(slice(_SAMPLE)))
+                if not kinds and block.frames.size:
+                    raise DataError(f"{messages.path(path)} holds no tf.train.Examples, or only empty ones.")
+            for start in range(0, block.frames.size, size.rows):
+                frames = block.frames.select(slice(start, start + size.rows))
+                content, detail = codec.join(frames), Examples(path, block.first + start, tuple(kinds), kinds)
+                yield Chunk(frames.size, len(content), detail, content)
+        yield Scanned(path, checksum_of(path))
+
+    def columns(self, detail: Examples) -> Sequence[str]:
+        return detail.names
+
+    def discover(self, chunk: Chunk[Examples]) -> Sequence[str]:
+        chunk.detail.kinds.update(_kinds_in(_records(chunk)) | chunk.detail.kinds)
+        return list(chunk.detail.kinds)
+
+    def parse(self, chunk: Chunk[Examples], wanted: Wanted) -> Rows:
+        records = _records(chunk)
+        kinds = {
+            name: chunk.detail.kinds.get(name) or Kind.named(f.stored_as if f else "bytes")
+            for name, f in wanted.items()
+        }
+
+        def read(some: Spans) -> dict[str, pa.Array]:
+            return {name: _column(found, kinds[name], wanted[name]) for name, found in codec.parse(some, kinds).items()}
+
+        unreadable: list[Unreadable] = []
+        while (start := unreadable[-1].row + 1 if unreadable else 0) < records.size:
+            try:
+                columns = read(records.select(slice(start, None)))
+                break
+            except BadRecord as bad:
+                unreadable.append(
+                    Unreadable(start + bad.index, f"cannot be read: {bad.problem.partition('. ')[0].rstrip('.')}")
+                )
+        positions = np.delete(np.arange(records.size), [item.row for item in unreadable])
+        rows = chunk.detail.rows(chunk.rows, read(records.select(positions)) if unreadable else columns)
+
+        def text(row: int) -> bytes:
+            return records.select(slice(row, row + 1)).tolist()[0][:500]
+
+        return dataclasses.replace(rows, positions=positions, unreadable=unreadable, text=text)

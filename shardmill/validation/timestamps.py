@@ -1,0 +1,160 @@
+"""Dates and times to int64s since the epoch, in UTC."""
+
+from __future__ import annotations
+
+import datetime
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardmill.codec import arrow
+from shardmill.codec.data import Flags, Integers
+from shardmill.spec import features as spec
+from shardmill.validation import text
+from shardmill.validation.findings import Fault
+from shardmill.validation.numbers import Numbers, narrow, parse_numbers
+
+NOT_A_DATE = "is not a date or time in a known form"
+
+_MONTHS = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
+_MONTH_NUMBERS = {
+    spelling.encode(): number
+    for number, name in enumerate(_MONTHS, 1)
+    for spelling in (name, name[:3], name[:4], str(number), f"{number:02}")
+}
+_TIME = (
+    r"(?:(?:t|,?\s+)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
+    r"\s*(?P<half>[ap]m)?\s*(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?"
+)
+_WEEKDAY, _DAY, _YEAR = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?", r"(?P<day>\d\d?)", r"(?P<year>\d{4})"
+_NUMERIC, _NAMED, _ORDINAL = r"(?P<month>\d\d?)", r"(?P<month>[a-z]{3,9})\.?", "(?:st|nd|rd|th)?"
+_CERTAIN = [
+    rf"{_YEAR}[-/.]{_NUMERIC}[-/.]{_DAY}",
+    rf"{_WEEKDAY}{_DAY}{_ORDINAL}[-\s]{_NAMED},?[-\s]{_YEAR}",
+    rf"{_WEEKDAY}{_NAMED}\s+{_DAY}{_ORDINAL},?\s+{_YEAR}",
+]
+_ORDERS = {"day-first": rf"{_DAY}[-/.]{_NUMERIC}[-/.]{_YEAR}", "month-first": rf"{_NUMERIC}[-/.]{_DAY}[-/.]{_YEAR}"}
+
+
+class _Instants(NamedTuple):
+    seconds: Integers
+    nanoseconds: Integers
+    valid: Flags
+
+
+def _match(cells: pa.Array, date: str) -> _Instants:
+    parts = pc.extract_regex(cells, rf"\A{date}{_TIME}\z")
+
+    def number(name: str) -> Integers:
+        digits = pc.struct_field(parts, name)
+        if name == "fraction":
+            digits = text.as_binary(pc.ascii_rpad(text.as_string(digits), 9, "0"))
+        parsed = parse_numbers(digits, np.dtype(np.int64))
+        return np.where(parsed.missing, 0, parsed.values)
+
+    names = pa.array(list(_MONTH_NUMBERS), cells.type)
+    month = arrow.numbers(
+        pa.array(list(_MONTH_NUMBERS.values())).take(pc.index_in(pc.struct_field(parts, "month"), names)).fill_null(0)
+    )
+    year, day, hour, minute, second = map(number, ("year", "day", "hour", "minute", "second"))
+    first, following = (
+        ((year - 1970) * 12 + month - back).astype("M8[M]").astype("M8[D]").astype(np.int64) for back in (1, 0)
+    )
+    am, pm, west = (
+        text.is_among(pc.struct_field(parts, n), [v]) for n, v in (("half", "am"), ("half", "pm"), ("sign", "-"))
+    )
+    valid = (month > 0) & (day > 0) & (day <= following - first) & (minute < 60) & (second < 60)
+    valid &= np.where(am | pm, (hour >= 1) & (hour <= 12), hour < 24)
+    hour = np.where(am | pm, hour % 12 + 12 * pm, hour)
+    zone = (number("zone_hour") * 60 + number("zone_minute")) * np.where(west, -1, 1)
+    return _Instants((((first + day - 1) * 24 + hour) * 60 + minute - zone) * 60 + second, number("fraction"), valid)
+
+
+def _lower(cells: pa.Array) -> pa.Array:
+    return text.as_binary(pc.ascii_lower(text.as_string(text.trim(cells))))
+
+
+def _recognize(cells: pa.Array, missing: Flags, order: str | None) -> _Instants:
+    found = _Instants(np.zeros(len(cells), np.int64), np.zeros(len(cells), np.int64), np.zeros(len(cells), np.bool_))
+    for date in [_ORDERS[order], *_CERTAIN] if order in _ORDERS else _CERTAIN:
+        rest = np.flatnonzero(~found.valid & ~missing)
+        for whole, part in zip(found, _match(_lower(cells.take(rest)), date) if len(rest) else (), strict=False):
+            whole[rest] = part
+    return found
+
+
+def _by_format(cells: pa.Array, format: str) -> _Instants:
+    """Each distinct spelling once. Arrow's own strptime takes the 31st of February."""
+
+    def parse(cell: bytes) -> tuple[int, int, bool]:
+        try:
+            moment = datetime.datetime.strptime(cell.decode(), format)
+        except ValueError:
+            return 0, 0, False
+        whole = moment.replace(microsecond=0, tzinfo=moment.tzinfo or datetime.UTC)
+        return int(whole.timestamp()), moment.microsecond * 1000, True
+
+    spellings = text.trim(cells).fill_null(b"").dictionary_encode()
+    table = np.array(list(map(parse, spellings.dictionary.to_pylist())), np.int64).reshape(-1, 3)
+    seconds, nanoseconds, valid = table[arrow.numbers(spellings.indices)].T
+    return _Instants(seconds, nanoseconds, valid > 0)
+
+
+def parse_timestamps(cells: pa.Array, feature: spec.Timestamp) -> tuple[Numbers, Flags]:
+    """The values, and which of them were finer than the unit."""
+    if pa.types.is_temporal(cells.type) and not pa.types.is_time(cells.type) and not pa.types.is_duration(cells.type):
+        cells = cells.cast(pa.timestamp("ms")) if pa.types.is_date(cells.type) else cells
+        missing, per_second = arrow.flags(cells.is_null()), spec.TIME_UNITS[cells.type.unit]
+        seconds, rest = np.divmod(arrow.numbers(cells.cast(pa.int64())), per_second)
+        found = _Instants(seconds, rest * (10**9 // per_second), ~missing)
+    elif feature.format == "epoch":
+        return narrow(parse_numbers(cells, np.dtype(np.int64)), np.dtype(np.int64)), np.zeros(len(cells), np.bool_)
+    else:
+        cells = text.from_any(cells)
+        missing = text.is_empty(cells) | text.is_among(text.trim(cells), (*text.NO_NUMBER, "nat"))
+        custom = feature.format and "%" in feature.format
+        found = _by_format(cells, str(feature.format)) if custom else _recognize(cells, missing, feature.format)
+    per_second = spec.TIME_UNITS[feature.unit]
+    ticks, finer = np.divmod(found.nanoseconds, 10**9 // per_second)
+    outside = found.valid & (np.abs(found.seconds) >= (2**63 - 1) // per_second)
+    faults = [Fault(~found.valid & ~missing, NOT_A_DATE), Fault(outside, f"does not fit int64 in {feature.unit}")]
+    return Numbers(found.seconds * per_second + ticks, missing, faults), found.valid & (finer > 0)
+
+
+def find_orders(cells: pa.Array) -> set[str]:
+    """What dates like 01/02/2024 show: "day-first" or "month-first", or with a value, "either:VALUE"."""
+    if pa.types.is_temporal(cells.type):
+        return set()
+    cells = _lower(text.from_any(cells))
+    cells = cells.filter(text.matches(cells, r"\A\d\d?[-/.]"))
+    if not len(cells):
+        return set()
+    day, month = (_match(cells, date) for date in _ORDERS.values())
+    shown = {"day-first": day.valid & ~month.valid, "month-first": month.valid & ~day.valid}
+    either = cells.filter(day.valid & month.valid)[:1].to_pylist()
+    return {order for order, where in shown.items() if where.any()} | {f"either:{cell.decode()}" for cell in either}
+
+
+def settle_order(found: set[str]) -> tuple[str | None, str | None]:
+    """The order that a whole column has, or else why it is in doubt."""
+    orders = sorted(found & _ORDERS.keys())
+    if len(orders) == 2:
+        return None, "has some dates with the day first, and others with the month first"
+    if found and not orders:
+        return None, f"has dates such as {min(found).partition(':')[2]!r}, and none that shows which number is the day"
+    return next(iter(orders), None), None
