@@ -1,5 +1,6 @@
 """Helpers that write inputs, run builds, and read the results back without Shardmill."""
 
+import contextlib
 import io
 import json
 import subprocess
@@ -137,3 +138,15 @@ def write_examples(path, rows, compression=None):
                 getattr(example.features.feature[name], kind).value.extend(values)
             writer.write(row if isinstance(row, bytes) else example.SerializeToString())
     return str(path)
+
+
+def init_and_build(project, *sources):
+    """As a new user would, but keeping the order. Returns the config's text too."""
+    from shardmill.inference.render import infer_config
+
+    with contextlib.chdir(project.folder):
+        config = infer_config(list(map(str, sources)))
+    project.write("config.yaml", config + "shuffle: false\n")
+    built = project.run()
+    assert built.rejects == []
+    return built, config

@@ -63,6 +63,18 @@ def build(
 
 
 @app.command()
+def init(
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Files, folders or globs.")],
+    sample: Annotated[int | None, typer.Option(min=1, metavar="ROWS", help="Stop after about so many rows.")] = None,
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Of text, if it cannot be told.")] = None,
+) -> None:
+    """Print a config that is inferred from all of the data."""
+    from shardmill.cli.init import run_init
+
+    run_init(sources, sample, encoding)
+
+
+@app.command()
 def verify(dataset: Dataset, json: Json = False) -> None:
     """Check every checksum, count and record against the manifest."""
     from shardmill.cli.verify import run_verify

@@ -63,7 +63,7 @@ def list_array(values: pa.Array, row_splits: Array) -> pa.Array:
 
 
 def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.MapType)
 
 
 def unpack_lists(array: pa.Array) -> tuple[pa.Array, Integers]:

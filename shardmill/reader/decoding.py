@@ -31,6 +31,10 @@ def decode_raw(input_bytes: Any, out_type: Any, little_endian: bool = True, fixe
     return values.astype(dtype, copy=False).reshape(*array.shape, sizes[0] // dtype.itemsize)
 
 
+class _Columns(list[Any]):
+    """Tells `map` that these are components, even if all are bytes."""
+
+
 def _column_type(default: Any) -> tuple[np.dtype[Any], Any]:
     """As in TensorFlow, a Python int means int32, a float float32, and no value a required column."""
     if isinstance(default, type | np.dtype) or hasattr(default, "as_numpy_dtype"):
@@ -88,10 +92,10 @@ def decode_csv(
                 columns[index].append(default if cell in absent else _csv_value(cell, dtype))
             except (ValueError, OverflowError):
                 raise DataError(f"{place}: field {index} is not a valid {dtype}. If it is a header, skip it.") from None
-    return [
+    return _Columns(
         (object_array(column) if dtype.kind == "O" else np.array(column, dtype)).reshape(array.shape)[()]
         for column, (dtype, _) in zip(columns, types, strict=True)
-    ]
+    )
 
 
 def read_file(filename: str | bytes | os.PathLike[str]) -> bytes:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def next_epoch(node: Node) -> int:
-    return max((chance.next_epoch for chance in node.chances()), default=0)
+    return max((chance.next_epoch for chance in node.epoch_counters()), default=0)
 
 
 def _describe_leaf(leaf: Any) -> str:
@@ -39,7 +39,7 @@ class DatasetIterator:
     def _start(self, node: Node, epoch: int | None, position: int) -> None:
         self.close()
         epoch = next_epoch(node) if epoch is None else whole_number("epoch", epoch, 0)
-        for chance in node.chances():
+        for chance in node.epoch_counters():
             chance.next_epoch = epoch + 1
         self._node, self._run, self._position = node, Pass(epoch), position
         self._elements: Iterator[Any] | None = None
@@ -58,6 +58,7 @@ class DatasetIterator:
         except BaseException as error:
             self.close()
             if not isinstance(error, StopIteration):  # A failure must never pass for the end of the data.
+                self._run = Pass(self._run.epoch)
                 self._elements, self._failure = None, None if self._node.is_indexed else error
             raise
         self._position += 1
@@ -72,8 +73,8 @@ class DatasetIterator:
 
     def close(self) -> None:
         """Ends the pass and its threads."""
-        self._elements = iter(())
         self._run.scope.close()
+        self._elements = iter(())
         self._run.memo.clear()
 
     def __del__(self) -> None:

@@ -42,6 +42,8 @@ class Pass:
     scope: Scope = field(default_factory=Scope)
     memo: dict[Node, Any] = field(default_factory=dict)
     """What nodes keep from one fetch to the next."""
+    nesting: tuple[int, ...] = ()
+    """Inside `interleave`: the position of the element that this Dataset was made from, at each level."""
 
     def at(self, epoch: int) -> Pass:
         return dataclasses.replace(self, epoch=epoch)
@@ -56,8 +58,10 @@ class Chance:
         self.each_epoch = each_epoch
         self.next_epoch = 0
 
-    def key(self, epoch: int, *purpose: object) -> int:
-        parts = (self.seed, epoch if self.each_epoch else 0, *purpose)
+    def key(self, run: Pass, *purpose: object) -> int:
+        # A nested Dataset is made anew in each process, and ranks and workers would draw different seeds for it.
+        seed = 0 if self.is_drawn and run.nesting else self.seed
+        parts = (seed, run.epoch if self.each_epoch else 0, *purpose, *run.nesting)
         return xxhash.xxh64_intdigest(" ".join(map(str, parts)).encode())
 
     def __str__(self) -> str:
@@ -144,6 +148,12 @@ class Node:
     def chances(self) -> list[Chance]:
         return [node.chance for node in self.walk() if node.chance]
 
+    def epoch_counters(self) -> list[Chance]:
+        """The shuffles' or, with none, other random steps'. So reading another Dataset that shares only
+        a fixed shuffle or a map, as validation data may, does not move this one's epoch."""
+        changing = [node for node in self.walk() if node.chance and node.chance.each_epoch]
+        return [node.chance for node in [n for n in changing if n.name == "shuffle"] or changing if node.chance]
+
     def why_not_indexed(self) -> str:
         cause = next(node for node in self.walk() if node.stream_advice)
         return f"the positions of elements are unknown after {cause.name}. {cause.stream_advice}"
@@ -151,7 +161,7 @@ class Node:
     def distributed(self, share: Share) -> Node:
         """The same pipeline, with only one rank's part of each batch."""
         if not self.keeps_batches or not self.parents:
-            batched = any(node.name.endswith("batch") for node in self.walk()) and self.name != "unbatch"
+            batched = any(hasattr(node, "share") for node in self.walk()) and self.name != "unbatch"
             fix = f"Move distribute before {self.name}." if batched else "Call batch(global_batch_size) first."
             raise ConfigError(
                 f"distribute slices the batches that a batch step makes, and cannot follow {self.name}. {fix}"

@@ -25,7 +25,7 @@ from shardmill.reader.sources.version import Load
 from shardmill.spec.features import Features, Image
 from shardmill.store.access import SplitReader
 from shardmill.store.locate import Version, find_version, list_versions, open_version
-from shardmill.store.manifest import read_manifest
+from shardmill.store.manifest import MANIFEST, read_manifest
 
 
 def _version_of_state(path: str, saved: Any) -> Version:
@@ -97,7 +97,10 @@ def load(
 
 
 def _read_files(name: str, filenames: Paths | Dataset, format: FileFormat, num_parallel_reads: int | None) -> Node:
-    paths = filenames._node if isinstance(filenames, Dataset) else TensorSlices(match_files(filenames))
+    paths = filenames._node if isinstance(filenames, Dataset) else TensorSlices(listed := match_files(filenames))
+    if not isinstance(filenames, Dataset) and (manifests := [p for p in listed if os.path.basename(p) == MANIFEST]):
+        folder = messages.path(os.path.dirname(manifests[0]))
+        raise ConfigError(f"{folder} is a built dataset. Open it with load, or name its shards: '{folder}/train-*'.")
     return Files(name, paths, format, thread_count(num_parallel_reads))
 
 

@@ -195,6 +195,8 @@ def parse_example(serialized: Any, features: Spec) -> dict[str, Any]:
 
 def parse_single_example(serialized: bytes, features: Spec) -> dict[str, Any]:
     """One serialized Example. Parsing a batch at a time is many times faster."""
+    if not isinstance(serialized, bytes | bytearray | memoryview):
+        raise ConfigError("parse_single_example takes one record, as bytes. For a batch, use parse_example.")
     return _parse_one(serialized, features) or _first(parse_example([serialized], features))
 
 

@@ -44,10 +44,19 @@ def _dtype(tf: Any, leaf: Ragged) -> Any:
     return tf.string if leaf.values.dtype.kind == "O" else leaf.values.dtype
 
 
+def _check_shapes(element: Any, signature: Any) -> None:
+    for (path, leaf), (_, wanted) in zip(structure.leaves(element), structure.leaves(signature), strict=False):
+        if hasattr(leaf, "shape") and not wanted.shape.is_compatible_with(leaf.shape):
+            raise ConfigError(
+                f"The shape of {structure.name_of(path)} was {wanted.shape} at first, and is now {leaf.shape}. "
+                "Pass to_tf_dataset an output_signature with None for the sizes that vary."
+            )
+
+
 def to_tf_dataset(node: Node, signature: Any) -> Any:
     import tensorflow as tf
 
-    if signature is None:
+    if inferred := signature is None:
         if not (first := peek(node)):
             raise ConfigError("This dataset is empty, so it needs an output_signature.")
         batching = [step for step in node.walk() if isinstance(step, Batching)]
@@ -56,6 +65,8 @@ def to_tf_dataset(node: Node, signature: Any) -> Any:
 
     def elements() -> Iterator[Any]:
         for element in DatasetIterator(node):
+            if inferred:
+                _check_shapes(element, signature)
             yield structure.map_leaves(lambda leaf: _to_tensor(tf, leaf), element)
 
     dataset = tf.data.Dataset.from_generator(elements, output_signature=signature)

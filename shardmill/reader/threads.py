@@ -25,6 +25,7 @@ class Scope:
 
     def __init__(self) -> None:
         self._stops: list[Callable[[], object]] = []
+        self.is_closed = False
 
     @contextlib.contextmanager
     def until_closed(self, stop: Callable[[], object]) -> Iterator[None]:
@@ -41,6 +42,7 @@ class Scope:
                 stop()
 
     def close(self) -> None:
+        self.is_closed = True
         if _busy.get(self) == os.getpid():
             for stop in list(self._stops):
                 stop()

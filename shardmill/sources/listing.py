@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import glob
+import itertools
 import os
 import unicodedata
 from collections.abc import Iterator
@@ -26,7 +27,7 @@ class _Walker:
     """Finds files, keeping out of the output folder and of loops of links."""
 
     def __init__(self, output: str) -> None:
-        self._output = os.path.realpath(output)
+        self.output = os.path.realpath(output)
         self.skipped: set[str] = set()
 
     def _children(self, folder: str, pattern: str) -> Iterator[os.DirEntry[str]]:
@@ -36,7 +37,7 @@ class _Walker:
             hidden = entry.name.startswith((".", "~$")) and not pattern.startswith(".")
             if hidden or entry.name.lower() in _CLUTTER:
                 self.skipped.add(entry.path)
-            elif not entry.is_dir() or os.path.realpath(entry.path) != self._output:
+            elif not entry.is_dir() or os.path.realpath(entry.path) != self.output:
                 yield entry
 
     def folders(self, folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
@@ -91,21 +92,29 @@ def _source_order(file: File) -> tuple[bytes, str]:
     return os.fsencode(unicodedata.normalize("NFC", file.path)), file.path
 
 
+def all_files(pattern: str, folder: str) -> list[str]:
+    """Of any format."""
+    return sorted(itertools.chain(*_find(pattern, folder, _Walker(os.devnull))[1:]))
+
+
+def _find(pattern: str, folder: str, walker: _Walker) -> tuple[str, list[str], list[str]]:
+    """Where a pattern starts, the files that it names, and those in the folders that it names."""
+    root, parts = _split_glob(pattern, folder)
+    if not parts and os.path.realpath(root) == walker.output:
+        raise ConfigError(f"The source {pattern!r} is the output folder itself.\nGive `output` a folder of its own.")
+    matches = list(walker.match(root, parts))
+    if not matches:
+        raise _not_found(pattern, root, parts)
+    folders = set(filter(os.path.isdir, matches))
+    return root, [path for path in matches if path not in folders], [p for item in folders for p in walker.files(item)]
+
+
 def list_files(format: Format[Any, Any], folder: str, output: str) -> Listing:
     """The files of one source, each once, in source order."""
     walker = _Walker(output)
     found: dict[str, str] = {}
     for pattern in format.source.paths:
-        root, parts = _split_glob(pattern, folder)
-        if not parts and os.path.realpath(root) == os.path.realpath(output):
-            raise ConfigError(
-                f"The source {pattern!r} is the output folder itself.\nGive `output` a folder of its own."
-            )
-        matches = list(walker.match(root, parts))
-        if not matches:
-            raise _not_found(pattern, root, parts)
-        named = [path for path in matches if not os.path.isdir(path)]
-        in_folders = [path for match in matches if os.path.isdir(match) for path in walker.files(match)]
+        root, named, in_folders = _find(pattern, folder, walker)
         paths = format.pick(named, in_folders)
         if not paths:
             raise DataError(

@@ -13,7 +13,7 @@ from shardmill.spec.features import AnyFeature, Features, ValueFeature, image_di
 _NUMBERED_RANGE = re.compile(r"(.*?)(\d{1,6})\.\.\1(\d{1,6})")
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
@@ -27,13 +27,13 @@ class _Header:
         self._names, self._exact = list(names), set(names)
         self._folded: dict[str, list[str]] = {}
         for name in dict.fromkeys(names):
-            self._folded.setdefault(_fold(name), []).append(name)
+            self._folded.setdefault(fold(name), []).append(name)
 
     def find(self, name: str) -> str | None:
         """As it is written or, if just one column fits, whatever its case and outer spaces."""
         if name in self._exact or without_indices(name) in self._exact:
             return name
-        similar = self._folded.get(_fold(name), [])
+        similar = self._folded.get(fold(name), [])
         return similar[0] if len(similar) == 1 else None
 
     def expand(self, column: str) -> list[str]:

@@ -28,19 +28,16 @@ class BaseSource(Model):
     split: SplitName | None = None
 
 
-class LineSource(BaseSource):
-    encoding: str | None = None
+def check_encoding(encoding: str) -> str:
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise ValueError(f"{messages.quote(encoding)} is no encoding. Use one such as utf-8, gbk or cp1252.") from None
+    return encoding
 
-    @pydantic.field_validator("encoding")
-    @classmethod
-    def _check_encoding(cls, encoding: str) -> str:
-        try:
-            "".encode(encoding)
-        except LookupError:
-            raise ValueError(
-                f"{messages.quote(encoding)} is no encoding. Use one such as utf-8, gbk or cp1252."
-            ) from None
-        return encoding
+
+class LineSource(BaseSource):
+    encoding: Annotated[str, pydantic.AfterValidator(check_encoding)] | None = None
 
 
 class TextSource(LineSource):

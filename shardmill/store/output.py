@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import fcntl
 import json
 import os
 import secrets
@@ -17,7 +18,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from shardmill import messages
-from shardmill.errors import ConfigError, DataLossError
+from shardmill.errors import ConfigError, DataError, DataLossError
 from shardmill.store.manifest import MANIFEST, Manifest, read_manifest
 
 LATEST = "latest"
@@ -30,6 +31,18 @@ def _sync_folder(path: str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def _locked(folder: str) -> Iterator[None]:
+    """The system lets go of the lock if the process dies."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # Some network file systems have no locks.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
     finally:
         os.close(descriptor)
 
@@ -107,10 +120,18 @@ class Draft:
         return os.path.exists(os.path.join(self.published_folder, MANIFEST))
 
     def add_classes(self, classes: dict[str, list[str]]) -> None:
-        known = self.output.known_classes()
-        if known | classes != known:
-            with self.write_whole(self.output.path(CLASSES)) as file:
-                file.write(json.dumps(known | classes, indent=2, ensure_ascii=False).encode() + b"\n")
+        """Refuses ids that another build has given other meanings since this one read them."""
+        if not classes:
+            return
+        with _locked(self.output.folder):
+            known = self.output.known_classes()
+            merged = known | {name: max(known.get(name, []), names, key=len) for name, names in classes.items()}
+            for name, names in (*known.items(), *classes.items()):
+                if merged[name][: len(names)] != names:
+                    raise DataError(f"Another build has just added other classes to {name!r}. Build again.")
+            if merged != known:
+                with self.write_whole(self.output.path(CLASSES)) as file:
+                    file.write(json.dumps(merged, indent=2, ensure_ascii=False).encode() + b"\n")
 
     def publish(self) -> None:
         try:

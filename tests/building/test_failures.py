@@ -13,6 +13,7 @@ import pytest
 
 from shardmill import DataError, ShardmillError
 from shardmill.steps import encode
+from shardmill.store.output import Output
 from tests.support import TINY, run_cli
 
 pytestmark = pytest.mark.filterwarnings("ignore:os.fork")
@@ -133,3 +134,12 @@ def test_an_interrupt(published, number):
     process.send_signal(number)
     stdout, stderr = process.communicate(timeout=120)
     assert_clear_failure(subprocess.CompletedProcess([], process.returncode, stdout, stderr), 1, "Interrupted")
+
+
+def test_overlapping_builds_cannot_give_an_id_two_meanings(project):
+    first, second = (Output(str(project.output)).new_draft() for _ in range(2))
+    first.add_classes({"pet": ["cat", "dog"]})
+    second.add_classes({"pet": ["cat"]})
+    with pytest.raises(DataError, match="Another build"):
+        second.add_classes({"pet": ["cat", "eel"]})
+    assert second.output.known_classes() == {"pet": ["cat", "dog"]}

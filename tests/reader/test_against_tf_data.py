@@ -105,3 +105,17 @@ def test_fixed_length_records_between_a_header_and_a_footer(tf, project):
     assert list(ours) == listed(tf.data.FixedLengthRecordDataset(path, 999, 16, 5))
     with pytest.raises(shardmill.DataLossError, match="not whole records of 999"):
         list(shardmill.FixedLengthRecordDataset(path, 999, 16))
+
+
+def test_a_list_from_a_map_is_components_unless_it_is_plain_values():
+    pairs = shardmill.Dataset.from_tensor_slices(([1, 2], [b"a b", b"c d"]))
+    assert listed(pairs.map(lambda n, text: [n, text]).batch(2)) == [([1, 2], [b"a b", b"c d"])]
+    assert listed(pairs.map(lambda n, text: text.split()).batch(2)) == [[[b"a", b"b"], [b"c", b"d"]]]
+
+
+def test_a_generator_may_reuse_its_buffer():
+    def counting(buffer):
+        for buffer[0] in range(3):
+            yield buffer
+
+    assert listed(shardmill.Dataset.from_generator(counting, args=[np.zeros(1)]).batch(3)) == [[[0], [1], [2]]]

@@ -188,3 +188,20 @@ def test_ctrl_c_ends_every_thread():
 
 def test_waiting_with_no_other_thread_is_an_error():
     assert "would wait for ever" in python("queues.FIFOQueue(1).dequeue()").communicate(timeout=60)[1]
+
+
+def test_values_in_place_of_a_function_are_refused():
+    with pytest.raises(ConfigError, match="pass one function"):
+        queues.batch([1, 2], 2)
+
+
+def test_an_example_stopped_halfway_is_never_paired_wrongly():
+    source, slow = numbers(9), queues.FIFOQueue(9)
+    slow.enqueue(0)
+    halfway = threading.Semaphore(0)
+    batches = queues.batch(lambda: (source(), halfway.release() or slow.dequeue()), 1)
+    for _ in batches:
+        assert halfway.acquire(timeout=30) and halfway.acquire(timeout=30)
+        break
+    with pytest.raises(DataError, match="halfway"):
+        batches.get_next()

@@ -167,3 +167,22 @@ def test_a_rank_parses_only_its_slice(numbers, monkeypatch):
 def test_what_cannot_be_distributed_says_what_to_do(dataset, message):
     with pytest.raises(ConfigError, match=message):
         dataset.distribute(0, 2)
+
+
+def test_reading_held_out_rows_on_one_rank_does_not_move_its_training_epoch():
+    def second_epoch(rank):
+        base = Dataset.range(100).shuffle(seed=0, reshuffle_each_iteration=False).map(lambda x, _: x, seed=0)
+        train = base.skip(20).shuffle(seed=1).batch(10).distribute(rank, 2)
+        for dataset in [train, base.take(20)][: 2 - rank]:
+            list(dataset)
+        return np.concatenate(list(train)).tolist()
+
+    assert len(set(second_epoch(0) + second_epoch(1))) == 80
+
+
+def test_shuffles_inside_an_interleave_agree_across_ranks_and_differ_from_each_other():
+    batches = Dataset.range(4).flat_map(lambda part: Dataset.range(part * 25, part * 25 + 25).shuffle()).batch(10)
+    assert (
+        len({n for rank in range(2) for batch in listed(batches.distribute(rank, 2).iterator(0)) for n in batch}) == 100
+    )
+    assert len(set(map(tuple, (np.reshape(list(batches), (4, 25)) % 25).tolist()))) == 4

@@ -117,3 +117,8 @@ def test_a_mixture_has_its_proportions_at_any_position():
     batch = mixture.batch(10_240)[10**12]
     assert np.abs(np.bincount(batch) - [7168, 2048, 0, 1024]).max() <= 2
     assert stats.chi2_contingency(np.histogram2d(batch[:-1] > 0, batch[1:] > 0, bins=2)[0]).pvalue > UNLIKELY
+
+
+def test_windows_move_from_epoch_to_epoch():
+    batches = listed(Dataset.range(12).shuffle(4, seed=0).batch(4).repeat(10))
+    assert len({frozenset(batch) for batch in batches}) > 10

@@ -60,3 +60,8 @@ def test_a_program_ends_with_an_iterator_still_open():
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
     assert (result.returncode, result.stdout, result.stderr) == (0, "0\n", "")
+
+
+def test_a_thread_ends_inside_a_filter_that_passes_nothing_more():
+    assert next(iter(Dataset.range(10**12).filter(lambda x: x < 1).prefetch(2))) == 0
+    wait_until(lambda: not reader_threads())

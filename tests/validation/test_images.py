@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -88,3 +90,46 @@ def test_whatever_damage_gets_through_tensorflow_decodes(project, tf):
     built = project.build({"image": "image"}, PHOTOS, max_rejects="100%")
     shapes = [tf.io.decode_image(stored, channels=3).shape[2] for stored in built.column("image")]
     assert 30 < shapes.count(3) == 300 - len(built.rejects)
+
+
+def decoded_by_stem(project, tf, folder, **options):
+    built = project.build(
+        {"image": {"type": "image"} | options, "stem": "string"}, {"format": "images", "paths": str(folder)}
+    )
+    channels = options.get("channels", 3)
+    return {
+        row["stem"][0].decode(): tf.io.decode_image(row["image"][0], channels).numpy().astype(int)
+        for row in built.examples()
+    }
+
+
+def test_pngsuite_matches_its_answers(project, tf, public_data):
+    with_alpha = decoded_by_stem(project, tf, public_data / "pngsuite/png", channels=4)
+    on_white = decoded_by_stem(project, tf, public_data / "pngsuite/png")
+    answers = sorted((public_data / "pngsuite/json").glob("*.json"))
+    assert (len(with_alpha), len(answers)) == (161, 30)
+    for path in answers:
+        answer = np.reshape(json.loads(path.read_text()), (32, 32, 4)) >> 8 * path.stem.endswith("16")
+        alpha = answer[..., 3:] / 255
+        assert np.abs(with_alpha[path.stem] - answer).max() <= 1, path.stem
+        assert np.abs(on_white[path.stem] - (answer[..., :3] * alpha + 255 * (1 - alpha))).max() <= 2, path.stem
+
+
+def test_exif_photos_come_out_upright(project, tf, public_data):
+    photos = decoded_by_stem(project, tf, public_data / "exif-orientation", resize=[40, 60])
+    assert len(photos) == 9
+    assert max(np.abs(photo - photos["Landscape_1"]).mean() for photo in photos.values()) < 3
+
+
+def test_cmyk_and_other_jpegs_show_the_same_flower(project, tf, public_data):
+    photos = [v for k, v in decoded_by_stem(project, tf, public_data / "jpeg-variants").items() if "small" in k]
+    assert len(photos) == 5
+    assert max(np.abs(photo - photos[-1]).mean() for photo in photos) < 12
+
+
+def test_other_formats_are_told_by_content(project, tf):
+    picture = noise(6, 8, 3) // 64 * 64
+    for kind in ("WEBP", "TIFF", "BMP", "GIF"):
+        project.write(f"photos/a/{kind}.jpg", image_file(picture, kind, lossless=True))
+    decoded = decoded_by_stem(project, tf, "photos")
+    assert [np.array_equal(pixels, picture) for pixels in decoded.values()] == [True] * 4

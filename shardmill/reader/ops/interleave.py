@@ -34,12 +34,12 @@ class Interleave(Node):
         self._expand, self._cycle, self._block, self._threaded = expand, cycle, block, threaded
         self.chance = Chance(0)  # It counts epochs for any shuffles inside.
 
-    def _open(self, element: Any, run: Pass) -> Iterator[Any]:
-        inner = self._expand(element).iterate(Pass(run.epoch, run.scope))
+    def _open(self, element: Any, position: int, run: Pass) -> Iterator[Any]:
+        inner = self._expand(element).iterate(Pass(run.epoch, run.scope, nesting=(*run.nesting, position)))
         return in_background(inner, max(_READ_AHEAD, self._block), run.scope) if self._threaded else inner
 
     def stream(self, run: Pass) -> Iterator[Any]:
-        opened = (self._open(element, run) for element in self.parent.iterate(run))
+        opened = (self._open(element, position, run) for position, element in enumerate(self.parent.iterate(run)))
         return take_turns(opened, self._cycle, self._block)
 
 

@@ -10,11 +10,21 @@ from typing import Any
 import numpy as np
 
 from shardmill.codec.data import Integers
+from shardmill.errors import CancelledError
 from shardmill.reader import structure
 from shardmill.reader.blocks import Block
 from shardmill.reader.node import Chance, Node, Pass
 from shardmill.reader.ops.batch import rank_of
 from shardmill.reader.threads import map_in_order
+
+
+def _settle(result: Any) -> Any:
+    """As in tf.data, a list is a tuple of components, unless it is Python values of one type, such as tokens."""
+    if not isinstance(result, list):
+        return result
+    kinds = set(map(type, result))
+    is_array = type(result) is list and len(kinds) <= 1 and kinds <= {bool, int, float, str, bytes, list}
+    return result if is_array else tuple(result)
 
 
 class Map(Node):
@@ -35,11 +45,13 @@ class Map(Node):
     def apply(self, elements: Iterator[Any], positions: Iterable[int], run: Pass) -> Iterator[Any]:
         function = self._function
         if not self.chance:
-            return map_in_order(lambda element: structure.call(function, element), elements, self._threads, run.scope)
-        key = self.chance.key(run.epoch, self._rank)
+            return map_in_order(
+                lambda element: _settle(structure.call(function, element)), elements, self._threads, run.scope
+            )
+        key = self.chance.key(run, self._rank)
 
         def call(item: tuple[Any, int]) -> Any:
-            return structure.call(function, item[0], np.random.default_rng([key, item[1]]))
+            return _settle(structure.call(function, item[0], np.random.default_rng([key, item[1]])))
 
         return map_in_order(call, zip(elements, positions, strict=False), self._threads, run.scope)
 
@@ -73,4 +85,8 @@ class Filter(Node):
         self._predicate = predicate
 
     def stream(self, run: Pass) -> Iterator[Any]:
-        return (element for element in self.parent.iterate(run) if structure.call(self._predicate, element))
+        for element in self.parent.iterate(run):
+            if structure.call(self._predicate, element):
+                yield element
+            elif run.scope.is_closed:  # A thread in here may never get as far as its own check.
+                raise CancelledError("The iterator was closed.")

@@ -85,7 +85,7 @@ class Mixture(Node):
         before, after = _quotas(phase.weights, first), _quotas(phase.weights, first + size)
         which = np.repeat(np.arange(len(before)), np.subtract(after, before))
         positions = np.concatenate([np.arange(*bounds) for bounds in zip(before, after, strict=True)])
-        shuffled = which[codec.permute(np.arange(size), size, size, self.chance.key(run.epoch, phase.start + first))]
+        shuffled = which[codec.permute(np.arange(size), size, size, self.chance.key(run, phase.start + first))]
         # Each dataset's own elements stay in their order.
         return shuffled, (positions + np.array(phase.given)[which])[np.argsort(np.argsort(shuffled, kind="stable"))]
 
@@ -102,7 +102,7 @@ class Mixture(Node):
         return route(which, wanted, lambda dataset, rows: self.parents[dataset].fetch(rows, run))
 
     def stream(self, run: Pass) -> Iterator[Any]:
-        random = np.random.default_rng(self.chance.key(run.epoch))
+        random = np.random.default_rng(self.chance.key(run))
         sources, weights = [parent.iterate(run) for parent in self.parents], np.array(self._weights)
         while weights.any():
             for dataset in random.choice(len(sources), _WINDOW, p=weights / weights.sum()).tolist():

@@ -58,31 +58,40 @@ class Shuffle(Node):
         runs, within = np.divmod(positions, self._run_length)
         whole = size // self._run_length
         moved = runs < whole
-        runs[moved] = codec.permute(runs[moved], whole, max(whole, 1), self.chance.key(run.epoch, "runs"))
+        runs[moved] = codec.permute(runs[moved], whole, max(whole, 1), self.chance.key(run, "runs"))
         # Runs start somewhere else each epoch, so the short one at the end is not always the same rows.
-        return (runs * self._run_length + within + self.chance.key(run.epoch, "start") % size) % size
+        return (runs * self._run_length + within + self.chance.key(run, "start") % size) % size
 
-    def _load_window(self, number: int, window: int, run: Pass) -> Block:
+    def _load_window(self, start: int, end: int, run: Pass) -> Block:
         held = run.memo.get(self)
-        if held is None or held[0] != (run.epoch, number):
+        if held is None or held[0] != (run.epoch, start):
             held = run.memo[self] = None  # One window in memory at a time.
-            positions = np.arange(number * window, min((number + 1) * window, self.size), dtype=np.int64)
-            held = run.memo[self] = (run.epoch, number), self.parent.fetch(self._in_run_order(positions, run), run)
+            positions = self._in_run_order(np.arange(start, end), run)
+            held = run.memo[self] = (run.epoch, start), self.parent.fetch(positions, run)
         return held[1]
 
     def fetch(self, positions: Integers, run: Pass) -> Block:
-        size = int(min(self.size, ENDLESS))
+        size, key = int(min(self.size, ENDLESS)), self.chance.key(run)
         window = min(self._window or size, size)
-        mixed = codec.permute(positions, size, window, self.chance.key(run.epoch))
+        # The first window is cut short by another amount each epoch, so that rows get new neighbours.
+        lead = self.chance.key(run, "lead") % window if window < size and not self._run_length else 0
+        if lead and (early := positions < lead).any():
+            mixed = lead + codec.permute((positions - lead).clip(0), size - lead, window, key)
+            mixed[early] = codec.permute(positions[early], lead, lead, self.chance.key(run, "first"))
+        else:
+            mixed = lead + codec.permute(positions - lead, size - lead, window, key)
         if not self._run_length and not self.parent.is_sequential:
             return self.parent.fetch(mixed, run)
-        return route(
-            *np.divmod(mixed, window), lambda number, rows: self._load_window(number, window, run).select(rows)
-        )
+
+        def from_window(number: int, wanted: Integers) -> Block:
+            start, end = max(lead + number * window, 0), min(lead + (number + 1) * window, size)
+            return self._load_window(start, end, run).select(wanted - start)
+
+        return route((mixed - lead) // window, mixed, from_window)
 
     def stream(self, run: Pass) -> Iterator[Any]:
         """tf.data's way: each element takes the place of a random one in the buffer."""
-        random = np.random.default_rng(self.chance.key(run.epoch))
+        random = np.random.default_rng(self.chance.key(run))
         source = self.parent.iterate(run)
         buffer = list(itertools.islice(source, self._window))
         draws = (random.integers(len(buffer), size=_DRAWS_AT_ONCE).tolist() for _ in itertools.count())

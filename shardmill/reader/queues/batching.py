@@ -26,7 +26,7 @@ _SHAPE_ADVICE = "If each call makes a batch, pass enqueue_many=True. If lengths 
 
 
 def _enqueue(queue: QueueBase, source: Any, many: bool, shapes: Any) -> None:
-    example = as_structure(source() if callable(source) else source)
+    example = as_structure(source())
     if shapes is not None:
         leaves = dict(structure.leaves(example))
         ordered = sorted(leaves) if isinstance(example, Mapping) else leaves  # As TensorFlow orders a dict.
@@ -46,6 +46,11 @@ class Batches:
     def __init__(
         self, queue: QueueBase, sources: Sequence[Any], size: int, many: bool, shapes: Any, allow_smaller: bool
     ) -> None:
+        if not all(map(callable, sources)):
+            raise ConfigError(
+                "Where TensorFlow took tensors, pass one function that makes an example each time that it is called, "
+                "such as `lambda: [image(), label()]`. Values would be the same example for ever."
+            )
         self._runner = QueueRunner(queue, [functools.partial(_enqueue, queue, s, many, shapes) for s in sources])
         self._dequeue = queue.dequeue_up_to if allow_smaller else queue.dequeue_many
         self._size = whole_number("batch_size", size, 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from shardmill.errors import ConfigError, OutOfRangeError
@@ -12,6 +12,7 @@ from shardmill.reader import collate
 from shardmill.reader.dataset import Dataset, Paths, match_files
 from shardmill.reader.node import whole_number
 from shardmill.reader.queues.components import as_structure
+from shardmill.reader.queues.waiting import note_taken
 
 
 class Producer:
@@ -35,6 +36,7 @@ class Producer:
                     self._closed = True
             if len(self._left) < least:
                 raise OutOfRangeError("The producer's epochs have run out.")
+            note_taken()
             taken, self._left = self._left[:most], self._left[most:]
             return taken
 
@@ -42,6 +44,9 @@ class Producer:
         return self._take(1, 1)[0]
 
     __call__ = dequeue
+
+    def __iter__(self) -> Iterator[Any]:
+        raise TypeError("A producer is not a list of tensors. Pass it to batch, or unpack a call: x, y = producer().")
 
     def dequeue_many(self, n: int) -> Any:
         return collate.stack(self._take(whole_number("n", n, 1), n))

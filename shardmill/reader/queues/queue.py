@@ -16,7 +16,7 @@ from shardmill.reader.node import whole_number
 from shardmill.reader.padding import pad_leaves
 from shardmill.reader.queues.components import Components
 from shardmill.reader.queues.storage import Storage
-from shardmill.reader.queues.waiting import Halted, wait_for
+from shardmill.reader.queues.waiting import Halted, note_taken, wait_for
 
 
 class QueueBase:
@@ -137,6 +137,7 @@ class QueueBase:
                 raise OutOfRangeError(f"The queue is closed, with {len(self._slots)} of the {most} elements asked for.")
             count = min(most, len(self._slots))
             self._choose(count)
+            note_taken()
             leaving = self._slots[:count]
             del self._slots[:count]
             self._changed.notify_all()

@@ -9,8 +9,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 from shardmill.codec.data import FRAME_OVERHEAD, Array, object_array
+from shardmill.errors import ConfigError
 from shardmill.reader.decoding import read_file
 from shardmill.reader.node import whole_number
+from shardmill.reader.queues.waiting import note_taken
 from shardmill.reader.sources.files import FileFormat, FixedLengthRecords, TextLines, TFRecords, parse_compression
 
 
@@ -40,11 +42,14 @@ class Reader:
         return (template * len(places) % tuple(places)).split(b"\0")[:-1]
 
     def _take(self, queue: FileNames, count: int) -> tuple[list[bytes], list[bytes]]:
+        if not hasattr(queue, "dequeue"):
+            raise ConfigError("A reader takes its files from a queue. Make one with string_input_producer(paths).")
         with self._lock:
             while not (records := list(itertools.islice(self._records, count))):
                 self._file, self._place = os.fsencode(queue.dequeue()), self._first_place
                 every = itertools.chain.from_iterable(self._format(os.fsdecode(self._file)))
                 self._records = itertools.islice(every, self._skipped, None)
+            note_taken()
             return self._keys(records), records
 
     def read(self, queue: FileNames) -> tuple[bytes, bytes]:

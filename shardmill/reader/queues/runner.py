@@ -8,8 +8,9 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
+from typing import cast
 
-from shardmill.errors import CancelledError, ConfigError, OutOfRangeError
+from shardmill.errors import CancelledError, ConfigError, DataError, OutOfRangeError
 from shardmill.reader.queues.coordinator import Coordinator
 from shardmill.reader.queues.queue import QueueBase
 from shardmill.reader.queues.waiting import Halt, Halted, HaltingThread
@@ -42,11 +43,14 @@ class QueueRunner:
     def _run(self, index: int, halt: Halt, predecessor: threading.Thread | None) -> None:
         if predecessor and predecessor.is_alive():  # It is still in users' code, and its element comes first.
             predecessor.join()
+        thread = cast(HaltingThread, threading.current_thread())
         try:
             while not halt.is_set() and (enqueue := self._unfinished.get(index)):
+                thread.has_taken = False
                 enqueue()
         except Halted:
-            pass
+            if thread.has_taken and not self.queue.is_closed():  # Going on could pair each input with the wrong one.
+                self._finish(DataError("Reading cannot go on: it was stopped halfway through making an example."))
         except (OutOfRangeError, CancelledError) as error:
             if isinstance(error, CancelledError) and not self.queue.is_closed():
                 self._report(error)  # It is some other queue's.

@@ -30,6 +30,13 @@ class HaltingThread(threading.Thread):
     def __init__(self, target: Callable[[], None], halt: Halt, daemon: bool) -> None:
         super().__init__(target=target, name="shardmill-queue", daemon=daemon)
         self.halt = halt
+        self.has_taken = False
+        """Whether the example that it is making has used up any input."""
+
+
+def note_taken() -> None:
+    if isinstance(thread := threading.current_thread(), HaltingThread):
+        thread.has_taken = True
 
 
 def current_halt() -> Halt | None:

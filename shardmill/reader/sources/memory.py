@@ -96,4 +96,4 @@ class Generated(Node):
         self._generator, self._arguments = generator, arguments
 
     def stream(self, run: Pass) -> Iterator[Any]:
-        return iter(self._generator(*self._arguments))
+        return map(collate.copy, self._generator(*self._arguments))  # It may fill one buffer again and again.

@@ -1,0 +1,1 @@
+"""Works out a config from the data, for `shardmill init`."""

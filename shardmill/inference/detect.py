@@ -1,0 +1,140 @@
+"""Which format some paths are in, and the options that their source needs."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from typing import Any
+
+from shardmill import codec, messages
+from shardmill.codec import images
+from shardmill.codec.streams import SNIFF_BYTES, detect_compression
+from shardmill.errors import ConfigError, DataError
+from shardmill.sources import FORMATS, decimals
+from shardmill.sources.chunking import Head
+from shardmill.sources.csv import CsvFormat
+from shardmill.sources.encodings import TextStream
+from shardmill.sources.files import SourceStream, refuse_foreign
+from shardmill.sources.idx import idx_rank
+from shardmill.sources.listing import all_files
+from shardmill.spec.sources import CsvSource, ImagesSource
+
+Source = dict[str, Any]
+
+_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test", "t10k": "test"}
+_SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "validation")
+_DOCUMENT = re.compile(r"(?i)^(readme|licen[cs]e|copying|notice)\b|\.(md|rst|pdf|html?|ya?ml|py|sh)$")
+_MOST_SNIFFED = 200
+_SAMPLE_LINE = re.compile(r"[-+\d.eE ,]*\d[ ,][-+\d.eE ,]+/[^/]+\s*")
+_IMAGES = FORMATS["images"](ImagesSource(format="images", paths=(".",)))
+
+
+def _head(path: str) -> bytes:
+    with SourceStream(path) as stream:
+        return stream.read(SNIFF_BYTES)
+
+
+def sniff(path: str) -> str:
+    """By content. "text" stands for any text but JSON."""
+    with open(path, "rb") as file:
+        stored = file.read(SNIFF_BYTES)
+    if _IMAGES.has_extension(path) or images.has_signature(stored):
+        return "images"
+    if stored.startswith(b"\x93NUMPY") or (stored.startswith(b"PK") and b".npy" in stored[:400]):
+        return "numpy"
+    if stored.startswith(b"PAR1\x15"):
+        return "parquet"
+    head = _head(path)
+    if (len(head) >= 12 and not codec.scan(head[:12])[1]) or (b"\0" in head and detect_compression(stored) == "zlib"):
+        return "tfrecord"
+    if idx_rank(head):
+        return "idx"
+    is_json = re.match(rb'(\xef\xbb\xbf|\xff\xfe)?\s*(\{|\[\s*[{\["])', head.replace(b"\0", b""))
+    return "jsonl" if is_json or re.search(r"(?i)\.(jsonl?|ndjson)(\.\w+)?$", path) else "text"
+
+
+def _is_value(cell: str) -> bool:
+    return bool(decimals.marks_that_fit(cell)) or _IMAGES.has_extension(cell.strip())
+
+
+def _text_options(path: str, encoding: str | None) -> Source:
+    """A table, with or without a header, or else lines."""
+    table = CsvFormat(CsvSource(format="csv", paths=(path,), encoding=encoding))
+    with TextStream(path, encoding) as stream:
+        head = Head.read(stream)
+        if head.data.count(b"\0") > len(head.data) / 1000 + 1:
+            raise DataError(f"{messages.path(path)} is binary. If its records have one length, use `format: fixed`.")
+        dialect = table.read_dialect(stream, head)
+    rows = [dialect.first, *dialect.sample]
+    if not table.has_extension(path):
+        lines = [line for line in head.data.decode(errors="replace").splitlines()[:200] if line.strip()]
+        if lines and all(map(_SAMPLE_LINE.fullmatch, lines[: -1 if not head.final else None])):
+            return {"format": "text", "pattern": "{sample}/{label}"}
+        is_regular = len(dialect.first) > 1 and len(set(map(len, rows))) == 1
+        has_values = is_regular and any(all(map(_is_value, cells[1:] if len(cells) > 2 else cells)) for cells in zip(*rows, strict=True))
+        if not (has_values or (is_regular and dialect.syntax.delimiter == "\t")):
+            return {"format": "text"}
+    # Names that are numbers, such as years or pixel positions, count up one by one.
+    numbers = [cell.strip() for cell in dialect.first if _is_value(cell)]
+    counts_up = (
+        len(numbers) > 2
+        and all(map(str.isdecimal, numbers))
+        and list(map(int, numbers)) == list(range(int(numbers[0]), int(numbers[0]) + len(numbers)))
+    )
+    if numbers and not counts_up:
+        return {"format": "csv", "columns": [f"column{number + 1}" for number in range(len(dialect.first))]}
+    return {"format": "csv"}
+
+
+def _image_sources(path: str) -> list[Source]:
+    """`train/CLASS/` beside `val/CLASS/` are splits."""
+    folders = (
+        [name for name in sorted(os.listdir(path)) if os.path.isdir(os.path.join(path, name))]
+        if os.path.isdir(path)
+        else []
+    )
+    folders = [name for name in folders if not name.startswith((".", "__"))]
+    if len(folders) > 1 and all(name.lower() in _SPLITS for name in folders):
+        return [
+            {"format": "images", "paths": os.path.join(path, name), "split": _SPLITS[name.lower()]} for name in folders
+        ]
+    return [{"format": "images", "paths": path}]
+
+
+def _idx_sources(files: list[str]) -> list[Source]:
+    sources = []
+    for path in [path for path in files if idx_rank(_head(path)) > 1] or files:
+        folder, name = os.path.split(path)
+        labels = os.path.join(folder, re.sub(r"idx\d", "idx1", name.replace("images", "labels")))
+        paired = {"labels": labels} if labels != path and os.path.exists(labels) else {}
+        sources.append({"format": "idx", "paths": path} | paired)
+    splits = [_SPLITS.get(re.split(r"[-_.]", os.path.basename(source["paths"]))[0]) for source in sources]
+    if len(sources) > 1 and all(splits):
+        return [source | {"split": split} for source, split in zip(sources, splits, strict=True)]
+    return sources
+
+
+def detect_sources(paths: list[str], encoding: str | None) -> list[Source]:
+    """Each path is taken to be in the format that most of its files are."""
+    sources: list[Source] = []
+    for path in paths:
+        files = [os.path.relpath(file) if not os.path.isabs(path) else file for file in all_files(path, os.getcwd())]
+        files = [file for file in files if not _DOCUMENT.search(os.path.basename(file))] or files
+        if not files:
+            raise ConfigError(f"There are no files in {messages.path(path)}.")
+        kinds = {file: sniff(file) for file in files[:: len(files) // _MOST_SNIFFED + 1]}
+        kind = Counter(kinds.values()).most_common(1)[0][0]
+        chosen = [file for file in kinds if kinds[file] == kind]
+        if kind == "images":
+            sources += _image_sources(path)
+        elif kind == "idx":
+            sources += _idx_sources(chosen)
+        else:
+            if kind == "text":
+                first = max(chosen, key=lambda file: (".csv" in file or ".tsv" in file, os.path.getsize(file) > 0))
+                refuse_foreign(first, _head(first))
+            options = _text_options(first, encoding) if kind == "text" else {"format": kind}
+            declared = {"encoding": encoding} if encoding and kind in ("text", "jsonl") else {}
+            sources.append({"format": options["format"], "paths": path} | options | declared)
+    return sources

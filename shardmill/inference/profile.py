@@ -1,0 +1,188 @@
+"""The narrowest feature that takes every value of one column.
+
+Each candidate is tried with the build's own validation, so what is proposed builds with no rejects.
+"""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardmill.codec import arrow, images
+from shardmill.spec import features as spec
+from shardmill.validation import scalars, text
+from shardmill.validation.lists import flatten_levels
+from shardmill.validation.timestamps import find_orders, settle_order
+from shardmill.validation.vectors import items_of
+
+_NOT_A_QUANTITY = r"(?:\A|[\s,\[])(?:[+-]?0[0-9]|\+[0-9]+(?:\z|\s))"
+"""Leading zeros, and telephone numbers."""
+_LONG_INTEGER = r"\A\s*-?[0-9]{19,}\s*\z"
+_SEVERAL = r"\[|[0-9.]\s+[-0-9.]|,\s|,.*,"
+_IMAGE_PATH = r"(?i)\.(jpe?g|png|webp|tiff?|bmp|gif)\s*\z"
+_MOST_DISTINCT = 1000
+
+_CANDIDATES: dict[str, Any] = {
+    "int64": spec.Int64(type="int64"),
+    "float32": spec.Float32(type="float32"),
+    "float64": spec.Raw(type="raw", dtype="float64"),
+    "uint64": spec.Raw(type="raw", dtype="uint64"),
+    "bool": spec.Bool(type="bool"),
+    "timestamp": spec.Timestamp(type="timestamp", format="day-first"),
+    "int64 vector": spec.Int64(type="int64", shape=(None,)),
+    "float32 vector": spec.Float32(type="float32", shape=(None,)),
+    "string": spec.String(type="string"),
+    "bytes": spec.Bytes(type="bytes"),
+}
+
+
+def _candidates_for(kind: pa.DataType) -> set[str]:
+    """A value that has a type keeps it. JSON's may come as text."""
+    if pa.types.is_boolean(kind) or pa.types.is_floating(kind):
+        return {"bool"} if pa.types.is_boolean(kind) else {"float32", "float64"}
+    if pa.types.is_integer(kind):
+        return {"int64", "uint64", "float32", "float64"}
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return {"timestamp"}
+    return {"float32", "float64"} if pa.types.is_decimal(kind) else set(_CANDIDATES) - {"uint64"}
+
+
+@dataclass
+class Fit:
+    """What one candidate has met so far."""
+
+    missing_rows: int = 0
+    missing_items: bool = False
+    lengths: set[int] = field(default_factory=set)
+    low: float = np.inf
+    high: float = -np.inf
+    lossy: str | None = None
+    """A value whose digits float32 would not give back."""
+    finer: bool = False
+
+
+def _lossy_example(values: pa.Array, narrowed: pa.Array, present: Any) -> str | None:
+    if values.type in (pa.float16(), pa.float32()):
+        return None
+    exact = scalars.convert(values, _CANDIDATES["float64"]).values
+    lost = arrow.flags(pc.not_equal(narrowed.cast(pa.string()).cast(pa.float64()), exact)) & present
+    return repr(exact[int(lost.argmax())].as_py()) if lost.any() else None
+
+
+class Profile:
+    def __init__(self, typed_text: bool, lists_are_scalars: bool, rows_before: int) -> None:
+        self.lists_are_scalars = lists_are_scalars
+        self.fits = {name: Fit() for name in _CANDIDATES}
+        self.rows, self.filled, self.came_late = rows_before, 0, rows_before > 0
+        self.levels: list[set[int]] = []
+        """The lengths of the lists at each level."""
+        self.kind: pa.DataType = pa.null()
+        self.is_image = True
+        self.problem: str | None = None
+        self.orders: set[str] = set()
+        self.distinct: set[bytes] = set()
+        """Up to a few."""
+        self.may_be_key = True
+        self._has_vectors = False
+        self._typed_text = typed_text
+
+    def _drop(self, *names: str) -> None:
+        for name in names:
+            self.fits.pop(name, None)
+
+    def rule_out_numbers(self) -> None:
+        self._drop("int64", "float32", "float64")
+
+    def _screen_text(self, cells: pa.Array, folder: str) -> None:
+        if self._typed_text or self.levels:
+            self._drop("int64 vector", "float32 vector")
+        if self._typed_text:
+            self._drop("int64", "float32", "float64", "bool", "timestamp")
+        if self.fits.keys() & {"float64", "float32 vector"}:
+            if text.matches(cells, _NOT_A_QUANTITY).any():
+                self._drop("int64", "float32", "float64", "int64 vector", "float32 vector")
+            if text.matches(cells, _LONG_INTEGER).any():
+                self._drop("float32", "float64", "float32 vector")
+            self._has_vectors |= bool(text.matches(cells, _SEVERAL).any())
+        if (
+            "bool" in self.fits
+            and not text.is_among(text.trim(cells), ("true", "false", "yes", "no", *text.NO_NUMBER)).all()
+        ):
+            self._drop("bool")
+        if self.is_image:
+            files = cells.filter(text.matches(cells, _IMAGE_PATH)).to_pylist()
+            named = len(files) == len(cells) and all(
+                os.path.isfile(os.path.join(folder, os.fsdecode(f.strip()))) for f in files
+            )
+            self.is_image = named or all(images.has_signature(cell.as_py()) for cell in cells)
+
+    def _try(self, name: str, values: pa.Array, is_list: bool) -> None:
+        feature, fit = _CANDIDATES[name], self.fits[name]
+        if name == "timestamp":
+            self.orders |= find_orders(values)
+            feature = feature.model_copy(update={"format": settle_order(self.orders)[0] or "day-first"})
+        items = items_of([values], feature)
+        converted, missing, faults, rounded = scalars.convert(items.values, feature)
+        if any(fault.where.any() for fault in (*items.faults, *faults)):
+            return self._drop(name)
+        absent = items.all_in_row(missing) & (np.diff(items.splits) == 1)
+        fit.missing_items |= bool((missing if is_list else items.any_in_row(missing) & ~absent).any())
+        fit.missing_rows += 0 if is_list else int(absent.sum())
+        fit.finer |= rounded is not None and bool(rounded.any())
+        if feature.shape:
+            fit.lengths |= set(np.unique(np.diff(items.splits)[~absent]).tolist())
+        if name.startswith("int64") and not missing.all():
+            present = arrow.numbers(converted)[~missing]
+            fit.low, fit.high = min(fit.low, present.min()), max(fit.high, present.max())
+        if name.startswith("float32"):
+            fit.lossy = fit.lossy or _lossy_example(items.values, converted, ~missing)
+        return None
+
+    def update(self, column: pa.Array, folder: str) -> None:
+        self.rows += len(column)
+        if pa.types.is_union(column.type):
+            self.problem = "it is a list in some rows, and not in others"
+            return
+        values, levels = flatten_levels(column.drop_null())
+        if len(levels) > 1 and column.flatten().null_count:
+            self.problem = "its lists hold nulls in place of lists"
+        values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+        if not levels and text.is_text(values.type):
+            values = values.filter(~text.is_empty(values))
+        filled = len(levels[0]) - 1 if levels else len(values)
+        if not filled:
+            return
+        if self.filled and len(values) and self.kind != pa.null() and len(levels) != len(self.levels):
+            self.problem = "its lists are nested to different depths"
+        self.filled += filled
+        self.levels += [set() for _ in levels[len(self.levels) :]]
+        for lengths, splits in zip(self.levels, levels, strict=False):
+            lengths |= set(np.unique(np.diff(splits)).tolist())
+        if not len(values):
+            return
+        self.kind = values.type
+        self._drop(*self.fits.keys() - _candidates_for(values.type))
+        if text.is_text(values.type):
+            self._screen_text(text.as_binary(values).drop_null(), folder)
+        else:
+            self.is_image = False
+        for name in list(self.fits):
+            self._try(name, values, bool(levels))
+        if not levels and (self.may_be_key or len(self.distinct) <= _MOST_DISTINCT):
+            distinct = text.from_any(values).unique()
+            new = set(distinct[: _MOST_DISTINCT + 1].to_pylist())
+            self.may_be_key &= len(distinct) == len(values) and not new & self.distinct
+            self.distinct |= new if len(self.distinct) <= _MOST_DISTINCT else set()
+
+    @property
+    def best(self) -> str | None:
+        """A number or a date needs at least one value that is not `NA`."""
+        for name, fit in self.fits.items():
+            if (self._has_vectors or "vector" not in name) and (fit.missing_rows < self.filled or name == "string"):
+                return name
+        return None

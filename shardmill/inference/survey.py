@@ -1,0 +1,96 @@
+"""Reads sources with no features declared, and profiles every column."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pydantic
+
+from shardmill import messages
+from shardmill.errors import DataError
+from shardmill.inference.profile import Profile
+from shardmill.sources import FORMATS, decimals
+from shardmill.sources.base import Chunk, ChunkSize, Format, Rows, Wanted
+from shardmill.sources.listing import list_files
+from shardmill.spec.columns import fold
+from shardmill.spec.sources import Source
+from shardmill.validation import text
+
+_CHUNK = ChunkSize(4 << 20, 1 << 16)
+
+
+@dataclass
+class Survey:
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    rows: int = 0
+    unreadable: int = 0
+    first_unreadable: str = ""
+    left_out: dict[str, str] = field(default_factory=dict)
+    _spellings: dict[str, str] = field(default_factory=dict)
+
+    def add(self, rows: Rows, mark: str | None, format: str) -> None:
+        if rows.unreadable and not self.unreadable:
+            row, reason = min(rows.unreadable)
+            self.first_unreadable = f"{messages.path(rows.path(row))}:{rows.lines[row]} {reason}"
+        self.unreadable += len(rows.unreadable)
+        columns = {
+            self._spellings.setdefault(fold(name), name) if format == "csv" else name: c
+            for name, c in rows.columns.items()
+        }
+        columns = columns if len(columns) == len(rows.columns) else rows.columns  # Some differ only in case.
+        for name in columns:
+            if name not in self.profiles:
+                self.profiles[name] = Profile(
+                    format in ("parquet", "numpy", "tfrecord"), format == "tfrecord", self.rows
+                )
+        for name, profile in self.profiles.items():
+            if name not in columns and format not in ("jsonl", "tfrecord"):
+                profile.problem = f"{messages.path(rows.path(0))} does not have it"
+            elif name in columns and profile.came_late and format not in ("jsonl", "tfrecord"):
+                profile.problem = "only some files have it"
+            column = columns.get(name, pa.nulls(len(rows.positions)))
+            profile.update(self._as_numbers(column, profile, mark) if format == "csv" else column, rows.folder)
+        self.rows += len(rows.positions)
+
+    def _as_numbers(self, column: pa.Array, profile: Profile, mark: str | None) -> pa.Array:
+        """As the build reads it for a numeric feature, if that makes numbers of it."""
+        if pa.types.is_null(column.type) or "float64" not in profile.fits:
+            return column
+        standard, wrong = decimals.standardize(column, mark)
+        if wrong.any():
+            profile.rule_out_numbers()
+        if standard is column or standard.equals(column) or wrong.any():
+            return column
+        plain = text.matches(standard, r"\A\s*[-+0-9.eE]*\s*\z") | text.is_among(text.trim(standard), text.NO_NUMBER)
+        return standard if plain.all() else column
+
+
+def _chunks(format: Format[Any, Any]) -> Iterator[Chunk[Any]]:
+    for files in format.group(list_files(format, format.folder, os.devnull).files, _CHUNK):
+        yield from (item for item in format.scan(files, _CHUNK) if isinstance(item, Chunk))
+
+
+def survey_sources(sources: list[dict[str, Any]], most_rows: int | None, on_progress: Callable[[int], None]) -> Survey:
+    """`most_rows` is for each source."""
+    survey = Survey()
+    for options in sources:
+        format, start = (
+            FORMATS[options["format"]](pydantic.TypeAdapter(Source).validate_python(options), folder=os.getcwd()),
+            survey.rows,
+        )
+        for chunk in _chunks(format):
+            names = list(format.discover(chunk))
+            repeated = {name for name in names if names.count(name) > 1} if len(set(names)) < len(names) else set()
+            survey.left_out |= dict.fromkeys(repeated, "two columns have this name")
+            rows = format.parse(chunk, Wanted({name: None for name in names if name not in repeated}))
+            survey.add(rows, getattr(chunk.detail, "decimal", None), options["format"])
+            on_progress(survey.rows)
+            if most_rows and survey.rows - start >= most_rows:
+                break
+    if not survey.rows or not survey.profiles:
+        raise DataError(f"There are no rows to learn from. {survey.first_unreadable}".strip())
+    return survey
