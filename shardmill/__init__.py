@@ -27,7 +27,9 @@ __all__ = [
     "decode_csv",
     "decode_image",
     "decode_raw",
+    "decode_wav",
     "load",
+    "multi_hot",
     "one_hot",
     "parse_example",
     "parse_sequence_example",
@@ -39,8 +41,17 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from shardmill.reader.audio import decode_wav
     from shardmill.reader.dataset import Dataset
-    from shardmill.reader.decoding import decode_csv, decode_image, decode_raw, one_hot, read_file, resize_image
+    from shardmill.reader.decoding import (
+        decode_csv,
+        decode_image,
+        decode_raw,
+        multi_hot,
+        one_hot,
+        read_file,
+        resize_image,
+    )
     from shardmill.reader.iterator import DatasetIterator, FeedableIterator
     from shardmill.reader.opening import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset, load
     from shardmill.reader.parsing import (
@@ -57,8 +68,9 @@ if TYPE_CHECKING:
     from shardmill.reader.threads import AUTOTUNE
 else:
     _READER_MODULES = {
+        "audio": ("decode_wav",),
         "dataset": ("Dataset",),
-        "decoding": ("decode_csv", "decode_image", "decode_raw", "one_hot", "read_file", "resize_image"),
+        "decoding": ("decode_csv", "decode_image", "decode_raw", "multi_hot", "one_hot", "read_file", "resize_image"),
         "iterator": ("DatasetIterator", "FeedableIterator"),
         "opening": ("FixedLengthRecordDataset", "TextLineDataset", "TFRecordDataset", "load"),
         "parsing": (

@@ -88,6 +88,22 @@ def to_channels(image: Image.Image, channels: int) -> Image.Image:
     return image if image.mode == MODES[channels] else image.convert(MODES[channels])
 
 
+def class_ids(data: bytes, image: Image.Image) -> Array:
+    """A mask's [height, width] of uint8 or uint16: palette indices, or grey levels as they are stored."""
+    if is_jpeg(image):
+        raise UnsupportedImage("is a JPEG, which blurs class ids")
+    ids = np.asarray(image)
+    if ids.ndim == 3:
+        if image.mode not in ("RGB", "RGBA", "LA") or (image.mode != "LA" and np.ptp(ids[..., :3], axis=2).any()):
+            raise UnsupportedImage("has colours, not class ids")
+        ids = ids[..., 0]
+    if image.format == "PNG" and image.mode == "L":  # Pillow stretches 2 and 4 bits to 8.
+        ids = ids // (255 // (2 ** data[24] - 1))
+    if ids.dtype.kind == "f" or ids.min() < 0 or ids.max() > 65535:
+        raise UnsupportedImage("has values that are not class ids below 65,536")
+    return (ids > 0 if ids.dtype == np.bool_ else ids).astype(np.uint8 if ids.dtype.itemsize == 1 else np.uint16)
+
+
 def resize(image: Image.Image, size: tuple[int, int]) -> Image.Image:
     """To (height, width), bilinear with antialiasing."""
     return image.resize(size[::-1], Image.Resampling.BILINEAR)

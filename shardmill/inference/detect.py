@@ -72,7 +72,9 @@ def _text_options(path: str, encoding: str | None) -> Source:
         if lines and all(map(_SAMPLE_LINE.fullmatch, lines[: -1 if not head.final else None])):
             return {"format": "text", "pattern": "{sample}/{label}"}
         is_regular = len(dialect.first) > 1 and len(set(map(len, rows))) == 1
-        has_values = is_regular and any(all(map(_is_value, cells[1:] if len(cells) > 2 else cells)) for cells in zip(*rows, strict=True))
+        has_values = is_regular and any(
+            all(map(_is_value, cells[1:] if len(cells) > 2 else cells)) for cells in zip(*rows, strict=True)
+        )
         if not (has_values or (is_regular and dialect.syntax.delimiter == "\t")):
             return {"format": "text"}
     # Names that are numbers, such as years or pixel positions, count up one by one.

@@ -27,6 +27,7 @@ from shardmill.reader.ops.combine import Concatenate, Zip
 from shardmill.reader.ops.interleave import FlatMap, Interleave
 from shardmill.reader.ops.mapping import Filter, Map
 from shardmill.reader.ops.mixture import Mixture
+from shardmill.reader.ops.pack import Pack
 from shardmill.reader.ops.prefetch import Prefetch, PrefetchToDevice
 from shardmill.reader.ops.shuffle import Shuffle
 from shardmill.reader.ops.slicing import Repeat, Shard, Skip, Take
@@ -222,6 +223,14 @@ class Dataset:
         return Dataset(
             Buckets(self._node, element_length_func, *sizes, padding, pad_to_bucket_boundary, drop_remainder)
         )
+
+    def pack(self, feature: str, length: int, eos: int | None = None) -> Dataset:
+        """Joins a feature's tokens, with `eos` after each record's, and cuts them into `{feature: [length]}`.
+
+        The last tokens, too few for a window, are dropped. Put it before `shuffle`: on indexed data it
+        counts every record's tokens now, and the windows can then be shuffled, distributed and resumed.
+        """
+        return Dataset(Pack(self._node, feature, whole_number("length", length, 1), eos))
 
     def unbatch(self) -> Dataset:
         """The rows of each batch."""

@@ -14,6 +14,7 @@ from shardmill.codec.data import Array, object_array
 from shardmill.errors import ConfigError, DataError
 from shardmill.reader import collate
 from shardmill.reader.parsing import dtype_name
+from shardmill.reader.ragged import Ragged
 
 
 def decode_raw(input_bytes: Any, out_type: Any, little_endian: bool = True, fixed_length: int | None = None) -> Array:
@@ -137,3 +138,12 @@ def resize_image(image: Array, size: Sequence[int], method: str = "bilinear") ->
 def one_hot(indices: Any, depth: int, on_value: Any = 1, off_value: Any = 0, dtype: Any = "float32") -> Array:
     """Along a new last axis. An index outside [0, depth) gives a row of `off_value`."""
     return np.where(np.asarray(indices)[..., None] == np.arange(depth), on_value, off_value).astype(dtype_name(dtype))
+
+
+def multi_hot(indices: Any, depth: int, dtype: Any = "float32") -> Array:
+    """A list of ids as [depth], or a Ragged of them as [rows, depth], with 1 for each id that is there."""
+    if not isinstance(indices, Ragged):
+        return one_hot(indices, depth, dtype=bool).any(axis=-2).astype(dtype_name(dtype))
+    hot, inside = np.zeros((len(indices), depth), dtype_name(dtype)), (indices.values >= 0) & (indices.values < depth)
+    hot[np.repeat(np.arange(len(indices)), indices.row_lengths())[inside], indices.values[inside]] = 1
+    return hot

@@ -68,6 +68,9 @@ class Decoder:
                 pixels = np.frombuffer(bytearray(stored[index]), np.uint8).reshape(shape)
                 return images.resize_pixels(pixels, self._image_size) if self._image_size else pixels
             try:
+                if isinstance(feature, spec.Mask):
+                    ids = images.class_ids(stored[index], images.open_image(stored[index])).astype(np.int32)
+                    return images.resize_nearest(ids, self._image_size) if self._image_size else ids
                 return images.decode(stored[index], feature.channels, self._image_size)
             except images.DECODE_ERRORS as error:
                 raise BadRecord(records[index], f"feature {name!r} cannot be decoded: {error}.") from None
@@ -75,10 +78,14 @@ class Decoder:
         workers = machine.cores() if sum(map(len, stored)) > 1 << 17 and len(stored) > 1 else 1
         decoded = list(threads.map_in_order(decode, range(len(stored)), workers, threads.Scope()))
         size = self._image_size or feature.resize or (decoded[0].shape[:2] if decoded else (0, 0))
+        black = (
+            np.zeros(size, np.int32)
+            if isinstance(feature, spec.Mask)
+            else np.zeros((*size, feature.channels), np.uint8)
+        )
         by_record = dict(zip(records, decoded, strict=True))
         return [
-            by_record[record] if record in by_record else np.zeros((*size, feature.channels), np.uint8)
-            for record in range(len(parsed[name].counts))
+            by_record[record] if record in by_record else black.copy() for record in range(len(parsed[name].counts))
         ]
 
     def __call__(self, records: Spans, stacked: bool) -> dict[str, Any]:

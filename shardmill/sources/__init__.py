@@ -7,6 +7,7 @@ from typing import Any
 from shardmill.sources import csv, fixed, idx, images, jsonl, numpy, parquet, text, tfrecord
 from shardmill.sources.base import Format
 from shardmill.spec.config import Config
+from shardmill.spec.features import Features, String
 
 FORMATS: dict[str, type[Format[Any, Any]]] = {
     "csv": csv.CsvFormat,
@@ -21,5 +22,16 @@ FORMATS: dict[str, type[Format[Any, Any]]] = {
 }
 
 
+SPLIT_FROM = "`split_from`"
+
+
+def split_column(config: Config, source: int) -> Features:
+    """The column that names each row's split, as a feature that is read and not stored."""
+    is_used = config.split_from and not config.sources[source].split
+    return {SPLIT_FROM: String(type="string", column=config.split_from)} if is_used else {}
+
+
 def format_of(config: Config, source: int) -> Format[Any, Any]:
-    return FORMATS[config.sources[source].format](config.sources[source], config.features, config.limits, config.folder)
+    """With a `transform`, the features say nothing certain about the source's own columns."""
+    features = None if config.transform else config.features | split_column(config, source)
+    return FORMATS[config.sources[source].format](config.sources[source], features, config.limits, config.folder)

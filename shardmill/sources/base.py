@@ -94,6 +94,9 @@ class Wanted(dict[str, AnyFeature | None]):
     stacked: frozenset[str] = frozenset()
     """Those that give one value of a vector."""
 
+    as_written = False
+    """Whether values must have one type in every chunk, even if that is text."""
+
     @classmethod
     def of(cls, resolved: dict[str, list[str]], features: Features) -> Wanted:
         wanted = cls({column: features[name] for name, columns in resolved.items() for column in columns})
@@ -110,6 +113,8 @@ class Format(abc.ABC, Generic[SourceT, DetailT]):
     extensions: ClassVar[tuple[str, ...]]
     """In lower case. They pick this format's files out of a folder."""
 
+    gives_text: ClassVar[bool] = False
+    """Whether its binary columns are text whose encoding is not yet checked."""
     samples_columns: ClassVar[bool] = False
     """Whether rows name their own columns, so that only those of the first few are known."""
 

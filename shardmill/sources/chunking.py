@@ -89,6 +89,8 @@ class Head:
 
 
 class LineFormat(Format[SourceT, Lines], Generic[SourceT]):
+    gives_text = True
+
     def columns(self, detail: Lines) -> Sequence[str]:
         return detail.names
 

@@ -47,6 +47,8 @@ def _holds_an_image(path: str) -> bool:
 class ImagesFormat(Format[ImagesSource, _Files]):
     extensions = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".heic", ".avif")
 
+    gives_text = True
+
     def pick(self, named: list[str], in_folders: list[str]) -> list[str]:
         """A file that claims to be an image is kept even if it is none, so that it is rejected in plain sight."""
         return [path for path in named + in_folders if self.has_extension(path) or _holds_an_image(path)]

@@ -160,7 +160,7 @@ class JsonlFormat(LineFormat[JsonlSource]):
         literal = {name: (name,) for name in wanted if name not in known and f'"{name}"'.encode() in text.rows.data}
         paths = {name: nesting.find_path(name, known | literal) for name in wanted}
         deep = _too_deep(text.rows, self.limits.nesting)
-        if not deep:
+        if not deep and not wanted.as_written:
             with contextlib.suppress(_Irregular, pa.ArrowInvalid):
                 return text.parsed(_parse_by_arrow(text.rows, paths, wanted), np.arange(chunk.rows), [])
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from shardmill import messages
 from shardmill.errors import ConfigError
 from shardmill.spec.features import AnyFeature, Features, ValueFeature, image_dimension
+from shardmill.spec.templates import split_template
 
 _NUMBERED_RANGE = re.compile(r"(.*?)(\d{1,6})\.\.\1(\d{1,6})")
 
@@ -74,6 +75,7 @@ def resolve_columns(
         if (isinstance(feature, ValueFeature) and feature.value is not None) or image_dimension(feature, features):
             continue
         written = feature.column if isinstance(feature.column, tuple) else [feature.column or name]
+        written = split_template(feature.template)[0] if feature.template else written
         columns = resolved[name] = [column for item in written for column in header.expand(item)]
         for index, column in enumerate(columns):
             found = header.find(column)
@@ -83,6 +85,6 @@ def resolve_columns(
                     f"{name!r} needs. {messages.suggest(column, available)}\nCorrect the feature's `column`."
                 )
             columns[index] = found or column
-        if len(columns) > 1:
+        if len(columns) > 1 and not feature.template:
             _check_stack(name, feature, len(columns), place)
     return resolved

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from fractions import Fraction
 from typing import Annotated, Literal, Self
 
@@ -10,8 +11,9 @@ import pydantic
 
 from shardmill import messages
 from shardmill.spec.base import ANY_CASE, ONE_OR_MORE, Model, Name, Names, Share, Size, rejects_allowed
-from shardmill.spec.features import Feature, Features, check_together
+from shardmill.spec.features import Feature, Features
 from shardmill.spec.limits import Limits
+from shardmill.spec.relations import check_together
 from shardmill.spec.sources import Source, SplitName
 
 MAX_SHARDS = 99_999
@@ -25,6 +27,8 @@ class Config(Model):
     key: Names = ()
     splits: dict[SplitName, Share] = pydantic.Field(default={"train": Fraction(1)})
     split_by: Names = ()
+    split_from: Name | None = None
+    transform: str | None = None
     shuffle: bool = True
     seed: Annotated[int, pydantic.Field(ge=0, lt=2**64)] = 0
     shard_size: Size = 128_000_000
@@ -54,9 +58,11 @@ class Config(Model):
 
     @property
     def split_names(self) -> list[str]:
-        """Every split that the build writes, in the order of their names."""
+        """Every split that the config names, in the order of their names."""
         named = {source.split for source in self.sources if source.split}
-        hashed = "splits" in self.model_fields_set or any(source.split is None for source in self.sources)
+        hashed = "splits" in self.model_fields_set or (
+            not self.split_from and any(source.split is None for source in self.sources)
+        )
         return sorted(named | (set(self.splits) if hashed else set()))
 
     @pydantic.field_validator("features")
@@ -84,6 +90,13 @@ class Config(Model):
             raise ValueError(f"the shares add up to {total:g}. Make them add up to 1.")
         return splits
 
+    @pydantic.field_validator("transform")
+    @classmethod
+    def _check_transform(cls, transform: str) -> str:
+        if not re.fullmatch(r"[\w.-]+:\w+", transform) or ".py:" in transform:
+            raise ValueError("write it as module:function, such as prepare:add_columns for a file prepare.py.")
+        return transform
+
     @pydantic.field_validator("max_rejects")
     @classmethod
     def _check_max_rejects(cls, max_rejects: str) -> str:
@@ -92,6 +105,8 @@ class Config(Model):
 
     @pydantic.model_validator(mode="after")
     def _check_whole(self) -> Self:
+        if self.split_from and (given := {"splits", "split_by"} & self.model_fields_set):
+            raise ValueError(f"`split_from` decides each row's split. Remove `{min(given)}`.")
         if {"shards", "shard_size"} <= self.model_fields_set:
             raise ValueError("`shards` and `shard_size` each decide the number of shards. Keep one.")
         for path in (self.output or "", *(path for source in self.sources for path in source.paths)):

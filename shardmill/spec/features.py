@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import math
+import os
 import re
 import string
 from decimal import Decimal, InvalidOperation
@@ -14,6 +15,7 @@ import pydantic
 
 from shardmill import messages
 from shardmill.spec.base import ANY_CASE, ONE_OR_MORE, Model, Name, Names, require_distinct
+from shardmill.spec.templates import split_template
 
 TRUE = ("true", "t", "yes", "y", "on", "1", "1.0")
 FALSE = ("false", "f", "no", "n", "off", "0", "0.0")
@@ -53,13 +55,32 @@ def _parse_number(value: Any) -> int | float:
 Bound = Annotated[Any, pydantic.BeforeValidator(_parse_number)]
 
 
+def _check_template(template: str) -> str:
+    if not split_template(template)[0]:
+        raise ValueError('it needs a column\'s name in braces, such as "masks/{stem}.png".')
+    return template
+
+
+Template = Annotated[str, pydantic.AfterValidator(_check_template)]
+
+
 class BaseFeature(Model):
     stored_as: ClassVar[str]
-    """The Example list that holds it: "int64", "float32" or "bytes"."""
+    """The Example list that holds this type: "int64", "float32" or "bytes"."""
 
     type: str
     column: Name | Annotated[Names, pydantic.Field(min_length=1)] | None = pydantic.Field(default=None, exclude=True)
     optional: bool = False
+    same_length_as: Name | None = pydantic.Field(default=None, exclude=True)
+
+    @property
+    def stored_kind(self) -> str:
+        return self.stored_as
+
+    @property
+    def template(self) -> str | None:
+        """Its `path`, if it has one."""
+        return getattr(self, "path", None)
 
     @property
     def dimensions(self) -> tuple[int | None, ...]:
@@ -82,6 +103,7 @@ class ValueFeature(BaseFeature):
     shape: Shape = ()
     default: Any = None
     value: Any = None
+    separator: Name | None = pydantic.Field(default=None, exclude=True)
     missing: Annotated[tuple[str, ...], ONE_OR_MORE] = pydantic.Field(default=(), exclude=True)
 
     @property
@@ -118,6 +140,8 @@ class ValueFeature(BaseFeature):
     def _check_constants(self) -> Self:
         if self.value is not None and (self.column is not None or self.default is not None or self.optional):
             raise ValueError("`value` is a constant, so remove `column`, `default` and `optional`.")
+        if self.separator and not self.shape:
+            raise ValueError("`separator` splits a cell into a vector, so give it a `shape`, such as [null].")
         if self.default is not None and self.optional:
             raise ValueError("a missing value takes `default` or, with `optional`, is left out. Keep one.")
         for key in ("default", "value"):
@@ -191,11 +215,23 @@ class Bool(ValueFeature):
 class String(ValueFeature):
     stored_as = "bytes"
     type: Literal["string"]
+    hash_buckets: Annotated[int, pydantic.Field(ge=1, lt=2**63)] | None = None
+
+    @property
+    def stored_kind(self) -> str:
+        return "int64" if self.hash_buckets else "bytes"
 
 
 class Bytes(ValueFeature):
     stored_as = "bytes"
     type: Literal["bytes"]
+    path: Template | None = pydantic.Field(default=None, exclude=True)
+
+    @pydantic.model_validator(mode="after")
+    def _check_path(self) -> Self:
+        if self.path and self.model_fields_set & {"shape", "default", "value", "missing"}:
+            raise ValueError("with `path`, it is one file, so the only other option is `optional`.")
+        return self
 
 
 class Label(ValueFeature):
@@ -204,6 +240,29 @@ class Label(ValueFeature):
     stored_as = "int64"
     type: Literal["label"]
     classes: Names | None = None
+    classes_file: Name | None = pydantic.Field(default=None, exclude=True)
+    first_id: Annotated[int, pydantic.Field(ge=-(2**62), le=2**62)] = 0
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _read_classes(cls, data: Any, info: pydantic.ValidationInfo) -> Any:
+        if not isinstance(data, dict) or not isinstance(name := data.get("classes_file"), str):
+            return data
+        if data.get("classes") is not None:
+            raise ValueError("`classes` and `classes_file` each list the classes. Keep one.")
+        path = os.path.join((info.context or {}).get("folder", ""), os.path.expanduser(name))
+        try:
+            with open(path, encoding="utf-8-sig") as file:
+                lines = file.read().rstrip().split("\n")
+        except (OSError, UnicodeError) as error:
+            raise ValueError(
+                f"cannot read {messages.path(path)} as UTF-8: {getattr(error, 'strerror', error)}."
+            ) from None
+        if "" in lines:
+            raise ValueError(
+                f"{messages.path(path)}:{lines.index('') + 1} is blank, but each line is a class. Remove it."
+            )
+        return data | {"classes": lines}
 
     @pydantic.field_validator("classes")
     @classmethod
@@ -249,6 +308,7 @@ class Timestamp(ValueFeature):
 class Image(BaseFeature):
     stored_as = "bytes"
     type: Literal["image"]
+    path: Template | None = pydantic.Field(default=None, exclude=True)
     channels: int = 3
     resize: tuple[pydantic.PositiveInt, pydantic.PositiveInt] | None = None
     encoding: Annotated[Literal["original", "jpeg", "png", "raw"], ANY_CASE] = "original"
@@ -273,7 +333,20 @@ class Image(BaseFeature):
         return self
 
 
-AnyFeature = Int64 | Float32 | Bool | String | Bytes | Label | Timestamp | Raw | Image
+class Mask(Image):
+    """A one-channel PNG of class ids."""
+
+    type: Literal["mask"]  # type: ignore[assignment]
+    channels: int = 1
+
+    @pydantic.model_validator(mode="after")
+    def _check_mask(self) -> Self:
+        if given := self.model_fields_set & {"channels", "encoding", "exif"}:
+            raise ValueError(f"a mask is always a one-channel PNG, as it is stored. Remove `{min(given)}`.")
+        return self
+
+
+AnyFeature = Int64 | Float32 | Bool | String | Bytes | Label | Timestamp | Raw | Image | Mask
 
 
 def _expand(value: Any) -> Any:
@@ -296,20 +369,10 @@ def present_name(name: str) -> str:
     return f"{name}_present"
 
 
-def image_dimension(feature: AnyFeature, features: Features) -> tuple[str, int] | None:
+def image_dimension(feature: BaseFeature, features: Features) -> tuple[str, int] | None:
     """The image feature and the axis that a `column: NAME.height` refers to."""
     if isinstance(feature.column, str):
         name, _, dimension = feature.column.rpartition(".")
         if dimension in DIMENSIONS and isinstance(features.get(name), Image):
             return name, DIMENSIONS.index(dimension)
     return None
-
-
-def check_together(features: Features) -> None:
-    """The rules that span features. Raises ValueError."""
-    for name, feature in features.items():
-        derived = [shape_name(name)] * feature.stores_shape + [present_name(name)] * feature.optional
-        if taken := [other for other in derived if other in features]:
-            raise ValueError(f"the name {taken[0]!r} is needed to describe {name!r}. Rename or remove that feature.")
-        if image_dimension(feature, features) and (not isinstance(feature, Int64) or feature.shape):
-            raise ValueError(f"{name!r} is an image's dimension, so make it a plain int64.")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import string
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -11,6 +10,7 @@ import pydantic
 from shardmill import messages
 from shardmill.spec.base import ONE_OR_MORE, Model, Name, Names, require_distinct
 from shardmill.spec.features import RawDtype
+from shardmill.spec.templates import split_template
 
 
 def _check_split_name(name: str) -> str:
@@ -46,15 +46,7 @@ class TextSource(LineSource):
 
     def split_pattern(self) -> tuple[list[str], list[str]]:
         """The field names, and the literal text before, between and after them."""
-        names, literals = [], [""]
-        for literal, name, format_spec, conversion in string.Formatter().parse(self.pattern):
-            literals[-1] += literal
-            if name is not None:
-                if not name or format_spec or conversion:
-                    raise ValueError("each field is a name in braces, such as {label}")
-                names.append(name)
-                literals.append("")
-        return names, literals
+        return split_template(self.pattern)
 
     @pydantic.model_validator(mode="after")
     def _check_pattern(self) -> Self:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from shardmill.codec import arrow
+from shardmill.sources import SPLIT_FROM, split_column
 from shardmill.spec.base import rejects_allowed
 from shardmill.spec.features import Features
 from shardmill.steps import keys, placement
@@ -15,7 +16,7 @@ from shardmill.steps.plan import Plan, Task
 from shardmill.steps.rejects import ChunkRejects, Reject, cell_text, save_rejects
 from shardmill.steps.runs import Run, make_runs
 from shardmill.validation.findings import Notice
-from shardmill.validation.table import validate
+from shardmill.validation.table import FileAccess, validate, with_paths
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,20 @@ def encode_chunk(task: Task, plan: Plan, features: Features, job: Job) -> Iterat
     config, first_row = job.config, plan.first_row(task)
     if job.monitor.rejects_before(first_row) > rejects_allowed(config.max_rejects, plan.rows):
         return  # The build will fail on the earlier rows alone.
-    rows, cells = task.parse(job, features)
+    rows, cells = task.parse(job, features | split_column(config, task.source))
+    named_splits = cells.pop(SPLIT_FROM, None)
+    paths = with_paths(cells, features)
+    access = FileAccess(rows.folder, config.folder, job.tuning.block_bytes, config.limits)
     rejects = [Reject(row, None, reason, None) for row, reason in rows.unreadable]
     notices = +Counter({Notice("", text): count for text, count in rows.notices.items()})
-    for part in validate(cells, len(rows.positions), features, rows.folder, job.tuning.block_bytes, config.limits):
+    for part in validate(paths, len(rows.positions), features, access):
         positions = rows.positions[part.start : part.start + len(part.findings.accepted)]
+        if named_splits:
+            splits = placement.rows_by_name(part, named_splits[0].slice(part.start, len(positions)))
+        else:
+            splits = placement.rows_by_split(part, config.sources[task.source].split, config)
         for index, name, reason in part.findings.rejects():
-            columns = cells.get(name, ())
+            columns = named_splits if named_splits and name == SPLIT_FROM else paths.get(name, ())
             value = cell_text(columns[0], part.start + index) if len(columns) == 1 else None
             rejects.append(Reject(int(positions[index]), name, reason, value))
         notices += part.findings.notices()
@@ -47,7 +55,7 @@ def encode_chunk(task: Task, plan: Plan, features: Features, job: Job) -> Iterat
         yield from make_runs(
             [arrow.to_column(name, array) for name, array in part.stored.items()],
             placement.shuffle_keys(part, row_numbers, config),
-            placement.rows_by_split(part, config.sources[task.source].split, config),
+            splits,
             int(row_numbers[0]),
             job.stash,
         )

@@ -100,7 +100,7 @@ def require_unique(repeats: Sequence[Repeat], job: Job) -> None:
     second, first = min(repeats)
     described = ", ".join(
         f"{messages.printable(name)} = {messages.listing(values)}"
-        if job.config.features[name].type not in ("image", "raw")
+        if job.config.features[name].type not in ("image", "mask", "raw") and not job.config.features[name].template
         else f"the same {messages.printable(name)}"
         for name, values in zip(job.config.key, first.values, strict=True)
     )

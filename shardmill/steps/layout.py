@@ -16,6 +16,7 @@ from shardmill.steps.runs import RunTotals
 KEYS = "(keys)"
 """Stands for a split in the runs that check `key`. No real split can have this name."""
 
+_MOST_SPLITS = 100
 _KEY_GROUP_BYTES = 64 << 20
 
 
@@ -59,10 +60,16 @@ def _lay_out_split(name: str, runs: list[RunTotals], job: Job) -> SplitLayout:
     return SplitLayout(sum(run.records for run in runs), size, shards, ranges, run_offsets)
 
 
+def check_split_count(count: int) -> None:
+    if count > _MOST_SPLITS:
+        raise ConfigError(f"There are over {_MOST_SPLITS} splits. Check that `split_from` names the right column.")
+
+
 def lay_out(runs: Sequence[RunTotals], job: Job) -> Layout:
     """A split with no records is left out."""
     groups = itertools.groupby(sorted(runs), lambda run: run.split)
     splits = {name: _lay_out_split(name, list(group), job) for name, group in groups}
+    check_split_count(len(splits.keys() - {KEYS}))
     job.monitor.expect("Checking keys", sum(split.records for name, split in splits.items() if name == KEYS))
     job.monitor.expect("Writing", sum(split.records for name, split in splits.items() if name != KEYS))
     return Layout(splits, time.time())

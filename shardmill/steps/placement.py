@@ -7,13 +7,19 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
+import pyarrow as pa
 
 from shardmill import codec
 from shardmill.codec import arrow
 from shardmill.codec.data import Column, Hashes, Integers, Kind
+from shardmill.sources import SPLIT_FROM
 from shardmill.spec.config import Config
-from shardmill.spec.features import image_dimension
+from shardmill.spec.features import String, image_dimension
+from shardmill.steps.layout import check_split_count
+from shardmill.validation import text
+from shardmill.validation.findings import Fault
 from shardmill.validation.table import Validated
+from shardmill.validation.vectors import items_of
 
 SPLIT_SEED = int.from_bytes(b"split", "big")
 SHUFFLE_SEED = int.from_bytes(b"shuffle", "big")
@@ -47,3 +53,15 @@ def rows_by_split(part: Validated, source_split: str | None, config: Config) -> 
     *ends, total = itertools.accumulate(shares.values())
     which = np.searchsorted(np.array([math.floor(end / total * 2**64) for end in ends], np.uint64), hashes, "right")
     return {name: np.flatnonzero(accepted & (which == index)) for index, name in enumerate(shares)}
+
+
+def rows_by_name(part: Validated, column: pa.Array) -> dict[str, Integers]:
+    """As `rows_by_split`, where a column names them. It rejects rows that name none."""
+    names = text.trim(text.from_any(items_of([column], String(type="string")).values))
+    part.findings.reject(SPLIT_FROM, Fault(text.is_empty(names), "is empty"))
+    part.findings.reject(SPLIT_FROM, Fault(~text.matches(names, r"\A\w{1,99}\z"), "is not letters, digits and _ alone"))
+    accepted = np.flatnonzero(part.findings.accepted)
+    encoded = names.take(accepted).dictionary_encode()
+    check_split_count(len(encoded.dictionary))
+    which = arrow.numbers(encoded.indices)
+    return {name.decode(): accepted[which == index] for index, name in enumerate(encoded.dictionary.to_pylist())}

@@ -17,10 +17,12 @@ from shardmill.errors import ConfigError, DataError
 from shardmill.sources import format_of
 from shardmill.sources.base import Chunk, ChunkSize, File, Rows, Scanned, Wanted
 from shardmill.sources.listing import list_files
-from shardmill.spec.features import Features, Image
+from shardmill.spec.features import Features
+from shardmill.steps.custom import load_transform, parse_and_transform
 from shardmill.steps.job import Job
 from shardmill.steps.stash import Stashed
 from shardmill.store.manifest import SourceEntry
+from shardmill.validation.table import reads_files
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,10 @@ class Task:
     def parse(self, job: Job, features: Features) -> tuple[Rows, dict[str, list[pa.Array]]]:
         """The rows, and the columns that each of the features reads."""
         format = format_of(job.config, self.source)
-        resolved = format.resolve(features, format.columns(self.chunk.detail), self.place)
         chunk = dataclasses.replace(self.chunk, content=self.content.read() if self.content else None)
+        if job.config.transform:
+            return parse_and_transform(format, chunk, features, job.config)
+        resolved = format.resolve(features, format.columns(self.chunk.detail), self.place)
         rows = format.parse(chunk, Wanted.of(resolved, features))
         return rows, {name: [rows.columns[column] for column in columns] for name, columns in resolved.items()}
 
@@ -83,7 +87,7 @@ class Plan:
 
 
 def _chunk_size(job: Job) -> ChunkSize:
-    has_images = any(isinstance(feature, Image) for feature in job.config.features.values())
+    has_images = any(map(reads_files, job.config.features.values()))
     return ChunkSize(job.tuning.chunk_bytes, job.tuning.image_chunk_rows if has_images else job.tuning.chunk_rows)
 
 
@@ -94,6 +98,8 @@ def _describe_paths(paths: Sequence[str]) -> str:
 
 def list_inputs(_: None, job: Job) -> Iterator[Input]:
     config = job.config
+    if config.transform:
+        load_transform(config)  # A wrong name is reported before any work.
     owners: dict[str, int] = {}
     numbers, total = itertools.count(), 0
     for index, source in enumerate(config.sources):
@@ -140,7 +146,7 @@ def scan_input(input: Input, job: Job) -> Iterator[Task | Survey]:
             yield Survey(input.number, input.source, len(input.files), size, rows, item, input.warnings)
             continue
         if not rows:  # A wrong name is reported now, and not after the whole scan.
-            format.resolve(job.config.features, format.columns(item.detail), place)
+            format.resolve(format.features, format.columns(item.detail), place)
         content = None if item.content is None else job.stash.put(item.content)[0]
         yield Task(input.number, input.source, rows, dataclasses.replace(item, content=None), content, place)
         rows += item.rows

@@ -17,7 +17,7 @@ from shardmill import codec
 from shardmill.spec.features import Features, Label
 from shardmill.steps.classes import labels_to_infer, unsettled
 from shardmill.steps.job import Job
-from shardmill.steps.layout import Layout
+from shardmill.steps.layout import KEYS, Layout
 from shardmill.steps.plan import Plan
 from shardmill.steps.rejects import join_rejects
 from shardmill.steps.shuffle import merge_shard
@@ -32,7 +32,7 @@ def _complete_splits(written: Sequence[Shard], layout: Layout, job: Job) -> dict
     """Writes the shards that no record fell in, which a grouping never sees."""
     by_name = {shard.path: shard for shard in written}
     splits = {}
-    for name in job.config.split_names:
+    for name in sorted({*job.config.split_names, *layout.splits} - {KEYS}):
         total = layout.splits[name].shards if name in layout.splits else 0
         shards = [
             by_name.get(shard_name(name, number, total, job.config.compression))

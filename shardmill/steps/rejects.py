@@ -95,7 +95,11 @@ def _describe(record: dict[str, Any], job: Job) -> str:
     place = describe_place(record["source"], record["line"], job)
     if record["feature"] is None:
         return f"{place}: the row {record['reason']}: {messages.quote(record['text'])}"
-    value = f": {messages.quote(record['value'])}" if record["value"] and record["line"] else ""
+    value = (
+        f": {messages.quote(record['value'])}"
+        if record["value"] and (record["line"] or record["value"] != record["text"])
+        else ""
+    )
     return f"{place}: {messages.printable(record['feature'])} {record['reason']}{value}"
 
 

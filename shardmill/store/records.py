@@ -61,7 +61,7 @@ def _check_feature(name: str, feature: spec.AnyFeature, parsed: dict[str, Parsed
 class RecordParser:
     def __init__(self, features: spec.Features) -> None:
         self._features = features
-        self._kinds = {name: Kind.named(feature.stored_as) for name, feature in features.items()}
+        self._kinds = {name: Kind.named(feature.stored_kind) for name, feature in features.items()}
         self._kinds |= {spec.shape_name(name): Kind.INT64 for name, item in features.items() if item.stores_shape}
 
     def __call__(self, records: Spans) -> dict[str, Parsed]:

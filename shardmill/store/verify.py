@@ -22,7 +22,9 @@ _AGAIN = "Copy or build the dataset again."
 
 def _bounds(feature: spec.AnyFeature) -> tuple[float | None, float | None]:
     if isinstance(feature, spec.Label):
-        return 0, len(feature.classes or ()) - 1
+        return feature.first_id, feature.first_id + len(feature.classes or ()) - 1
+    if isinstance(feature, spec.String) and feature.hash_buckets:
+        return 0, feature.hash_buckets - 1
     if isinstance(feature, spec.Bool):
         return 0, 1
     return (feature.min, feature.max) if isinstance(feature, spec.Int64 | spec.Float32) else (None, None)

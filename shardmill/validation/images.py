@@ -3,39 +3,27 @@
 from __future__ import annotations
 
 import math
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 import xxhash
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from shardmill.codec import arrow, images
-from shardmill.codec.data import Integers
 from shardmill.spec import features as spec
 from shardmill.spec.limits import Limits
 from shardmill.validation import text
-from shardmill.validation.findings import Fault, Findings
+from shardmill.validation.files import NOT_THERE, Loaded, read_named_file
 from shardmill.validation.lists import flatten_levels
 from shardmill.validation.values import MISSING
 
-_TURNED = "the images of {count} were turned upright, as their EXIF tags say. `exif: ignore` keeps them as stored."
+_TURNED = (
+    "the images of {count} were turned upright, as their EXIF tags say. If masks or boxes were drawn on them "
+    "as they are stored, set `exif: ignore`. Otherwise `exif: apply` ends this warning."
+)
 _FLATTENED = "transparent images in {count} were put on a white ground. `channels: 4` keeps the transparency."
 _NARROWED = "16-bit images in {count} were scaled to 8 bits. A `bytes` feature keeps a file as it is."
 _FIRST_FRAME = "images of several frames or pages in {count} were cut to the first."
 _TIDIED = "images in {count} had flaws in their files, and were encoded again."
-
-
-@dataclass(frozen=True)
-class LoadedImage:
-    stored: bytes | None = None
-    shape: tuple[int, int, int] = (0, 0, 0)
-    digest: bytes | None = None
-    """Of the source file. It stands for the image in hashes."""
-    notices: tuple[str, ...] = ()
-    fault: str | None = None
 
 
 def _is_plain(image: Image.Image, feature: spec.Image) -> bool:
@@ -51,13 +39,23 @@ def _is_plain(image: Image.Image, feature: spec.Image) -> bool:
     )
 
 
-def _convert(data: bytes, feature: spec.Image, most_pixels: int) -> LoadedImage:
+def _convert_mask(data: bytes, image: Image.Image, feature: spec.Mask, digest: bytes) -> Loaded:
+    """Always encoded again, as plain grey, since TensorFlow would turn a palette into colours."""
+    ids = images.class_ids(data, image)
+    resized = images.resize_nearest(ids, feature.resize) if feature.resize else ids
+    stored = images.to_file(Image.fromarray(resized), "png")
+    return Loaded(stored, (len(resized), resized.shape[1], 1), digest, source_size=image.size)
+
+
+def _convert(data: bytes, feature: spec.Image, most_pixels: int) -> Loaded:
     if Image.MAX_IMAGE_PIXELS and most_pixels > Image.MAX_IMAGE_PIXELS:  # Pillow has no limit but a global one.
         Image.MAX_IMAGE_PIXELS = None
     image: Image.Image = images.open_image(data)
     if image.width * image.height > most_pixels:
         raise Image.DecompressionBombError
     tidy, digest = images.check_whole(data, image), xxhash.xxh3_128_digest(data)
+    if isinstance(feature, spec.Mask):
+        return _convert_mask(data, image, feature, digest)
     turn = feature.exif == "apply" and images.is_rotated(image)
     changes = {
         _TURNED: turn,
@@ -67,31 +65,24 @@ def _convert(data: bytes, feature: spec.Image, most_pixels: int) -> LoadedImage:
         _TIDIED: not tidy,
     }
     notices = tuple(notice for notice, applies in changes.items() if applies)
-    if not notices and _is_plain(image, feature):
+    is_changed, notices = (
+        bool(notices),
+        tuple(n for n in notices if n != _TURNED or "exif" not in feature.model_fields_set),
+    )
+    if not is_changed and _is_plain(image, feature):
         if not images.is_jpeg(image):
             image.load()
-        return LoadedImage(data, (image.height, image.width, feature.channels), digest)
+        return Loaded(data, (image.height, image.width, feature.channels), digest, source_size=image.size)
 
     encoding = feature.encoding
     if encoding == "original":
         encoding = "jpeg" if images.is_jpeg(image) and feature.channels != 4 else "png"
     image = images.to_channels(ImageOps.exif_transpose(image) if turn else image, feature.channels)
+    source_size = image.size
     if feature.resize:
         image = images.resize(image, feature.resize)
     stored = image.tobytes() if encoding == "raw" else images.to_file(image, encoding)
-    return LoadedImage(stored, (image.height, image.width, feature.channels), digest, notices)
-
-
-def _content(cell: bytes, folder: str) -> bytes | None:
-    """A cell is an image file's content, or its path."""
-    if images.has_signature(cell) and b"\0" in cell:
-        return cell
-    # As written first: the others are for a space after the delimiter, and for a list made on Windows.
-    spellings = [cell, cell.strip(), cell.strip().replace(b"\\", b"/")]
-    for path in filter(os.path.isfile, (os.path.join(folder, os.fsdecode(item)) for item in spellings)):
-        with open(path, "rb") as file:
-            return file.read()
-    return None
+    return Loaded(stored, (image.height, image.width, feature.channels), digest, notices, source_size=source_size)
 
 
 def _from_pixels(column: pa.Array) -> bytes | None:
@@ -109,7 +100,7 @@ def _from_pixels(column: pa.Array) -> bytes | None:
     return images.to_file(Image.fromarray(pixels), "png")
 
 
-def load_image(column: pa.Array, row: int, folder: str, feature: spec.Image, limits: Limits) -> LoadedImage:
+def load_image(column: pa.Array, row: int, folder: str, feature: spec.Image, limits: Limits) -> Loaded:
     if column[row].is_valid and arrow.is_list(column.type) and not text.is_text(column.type.value_type):
         data, fault = _from_pixels(column.slice(row, 1)), "is not uint8 [height, width] or [height, width, channels]"
     else:
@@ -117,30 +108,17 @@ def load_image(column: pa.Array, row: int, folder: str, feature: spec.Image, lim
         cell = (cell or [None])[0] if isinstance(cell, list) and len(cell) < 2 else cell
         cell = cell if cell is None or isinstance(cell, bytes) else str(cell).encode()
         if not cell or cell.isspace():
-            return LoadedImage(fault=None if feature.optional else MISSING)
-        data, fault = _content(cell, folder), "names a file that is not there"
+            return Loaded(fault=None if feature.optional else MISSING)
+        is_content = images.has_signature(cell) and b"\0" in cell
+        data, fault = cell if is_content else read_named_file(cell, folder), NOT_THERE
     if data is None:
-        return LoadedImage(fault=fault)
+        return Loaded(fault=fault)
     try:
         return _convert(data, feature, limits.image_pixels)
     except Image.DecompressionBombError:
-        return LoadedImage(fault=f"has too many pixels: {limits.exceeded('image_pixels')}")
+        return Loaded(fault=f"has too many pixels: {limits.exceeded('image_pixels')}")
     except images.UnsupportedImage as error:
-        return LoadedImage(fault=str(error))
+        return Loaded(fault=str(error))
     except images.DECODE_ERRORS as error:
         foreign = isinstance(error, UnidentifiedImageError) and not images.has_signature(data)
-        return LoadedImage(fault="is not JPEG, PNG, WebP, TIFF, BMP or GIF" if foreign else "is a cut or damaged image")
-
-
-class ImageColumn:
-    def __init__(self, loaded: Sequence[LoadedImage]) -> None:
-        self._loaded = loaded
-        self.stored = pa.array([image.stored for image in loaded], pa.large_binary())
-        self.digests = pa.array([image.digest for image in loaded], pa.large_binary())
-        self.shapes: Integers = np.array([image.shape for image in loaded], np.int64).reshape(-1, 3)
-
-    def report(self, name: str, findings: Findings) -> None:
-        for reason in {image.fault for image in self._loaded if image.fault}:
-            findings.reject(name, Fault(np.array([image.fault == reason for image in self._loaded]), reason))
-        for notice in {notice for image in self._loaded for notice in image.notices}:
-            findings.notice(name, notice, np.array([notice in image.notices for image in self._loaded], np.bool_))
+        return Loaded(fault="is not JPEG, PNG, WebP, TIFF, BMP or GIF" if foreign else "is a cut or damaged image")

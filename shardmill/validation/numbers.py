@@ -112,7 +112,7 @@ def parse_numbers(cells: pa.Array, dtype: np.dtype[Any]) -> Numbers:
     missing = text.is_empty(cells)
     values = _try_cast(cells, missing, wide)
     if values is None:
-        cells = text.trim(cells)
+        cells = pc.replace_substring(text.trim(cells), "\N{MINUS SIGN}".encode(), b"-")
         missing = text.is_empty(cells) | text.is_among(cells, text.NO_NUMBER)
         cells = pc.if_else(pa.array(missing), pa.scalar(b"", cells.type), cells)
         values = _try_cast(cells, missing, wide)

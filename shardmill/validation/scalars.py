@@ -65,7 +65,9 @@ def _labels(cells: pa.Array, feature: spec.Label) -> Scalars:
     names, missing, faults, _ = class_names(cells)
     ids = pc.index_in(names, classes_array(feature).cast(names.type))
     unknown = Fault(arrow.flags(ids.is_null()) & ~missing, "is not one of the classes")
-    return Scalars(ids.fill_null(0).cast(pa.int64()), missing, [*faults, unknown])
+    return Scalars(
+        arrow.number_array(arrow.numbers(ids.fill_null(0)) + np.int64(feature.first_id)), missing, [*faults, unknown]
+    )
 
 
 def without_missing(cells: pa.Array, feature: spec.ValueFeature) -> pa.Array:
@@ -99,7 +101,7 @@ def constants(values: list[object], feature: spec.ValueFeature) -> pa.Array:
     if isinstance(feature, spec.NumberFeature):
         return arrow.number_array(np.array(values, feature.number_type))
     if isinstance(feature, spec.Label):
-        values = [(feature.classes or ()).index(str(value)) for value in values]
+        values = [(feature.classes or ()).index(str(value)) + feature.first_id for value in values]
     if feature.stored_as == "int64":
         return arrow.number_array(np.array(values, np.int64))
     return pa.array([str(value).encode() for value in values], pa.large_binary())

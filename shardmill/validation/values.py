@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardmill import messages
+from shardmill import codec, messages
 from shardmill.codec import arrow
 from shardmill.codec.data import Flags, Integers, offsets_of
 from shardmill.spec import features as spec
@@ -100,8 +100,23 @@ def shapes_array(shapes: Integers, rows: pa.Array) -> pa.Array:
     return arrow.with_nulls(lists, arrow.flags(rows.is_null()))
 
 
-def shapes_of(rows: pa.Array, feature: spec.ValueFeature) -> pa.Array:
+def row_shapes(rows: pa.Array, feature: spec.ValueFeature) -> Integers:
+    """[rows, rank]"""
     unit = feature.stride * (feature.number_type.itemsize if isinstance(feature, spec.Raw) else 1)
     shapes = np.tile(np.array([size or 0 for size in feature.shape], np.int64), (len(rows), 1))
-    shapes[:, feature.shape.index(None)] = np.diff(arrow.offsets(rows)) // unit
-    return shapes_array(shapes, rows)
+    if feature.is_variable:
+        shapes[:, feature.shape.index(None)] = np.diff(arrow.offsets(rows)) // unit
+    return shapes
+
+
+def map_values(rows: pa.Array, function: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """Replaces the single values of scalars or lists, and keeps their nulls."""
+    is_list = arrow.is_list(rows.type)
+    mapped = arrow.list_array(function(rows.values), arrow.offsets(rows)) if is_list else function(rows)
+    return arrow.with_nulls(mapped, arrow.flags(rows.is_null()))
+
+
+def hash_strings(strings: pa.Array, buckets: int) -> pa.Array:
+    """XXH64 with seed 0, modulo `buckets`."""
+    hashes = codec.hash_rows([arrow.to_column("", strings)], len(strings), 0) - np.uint64(1)
+    return arrow.number_array((hashes % np.uint64(buckets)).view(np.int64))

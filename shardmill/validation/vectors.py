@@ -81,6 +81,13 @@ def _quoted_list(cell: bytes) -> list[bytes] | None:
     return None
 
 
+def _split_at(cells: pa.Array, separator: str) -> Items:
+    if separator == " ":
+        return _items(_split_words(cells), [])
+    items = _items(pc.split_pattern(arrow.with_nulls(cells, text.is_empty(text.trim(cells))), separator), [])
+    return items._replace(values=text.trim(items.values))
+
+
 def _split_strings(cells: pa.Array, feature: spec.ValueFeature) -> Items:
     cells = text.trim(cells)
     listed = np.zeros(len(cells), np.bool_)
@@ -88,8 +95,7 @@ def _split_strings(cells: pa.Array, feature: spec.ValueFeature) -> Items:
         listed = text.matches(cells, _QUOTED_LIST)
         if isinstance(feature, spec.Label):  # In a string, `[UNK]` may well be the text.
             cells = pc.if_else(listed, cells, text.trim(pc.replace_substring_regex(cells, _BRACKETED, r"\1")))
-    items = _items(pc.split_pattern(arrow.with_nulls(cells, text.is_empty(cells) | listed), ","), [])
-    items = items._replace(values=text.trim(items.values))
+    items = _split_at(arrow.with_nulls(cells, listed), ",")
     if not listed.any():
         return items
     spellings = cells.filter(listed).dictionary_encode()
@@ -134,6 +140,8 @@ def _items_in(column: pa.Array, feature: spec.ValueFeature) -> Items:
     null_rows = arrow.flags(column.is_null())
     if not text.is_text(column.type):
         return Items(column.drop_null(), offsets_of(~null_rows), [], null_rows)
+    if feature.separator:
+        return _split_at(text.as_binary(column), feature.separator)._replace(null_rows=null_rows)
     split = _split_numbers if isinstance(feature, spec.NumberFeature | spec.Bool) else _split_strings
     return split(text.as_binary(column), feature)._replace(null_rows=null_rows)
 

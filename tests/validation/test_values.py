@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardmill.spec.features import Feature
-from shardmill.spec.limits import Limits
-from shardmill.validation.table import validate
+from shardmill.validation.table import FileAccess, validate
 
 FEATURE = pydantic.TypeAdapter(Feature)
 
@@ -21,7 +20,7 @@ class Rejected(str):
 def check(feature, *columns):
     """Each row's stored value, or the reason for its rejection."""
     arrays = [column if isinstance(column, pa.Array) else pa.array(column, pa.binary()) for column in columns]
-    [part] = validate({"x": arrays}, len(columns[0]), {"x": FEATURE.validate_python(feature)}, "", 0, Limits())
+    [part] = validate({"x": arrays}, len(columns[0]), {"x": FEATURE.validate_python(feature)}, FileAccess())
     reasons = {row: Rejected(reason) for row, _, reason in part.findings.rejects()}
     return [reasons.get(row, value) for row, value in enumerate(part.stored["x"].to_pylist())]
 

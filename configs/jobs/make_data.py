@@ -1,0 +1,66 @@
+"""python make_data.py: writes small synthetic inputs for the configs in this folder, to data/."""
+
+import csv
+import json
+import wave
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+DATA = Path(__file__).parent / "data"
+ROWS = 16
+random = np.random.default_rng(0)
+
+
+def place(name: str) -> Path:
+    (DATA / name).parent.mkdir(parents=True, exist_ok=True)
+    return DATA / name
+
+
+def write_table(name: str, rows: Iterable[Iterable[Any]], delimiter: str = ",") -> None:
+    with open(place(name), "w", newline="") as file:
+        csv.writer(file, delimiter=delimiter).writerows(rows)
+
+
+def write_json_lines(name: str, rows: Iterable[Any]) -> None:
+    place(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def write_files(row: int) -> None:
+    photo = Image.fromarray(random.integers(0, 256, (5, 6, 3), np.uint8)).resize((48, 40))
+    photo.save(place(f"imagenet/train/n0{row % 2 + 1}/{row}.JPEG"))
+    photo.save(place(f"photos/{row}.png"))
+    mask = Image.fromarray(random.choice(np.array([0, 7, 20], np.uint8), (40, 48)))
+    mask.putpalette(random.bytes(768))
+    mask.save(place(f"masks/{row}.png"))
+    with wave.open(str(place(f"clips/{row}.wav")), "wb") as clip:
+        clip.setparams((1, 2, 8000, 0, "NONE", ""))
+        clip.writeframes((np.sin(np.arange(700 + 9 * row) * (1 + row % 2) / 4) * 9000).astype("<i2").tobytes())
+
+
+def click(row: int) -> list[Any]:
+    counters = [number if number % 9 else "" for number in random.integers(0, 500, 13)]
+    return [row % 2, *counters, *(random.bytes(4).hex() if random.random() < 0.9 else "" for _ in range(26))]
+
+
+def objects(row: int) -> dict[str, Any]:
+    found = [{"bbox": [n, row, 20.5, 30], "class": ["cat", "dog"][(row + n) % 2]} for n in range(row % 4)]
+    return {"file": f"photos/{row}.png", "objects": found}
+
+
+if __name__ == "__main__":
+    for number in range(ROWS):
+        write_files(number)
+    place("imagenet/synsets.txt").write_text("n02\nn01\nn03\n")
+    write_table("day_0.tsv", map(click, range(ROWS)), "\t")
+    tags = ["golden retriever|beach", "", "beach", "cat"]
+    tagged = ([f"photos/{n}.png", tags[n % 4], "train" if n < 12 else "test"] for n in range(ROWS))
+    write_table("tags.csv", [["photo", "tags", "split"], *tagged])
+    write_json_lines("objects.jsonl", map(objects, range(ROWS)))
+    pixels = ([n % 10, *random.integers(0, 256, 784)] for n in range(ROWS))
+    write_table("pixels.csv", [["label", *(f"pixel{n}" for n in range(784))], *pixels])
+    write_json_lines("tokens.jsonl", ({"ids": random.integers(1, 100, n * 7 % 50).tolist()} for n in range(ROWS)))
+    write_table("clips.csv", [["clip", "label"], *([n, ["low", "high"][n % 2]] for n in range(ROWS))])

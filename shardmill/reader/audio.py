@@ -1,0 +1,58 @@
+"""WAV files to samples."""
+
+from __future__ import annotations
+
+import struct
+from typing import NamedTuple
+
+import numpy as np
+
+from shardmill.codec.data import Array
+from shardmill.errors import DataError
+
+_PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
+
+
+class Wav(NamedTuple):
+    audio: Array
+    sample_rate: int
+
+
+def _chunks(contents: bytes) -> dict[bytes, bytes]:
+    chunks: dict[bytes, bytes] = {}
+    at = 12
+    while at + 8 <= len(contents) and b"data" not in chunks:
+        name, size = struct.unpack_from("<4sI", contents, at)
+        chunks[name] = contents[at + 8 : at + 8 + size]
+        if len(chunks[name]) < size < 0x7FFFF000:  # A larger size means that the writer did not know it.
+            raise DataError("This WAV file was cut. Copy it again.")
+        at += 8 + size + size % 2
+    return chunks
+
+
+def decode_wav(contents: bytes, desired_channels: int = -1, desired_samples: int = -1) -> Wav:
+    """float32 [samples, channels] from -1 to 1, and the sample rate, from PCM of 8 to 32 bits or floats.
+
+    As in TensorFlow, extra channels repeat the last one, and extra samples are silence.
+    """
+    chunks = _chunks(contents) if contents[:4] == b"RIFF" and contents[8:12] == b"WAVE" else {}
+    if len(chunks.get(b"fmt ", b"")) < 16 or b"data" not in chunks:
+        raise DataError("These bytes are not a WAV file. Convert it, for example with ffmpeg.")
+    coding, channels, rate, _, _, bits = struct.unpack_from("<HHIIHH", chunks[b"fmt "])
+    coding = int.from_bytes(chunks[b"fmt "][24:26], "little") if coding == _EXTENSIBLE else coding
+    if not channels or bits not in {_PCM: (8, 16, 24, 32), _FLOAT: (32, 64)}.get(coding, ()):
+        raise DataError(f"This WAV file has coding {coding} with {bits} bits. Convert it to PCM.")
+    width = bits // 8
+    data = np.frombuffer(chunks[b"data"], np.uint8, len(chunks[b"data"]) // (width * channels) * width * channels)
+    if coding == _FLOAT:
+        samples = data.view(f"<f{width}")
+    elif width == 1:
+        samples = data / 128 - 1
+    else:
+        samples = np.pad(data.reshape(-1, width), [(0, 0), (4 - width, 0)]).view("<i4") / 2**31
+    audio = samples.astype(np.float32).reshape(-1, channels)
+    if desired_channels > 0:
+        audio = audio[:, np.arange(desired_channels).clip(max=channels - 1)]
+    if desired_samples > 0:
+        audio = np.pad(audio[:desired_samples], [(0, max(desired_samples - len(audio), 0)), (0, 0)])
+    return Wav(audio, rate)

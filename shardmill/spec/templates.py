@@ -1,0 +1,18 @@
+"""Text with names in braces, as in a source's `pattern` and a feature's `path`."""
+
+from __future__ import annotations
+
+import string
+
+
+def split_template(template: str) -> tuple[list[str], list[str]]:
+    """The names, and the literal text before, between and after them. Raises ValueError."""
+    names, literals = [], [""]
+    for literal, name, format_spec, conversion in string.Formatter().parse(template):
+        literals[-1] += literal
+        if name is not None:
+            if not name or format_spec or conversion:
+                raise ValueError("each field is a name in braces, such as {label}")
+            names.append(name)
+            literals.append("")
+    return names, literals

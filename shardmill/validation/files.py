@@ -1,0 +1,64 @@
+"""Features whose values are files: images, masks, and `bytes` with a `path`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardmill.codec.data import Integers
+from shardmill.spec.templates import split_template
+from shardmill.validation import text
+from shardmill.validation.findings import Fault, Findings
+
+NOT_THERE = "names a file that is not there"
+
+
+@dataclass(frozen=True)
+class Loaded:
+    stored: bytes | None = None
+    shape: tuple[int, int, int] = (0, 0, 0)
+    digest: bytes | None = None
+    """Of the source file. It stands for the file in hashes."""
+    notices: tuple[str, ...] = ()
+    fault: str | None = None
+    source_size: tuple[int, int] = (0, 0)
+    """Upright, and before any resizing."""
+
+
+def read_named_file(cell: bytes, folder: str) -> bytes | None:
+    # As written first: the others are for a space after the delimiter, and for a list made on Windows.
+    spellings = [cell, cell.strip(), cell.strip().replace(b"\\", b"/")]
+    for path in filter(os.path.isfile, (os.path.join(folder, os.fsdecode(item)) for item in spellings)):
+        with open(path, "rb") as file:
+            return file.read()
+    return None
+
+
+def fill_template(template: str, columns: Sequence[pa.Array]) -> pa.Array:
+    """Null where any of its fields is empty."""
+    first, *literals = (pa.scalar(literal.encode(), pa.large_binary()) for literal in split_template(template)[1])
+    parts = [first]
+    for column, literal in zip(columns, literals, strict=True):
+        cells = text.from_any(column).cast(pa.large_binary())
+        parts += [pc.if_else(text.is_empty(cells), pa.scalar(None, cells.type), cells), literal]
+    return pc.binary_join_element_wise(*parts, pa.scalar(b"", pa.large_binary()))
+
+
+class FileColumn:
+    def __init__(self, loaded: Sequence[Loaded]) -> None:
+        self._loaded = loaded
+        self.stored = pa.array([file.stored for file in loaded], pa.large_binary())
+        self.digests = pa.array([file.digest for file in loaded], pa.large_binary())
+        self.shapes: Integers = np.array([file.shape for file in loaded], np.int64).reshape(-1, 3)
+        self.source_sizes: Integers = np.array([file.source_size for file in loaded], np.int64).reshape(-1, 2)
+
+    def report(self, name: str, findings: Findings) -> None:
+        for reason in {file.fault for file in self._loaded if file.fault}:
+            findings.reject(name, Fault(np.array([file.fault == reason for file in self._loaded]), reason))
+        for notice in {notice for file in self._loaded for notice in file.notices}:
+            findings.notice(name, notice, np.array([notice in file.notices for file in self._loaded], np.bool_))
