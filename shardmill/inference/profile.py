@@ -23,7 +23,9 @@ from shardmill.validation.vectors import items_of
 _NOT_A_QUANTITY = r"(?:\A|[\s,\[])(?:[+-]?0[0-9]|\+[0-9]+(?:\z|\s))"
 """Leading zeros, and telephone numbers."""
 _LONG_INTEGER = r"\A\s*-?[0-9]{19,}\s*\z"
+_FRACTION = r"\A\s*[+-]?[0-9]*\.[0-9]*[1-9][0-9]*\s*\z"
 _SEVERAL = r"\[|[0-9.]\s+[-0-9.]|,\s|,.*,"
+_DATE_OR_GAP = r"\w[-/. ]\w+[-/., ]+\w|\A[^0-9]{0,6}\z"
 _IMAGE_PATH = r"(?i)\.(jpe?g|png|webp|tiff?|bmp|gif)\s*\z"
 _MOST_DISTINCT = 1000
 
@@ -39,6 +41,14 @@ _CANDIDATES: dict[str, Any] = {
     "string": spec.String(type="string"),
     "bytes": spec.Bytes(type="bytes"),
 }
+
+
+_NARROWER = {"float64": "float32", "int64 vector": "int64", "float32 vector": "float32", "bytes": "string"}
+
+
+def _may_be_dates(cells: pa.Array) -> bool:
+    """Far quicker than finding out."""
+    return bool(text.matches(cells.drop_null(), _DATE_OR_GAP).all())
 
 
 def _candidates_for(kind: pa.DataType) -> set[str]:
@@ -106,6 +116,8 @@ class Profile:
         if self.fits.keys() & {"float64", "float32 vector"}:
             if text.matches(cells, _NOT_A_QUANTITY).any():
                 self._drop("int64", "float32", "float64", "int64 vector", "float32 vector")
+            if "int64" in self.fits and text.matches(cells, _FRACTION).any():  # Far quicker than trying them.
+                self._drop("int64", "int64 vector", "bool", "timestamp")
             if text.matches(cells, _LONG_INTEGER).any():
                 self._drop("float32", "float64", "float32 vector")
             self._has_vectors |= bool(text.matches(cells, _SEVERAL).any())
@@ -143,6 +155,22 @@ class Profile:
             fit.lossy = fit.lossy or _lossy_example(items.values, converted, ~missing)
         return None
 
+    def _try_all(self, values: pa.Array, is_list: bool) -> None:
+        """What a narrower candidate has just taken, a wider one need not try."""
+        gaps_before = {name: fit.missing_rows for name, fit in self.fits.items()}
+        for name in list(self.fits):
+            narrower = _NARROWER.get(name, "")
+            if narrower in self.fits:
+                gaps = self.fits[narrower].missing_rows - gaps_before[narrower]
+                self.fits[name].missing_rows += gaps
+                self.fits[name].missing_items |= self.fits[narrower].missing_items
+                self.fits[name].lengths |= {1} if gaps < len(values) else set()
+                self.fits[name].lossy = self.fits[name].lossy or self.fits[narrower].lossy
+            elif name == "timestamp" and text.is_text(values.type) and not _may_be_dates(values):
+                self._drop(name)
+            else:
+                self._try(name, values, is_list)
+
     def update(self, column: pa.Array, folder: str) -> None:
         self.rows += len(column)
         if pa.types.is_union(column.type):
@@ -171,8 +199,7 @@ class Profile:
             self._screen_text(text.as_binary(values).drop_null(), folder)
         else:
             self.is_image = False
-        for name in list(self.fits):
-            self._try(name, values, bool(levels))
+        self._try_all(values, bool(levels))
         if not levels and (self.may_be_key or len(self.distinct) <= _MOST_DISTINCT):
             distinct = text.from_any(values).unique()
             new = set(distinct[: _MOST_DISTINCT + 1].to_pylist())

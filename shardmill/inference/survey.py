@@ -20,7 +20,8 @@ from shardmill.spec.columns import fold
 from shardmill.spec.sources import Source
 from shardmill.validation import text
 
-_CHUNK = ChunkSize(4 << 20, 1 << 16)
+_CHUNK = ChunkSize(64 << 20, 1 << 16)
+"""Large, since each column of each chunk has a fixed cost, and a table may have thousands."""
 
 
 @dataclass
@@ -69,20 +70,20 @@ class Survey:
         return standard if plain.all() else column
 
 
-def _chunks(format: Format[Any, Any]) -> Iterator[Chunk[Any]]:
-    for files in format.group(list_files(format, format.folder, os.devnull).files, _CHUNK):
-        yield from (item for item in format.scan(files, _CHUNK) if isinstance(item, Chunk))
+def _chunks(format: Format[Any, Any], size: ChunkSize) -> Iterator[Chunk[Any]]:
+    for files in format.group(list_files(format, format.folder, os.devnull).files, size):
+        yield from (item for item in format.scan(files, size) if isinstance(item, Chunk))
 
 
 def survey_sources(sources: list[dict[str, Any]], most_rows: int | None, on_progress: Callable[[int], None]) -> Survey:
     """`most_rows` is for each source."""
-    survey = Survey()
+    survey, size = Survey(), _CHUNK._replace(rows=min(_CHUNK.rows, most_rows or _CHUNK.rows))
     for options in sources:
         format, start = (
             FORMATS[options["format"]](pydantic.TypeAdapter(Source).validate_python(options), folder=os.getcwd()),
             survey.rows,
         )
-        for chunk in _chunks(format):
+        for chunk in _chunks(format, size):
             names = list(format.discover(chunk))
             repeated = {name for name in names if names.count(name) > 1} if len(set(names)) < len(names) else set()
             survey.left_out |= dict.fromkeys(repeated, "two columns have this name")
