@@ -55,7 +55,9 @@ def sniff(path: str) -> str:
 
 
 def _is_value(cell: str) -> bool:
-    return bool(decimals.marks_that_fit(cell)) or _IMAGES.has_extension(cell.strip())
+    return bool(decimals.marks_that_fit(cell) or re.match(r"\s*\d+[-/.]\d+[-/.]\d", cell)) or _IMAGES.has_extension(
+        cell.strip()
+    )
 
 
 def _text_options(path: str, encoding: str | None) -> Source:
@@ -77,16 +79,28 @@ def _text_options(path: str, encoding: str | None) -> Source:
         )
         if not (has_values or (is_regular and dialect.syntax.delimiter == "\t")):
             return {"format": "text"}
-    # Names that are numbers, such as years or pixel positions, count up one by one.
-    numbers = [cell.strip() for cell in dialect.first if _is_value(cell)]
-    counts_up = (
-        len(numbers) > 2
-        and all(map(str.isdecimal, numbers))
-        and list(map(int, numbers)) == list(range(int(numbers[0]), int(numbers[0]) + len(numbers)))
+    if _has_header(dialect.first, dialect.sample):
+        return {"format": "csv"}
+    return {"format": "csv", "columns": [f"column{number + 1}" for number in range(len(dialect.first))]}
+
+
+def _has_header(first: list[str], rows: list[list[str]]) -> bool:
+    below = [[row[index].strip() for row in rows if index < len(row)] for index in range(len(first))]
+    values = {index: cell.strip() for index, cell in enumerate(first) if _is_value(cell)}
+    if not values:  # A name does not come again below itself, unless the whole header does.
+        return first in rows or not any(
+            cell.strip() and cell.strip() in cells for cell, cells in zip(first, below, strict=True)
+        )
+    if not all(map(str.isdecimal, values.values())):
+        return False
+    numbers = list(map(int, values.values()))
+    are_years = len(numbers) > 1 and numbers == sorted(set(numbers)) and numbers[0] >= 1900 and numbers[-1] <= 2100
+    are_places = numbers == list(range(numbers[0], numbers[0] + len(numbers))) and (
+        len(numbers) > 4 or (numbers[0] == 0 and len(numbers) == sum(bool(cell.strip()) for cell in first))
     )
-    if numbers and not counts_up:
-        return {"format": "csv", "columns": [f"column{number + 1}" for number in range(len(dialect.first))]}
-    return {"format": "csv"}
+    return (
+        are_years and not all(c[:2] in ("19", "20") and len(c) == 4 for i in values for c in below[i])
+    ) or are_places
 
 
 def _image_sources(path: str) -> list[Source]:
@@ -128,6 +142,11 @@ def detect_sources(paths: list[str], encoding: str | None) -> list[Source]:
         kinds = {file: sniff(file) for file in files[:: len(files) // _MOST_SNIFFED + 1]}
         kind = Counter(kinds.values()).most_common(1)[0][0]
         chosen = [file for file in kinds if kinds[file] == kind]
+        if kind == "numpy" and len({re.sub(r"\d+", "", os.path.basename(f)) for f in chosen if f.endswith(".npy")}) > 1:
+            raise ConfigError(
+                f"The arrays in {messages.path(path)} look like columns, and each file would be more rows.\n"
+                "Save them in one file, with numpy.savez."
+            )
         if kind == "images":
             sources += _image_sources(path)
         elif kind == "idx":

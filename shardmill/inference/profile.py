@@ -20,8 +20,8 @@ from shardmill.validation.lists import flatten_levels
 from shardmill.validation.timestamps import find_orders, settle_order
 from shardmill.validation.vectors import items_of
 
-_NOT_A_QUANTITY = r"(?:\A|[\s,\[])(?:[+-]?0[0-9]|\+[0-9]+(?:\z|\s))"
-"""Leading zeros, and telephone numbers."""
+_NOT_A_QUANTITY = r"(?:\A|[\s,\[])(?:[+-]?0[0-9]|\+[0-9]+(?:\z|\s)|[0-9]+[eE][0-9]+\z)"
+"""Leading zeros, telephone numbers, and hexadecimal ids such as 12e3."""
 _LONG_INTEGER = r"\A\s*-?[0-9]{19,}\s*\z"
 _FRACTION = r"\A\s*[+-]?[0-9]*\.[0-9]*[1-9][0-9]*\s*\z"
 _SEVERAL = r"\[|[0-9.]\s+[-0-9.]|,\s|,.*,"
@@ -31,9 +31,9 @@ _MOST_DISTINCT = 1000
 
 _CANDIDATES: dict[str, Any] = {
     "int64": spec.Int64(type="int64"),
+    "uint64": spec.Raw(type="raw", dtype="uint64"),
     "float32": spec.Float32(type="float32"),
     "float64": spec.Raw(type="raw", dtype="float64"),
-    "uint64": spec.Raw(type="raw", dtype="uint64"),
     "bool": spec.Bool(type="bool"),
     "timestamp": spec.Timestamp(type="timestamp", format="day-first"),
     "int64 vector": spec.Int64(type="int64", shape=(None,)),
@@ -73,7 +73,8 @@ class Fit:
     high: float = -np.inf
     lossy: str | None = None
     """A value whose digits float32 would not give back."""
-    finer: bool = False
+    unit: str = "s"
+    """The coarsest that keeps every time."""
 
 
 def _lossy_example(values: pa.Array, narrowed: pa.Array, present: Any) -> str | None:
@@ -98,6 +99,7 @@ class Profile:
         self.distinct: set[bytes] = set()
         """Up to a few."""
         self.may_be_key = True
+        self.had_commas = False
         self._has_vectors = False
         self._typed_text = typed_text
 
@@ -106,7 +108,7 @@ class Profile:
             self.fits.pop(name, None)
 
     def rule_out_numbers(self) -> None:
-        self._drop("int64", "float32", "float64")
+        self._drop("int64", "float32", "float64", "int64 vector", "float32 vector")
 
     def _screen_text(self, cells: pa.Array, folder: str) -> None:
         if self._typed_text or self.levels:
@@ -137,15 +139,19 @@ class Profile:
         feature, fit = _CANDIDATES[name], self.fits[name]
         if name == "timestamp":
             self.orders |= find_orders(values)
-            feature = feature.model_copy(update={"format": settle_order(self.orders)[0] or "day-first"})
+            feature = feature.model_copy(
+                update={"format": settle_order(self.orders)[0] or "day-first", "unit": fit.unit}
+            )
         items = items_of([values], feature)
         converted, missing, faults, rounded = scalars.convert(items.values, feature)
         if any(fault.where.any() for fault in (*items.faults, *faults)):
             return self._drop(name)
+        if name == "timestamp" and rounded is not None and rounded.any():
+            fit.unit = {"s": "ms", "ms": "us", "us": "ns"}[fit.unit]
+            return self._try(name, values, is_list)
         absent = items.all_in_row(missing) & (np.diff(items.splits) == 1)
         fit.missing_items |= bool((missing if is_list else items.any_in_row(missing) & ~absent).any())
         fit.missing_rows += 0 if is_list else int(absent.sum())
-        fit.finer |= rounded is not None and bool(rounded.any())
         if feature.shape:
             fit.lengths |= set(np.unique(np.diff(items.splits)[~absent]).tolist())
         if name.startswith("int64") and not missing.all():

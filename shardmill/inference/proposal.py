@@ -32,6 +32,8 @@ def _shape(profile: Profile, best: str) -> list[int | None]:
 
 def propose(name: str, profile: Profile) -> Proposal:
     best = profile.best if profile.kind != pa.null() else "string"
+    if not name:
+        return Proposal(name, None, "it has no name")
     if profile.problem or best is None:
         return Proposal(name, None, profile.problem or f"no feature holds its {profile.kind} values")
     fit, shape, notes = profile.fits[best], _shape(profile, best), []
@@ -48,8 +50,8 @@ def propose(name: str, profile: Profile) -> Proposal:
         order, doubt = settle_order(profile.orders)
         if doubt:
             options, notes = {"type": "string"}, [f"It {doubt}. For a timestamp, add format: day-first or month-first."]
-        elif fit.finer:
-            options["unit"] = getattr(profile.kind, "unit", "ns")
+        elif fit.unit != "s":
+            options["unit"] = fit.unit
         options |= {"format": order} if order else {}
     options |= {"shape": shape} if shape else {}
 
@@ -61,6 +63,8 @@ def propose(name: str, profile: Profile) -> Proposal:
     elif absent and not (None in shape and not fit.missing_rows and not profile.levels):
         options["optional"] = True
         notes.append(f"Missing in {absent:,} of {profile.rows:,} rows.")
+    if profile.had_commas and best in ("int64", "float32"):
+        notes.append("Its commas are read as part of one number. If they make lists, add shape: [null].")
     if fit.lossy and options["type"] == "float32":
         notes.append(f"float32 rounds values such as {fit.lossy}. To keep every digit: type: raw, dtype: float64.")
     is_few = 1 < len(profile.distinct) <= min(_MOST_CLASSES, profile.filled // 3)
@@ -84,6 +88,9 @@ def _numbering(item: tuple[int, Proposal], profiles: dict[str, Profile]) -> obje
 
 def propose_all(profiles: dict[str, Profile]) -> list[Proposal]:
     """A long run of numbered columns of bytes becomes one feature."""
+    parents = {name[: match.start()] for name in profiles for match in re.finditer(r"\.|\[\]", name)}
+    # A null or an empty list, where other rows have objects, is no column of its own.
+    profiles = {name: item for name, item in profiles.items() if name not in parents or item.kind != pa.null()}
     proposals = []
     single = enumerate(itertools.starmap(propose, profiles.items()))
     for key, group in itertools.groupby(single, lambda item: _numbering(item, profiles)):

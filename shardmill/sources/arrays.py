@@ -62,7 +62,8 @@ def zip_arrays(arrays: Mapping[str, ArrayStream], size: ChunkSize, limits: Limit
     if len(set(lengths.values())) > 1:
         found = ", ".join(f"{messages.quote(name)} has {length:,}" for name, length in lengths.items())
         raise DataError(
-            f"The arrays of {messages.path(first.path)} differ in their rows: {found}.\nUse ones that agree."
+            f"The arrays of {messages.path(first.path)} differ in their rows: {found}.\n"
+            "Save those that belong together in a file for each split."
         )
     row_bytes = sum(array.row_bytes for array in arrays.values())
     check_row_bytes(first.path, row_bytes, limits)

@@ -37,16 +37,21 @@ def find_mark(cells: Iterable[tuple[str, bool]], delimiter: str | None) -> tuple
 
     Each comes with whether it must be whole, which `1,234` is in only one reading.
     """
-    votes, doubtful = {".": 0, ",": 0}, None
+    votes = {".": 0, ",": 0}
+    doubtful: dict[str, str] = {}
     for cell, whole in cells:
         marks = marks_that_fit(cell) if "," in cell or "." in cell else set()
         if len(marks) == 2 and whole and not cell.strip().endswith("000") and ("," in cell or delimiter == ";"):
             marks = {"." if "," in cell else ","}
         if len(marks) == 1:
             votes[marks.pop()] += 1
-        elif marks and ("," in cell or delimiter == ";"):  # Elsewhere, 1.234 has its usual meaning.
-            doubtful = doubtful or cell
-    return (max(votes, key=votes.__getitem__), None) if any(votes.values()) else (None, doubtful)
+        elif marks:
+            doubtful.setdefault("," if "," in cell else ".", cell)
+    if votes["."] and votes[","] <= 10 * votes["."]:  # Commas also make lists, so they must win clearly.
+        return ".", None
+    if votes[","]:
+        return (None, doubtful["."]) if "." in doubtful and delimiter == "," else (",", None)
+    return None, doubtful.get(",") or (doubtful.get(".") if delimiter == ";" else None)
 
 
 def _matches(text: pa.Array, pattern: str) -> Flags:

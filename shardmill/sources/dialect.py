@@ -122,6 +122,11 @@ def detect_dialect(head: bytes, source: CsvSource, usual: str, fits: Callable[[l
     else:
         reading = max(readings, key=lambda item: (item.agreement, item.agreement > 0 and item.delimiter in "\t;"))
         titles = _titles(reading) * may_have_titles
+    is_name = reading.rows and re.fullmatch(r"\w+", reading.delimiter.join(reading.rows[0]))
+    if is_name and reading.width > 1 and not source.columns and (not titles or (not fits and reading.lines[1] == 1)):
+        # One column, whose cells hold that character.
+        single = [item for item in readings if all(len(row) == 1 for row in item.rows)]
+        reading, titles = (single[0], 0) if single else (reading, titles)
     delimiter, start = reading.delimiter, reading.lines[titles] if reading.rows else start
 
     deciding = reading.rows[titles : None if source.columns else titles + 1]

@@ -116,6 +116,8 @@ def _as_text(value: Any) -> tuple[Any, int]:
 
 def _column(cells: list[tuple[Any, int]]) -> pa.Array:
     """A union, if some rows have lists where others have not."""
+    deepest = max((depth for _, depth in cells), default=0)
+    cells = [(value, deepest if value == [] else depth) for value, depth in cells]
     depths = sorted({depth for value, depth in cells if value is not None}) or [0]
     children = []
     for depth in depths:

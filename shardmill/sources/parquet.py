@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+import os
+import urllib.parse
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
@@ -14,10 +17,17 @@ from shardmill.sources.batches import BatchFormat
 from shardmill.spec.sources import ParquetSource
 
 
+def _partitions(path: str) -> dict[str, str | None]:
+    """The columns that folders such as `label=cat` stand for."""
+    folders = itertools.takewhile(lambda name: "=" in name[1:], reversed(os.path.dirname(path).split(os.sep)))
+    pairs = (map(urllib.parse.unquote, folder.split("=", 1)) for folder in reversed(list(folders)))
+    return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}
+
+
 class ParquetFormat(BatchFormat[ParquetSource]):
     extensions = (".parquet", ".pq")
 
-    def _fields_to_read(self, path: str, schema: pa.Schema) -> list[str] | None:
+    def _fields_to_read(self, path: str, schema: Sequence[pa.Field]) -> list[str] | None:
         if not self.features:
             return None
         known = {nesting.name_of(leaf): leaf for leaf in nesting.leaf_paths(schema)}
@@ -33,11 +43,18 @@ class ParquetFormat(BatchFormat[ParquetSource]):
             # In microseconds, since Spark's timestamps reach beyond what nanoseconds hold.
             options = {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True, "pre_buffer": False}
             with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, **options) as file:
-                fields = self._fields_to_read(path, file.schema_arrow)
+                constants = {k: v for k, v in _partitions(path).items() if k not in file.schema_arrow.names}
+                fields = self._fields_to_read(
+                    path, [*file.schema_arrow, *(pa.field(k, pa.string()) for k in constants)]
+                )
+                stored = fields and ([name for name in fields if name not in constants] or file.schema_arrow.names[:1])
                 for index in range(file.num_row_groups):
                     group = file.metadata.row_group(index)
                     row_bytes = max(group.total_byte_size // max(group.num_rows, 1), 8 * group.num_columns)
-                    yield from file.iter_batches(size.rows_of(row_bytes), [index], fields)
+                    for batch in file.iter_batches(size.rows_of(row_bytes), [index], stored):
+                        for name, value in constants.items():
+                            batch = batch.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(batch)))
+                        yield batch
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
             if getattr(error, "errno", None):
                 raise

@@ -89,7 +89,7 @@ def test_each_parquet_file_builds_to_its_values_or_names_the_column_and_why(proj
                 v.encode() if isinstance(v, str) else v for v in leaves(cell, steps) if v == v and v not in (None, "")
             ]
             if feature["type"] == "timestamp":
-                values = [value // (1 if "unit" in feature else 10**6) for value in values]
+                values = [value // {"s": 10**6, "ms": 1000, "us": 1}[feature.get("unit", "s")] for value in values]
             stored = [value for value in example.get(name, []) if value != b"" and value == value]
             assert stored == ([float(np.float32(v)) for v in values] if feature["type"] == "float32" else values), name
     if (answer := path.with_name(f"{path.stem}_expect.csv")).exists():
@@ -106,14 +106,15 @@ def test_each_parquet_file_builds_to_its_values_or_names_the_column_and_why(proj
     [
         ("12", "007", {"type": "string"}),
         ("12", str(2**63), {"type": "string"}),
+        ("12", "12e3", {"type": "string"}),
         ("12", "NA", {"type": "int64", "optional": True}),
         ("12", "0.5", {"type": "float32"}),
-        ("12", "1e300", {"type": "raw", "dtype": "float64"}),
+        ("12", "1e+300", {"type": "raw", "dtype": "float64"}),
         ("1 2", "3 4 5", {"type": "int64", "shape": [None]}),
         ('"[0.5, 2]"', '"[1, 2]"', {"type": "float32", "shape": [2]}),
         ("01/02/2024", "01/13/2024", {"type": "timestamp", "format": "month-first"}),
         ("01/02/2024", "01/03/2024", {"type": "string"}),
-        ("2024-01-02", "2024-01-02 10:00:00.5", {"type": "timestamp", "unit": "ns"}),
+        ("2024-01-02", "2024-01-02 10:00:00.5", {"type": "timestamp", "unit": "ms"}),
     ],
 )
 def test_the_last_row_counts(project, cells, last, feature):
@@ -163,3 +164,34 @@ def test_pixel_columns_become_one_raw_feature(project):
     built, _ = init_and_build(project, "data.csv")
     assert built.manifest["features"]["image"] == {"type": "raw", "dtype": "uint8", "shape": [28, 28]}
     assert built.column("image") == [row[1:].tobytes() for row in digits]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "first", "count"),
+    [
+        ("a.jsonl", '{"o": []}\n{"o": [{"b": [1, 2]}]}\n', {"o[].b": [], "o[].b_shape": [0, 2]}, 2),
+        ("a.jsonl", '{"u": {"n": 1}, "t": "1.10"}\n{"u": null, "t": "2"}\n', {"u.n": [1], "t": [b"1.10"]}, 2),
+        ("a.csv", 'w,ids\n1.125,"1,2"\n2.345,"3,4"\n', {"w": [1.125], "ids": [b"1,2"]}, 2),
+        ("a.csv", "a;b\n1.125;x\n2.345;y\n", {"a": [1.125], "b": [b"x"]}, 2),
+        ("a.tsv", "ham\tGo\nspam\tFree\nham\tok\n", {"column1": [b"ham"], "column2": [b"Go"]}, 3),
+        ("a.csv", "1970-01-02,a\n1970-01-03,b\n", {"column1": [86400], "column2": [b"a"]}, 2),
+        ("a.csv", "c,2000,2005\nFR,1.5,2.5\n", {"c": [b"FR"], "2000": [1.5], "2005": [2.5]}, 1),
+        ("a.csv", "0,1\n7,8\n", {"0": [7], "1": [8]}, 1),
+        ("a.csv", "text\nhello, world\nfoo, bar\nbaz, x\n", {"text": [b"hello, world"]}, 3),
+        ("a.csv", "price\n1,5\n2,25\n3,75\n", {"price": [1.5]}, 3),
+    ],
+)
+def test_files_that_are_easy_to_misread(project, name, content, first, count):
+    project.write(name, content)
+    built, config = init_and_build(project, name)
+    assert (built.examples()[0], len(built.records())) == (first, count), config
+
+
+def test_parquet_partitions_and_uint64(project):
+    for label in ("cat", "a%20dog"):
+        pq.write_table(
+            pa.table({"x": pa.array([2**64 - 1], pa.uint64())}), project.write(f"d/label={label}/p.parquet", "")
+        )
+    assert init_and_build(project, "d")[0].examples() == [
+        {"x": [b"\xff" * 8], "label": [n]} for n in (b"a dog", b"cat")
+    ]
