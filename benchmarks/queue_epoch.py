@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-RECORDS = {"single": 100_000, "many": 2_000_000}
+RECORDS = {"single": 50_000, "many": 1_000_000}
 QUEUE = {"batch_size": 1024, "capacity": 20_000, "min_after_dequeue": 10_000}
 
 

@@ -91,10 +91,11 @@ class Spans(NamedTuple):
         return Spans(self.data, self.starts + FRAME_HEADER, self.ends - FRAME_FOOTER)
 
     def tolist(self) -> list[bytes]:
-        slices = map(slice, self.starts.tolist(), self.ends.tolist())
-        if isinstance(self.data, bytes):
-            return list(map(self.data.__getitem__, slices))
-        return list(map(bytes, map(memoryview(self.data).__getitem__, slices)))
+        data, bounds = self.data, zip(self.starts.tolist(), self.ends.tolist(), strict=True)
+        if isinstance(data, bytes):
+            return [data[start:end] for start, end in bounds]
+        view = memoryview(data)
+        return [bytes(view[start:end]) for start, end in bounds]
 
 
 class IndexedFrames(NamedTuple):

@@ -18,6 +18,8 @@ def require(good: Flags, problem: Callable[[int], str]) -> None:
 
 
 def check_counts(name: str, counts: Integers, stride: int, variable: bool, optional: bool) -> None:
+    if counts.strides == (0,) and len(counts) and counts[0] == stride:  # The kernel found them all the same.
+        return
     good = (counts >= 0) & (counts % stride == 0) if variable else counts == stride
 
     def problem(index: int) -> str:

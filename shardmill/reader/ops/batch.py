@@ -141,7 +141,8 @@ class Batch(Batching):
             return super().iterate(run, start)
         size, grain = int(min(self.size, ENDLESS)), self.grain
         groups = (range(first, min(first + grain, size)) for first in range(start, size, grain))
-        threads = min(machine.cores(), _MOST_THREADS)
+        machine.expect_large_buffers()
+        threads = min(machine.cores() + 1, _MOST_THREADS)  # One is mostly waiting for the GIL.
         parsed = map_in_order(lambda group: self._batches_at(group, run), groups, threads, run.scope)
         return itertools.chain.from_iterable(parsed)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
@@ -30,7 +31,7 @@ class QueueBase:
         self._capacity = 2**62 if capacity == -1 else whole_number("capacity", capacity, 1)
         self._components = Components(dtypes, shapes, names)
         self._storage = Storage()
-        self._slots: list[int] = []
+        self._slots = array.array("q")
         self._changed = threading.Condition(threading.Lock())
         self._wanted: list[int] = []
         self._enqueuing = 0
@@ -195,9 +196,12 @@ class RandomShuffleQueue(QueueBase):
         return len(self._slots)
 
     def _choose(self, count: int) -> None:
-        slots = self._slots
-        for front, drawn in enumerate(self._random.integers(np.arange(count), self._pool(count)).tolist()):
-            slots[front], slots[drawn] = slots[drawn], slots[front]
+        slots = np.frombuffer(self._slots, np.int64)
+        drawn = self._random.choice(self._pool(count), count, replace=False)
+        leaving, stays = slots[drawn], np.ones(count, np.bool_)
+        stays[drawn[drawn < count]] = False
+        slots[drawn[drawn >= count]] = slots[:count][stays]
+        slots[:count] = leaving
 
 
 class RepeatableShuffleQueue(RandomShuffleQueue):

@@ -70,7 +70,8 @@ class TFRecordReader(Reader):
         super().__init__(TFRecords(parse_compression(options) if isinstance(options, str) else None))
 
     def _keys(self, records: list[bytes]) -> list[bytes]:
-        *places, self._place = itertools.accumulate([len(r) + FRAME_OVERHEAD for r in records], initial=self._place)
+        sizes = map(FRAME_OVERHEAD.__add__, map(len, records))
+        *places, self._place = itertools.accumulate(sizes, initial=self._place)
         return self._name(places)
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import array
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from shardmill.codec.data import Array, object_array
 from shardmill.errors import DataError
 from shardmill.reader import collate, structure
 from shardmill.reader.ragged import Ragged
+
+Slots: TypeAlias = "array.array[int]"
+"""It grows like a list, and NumPy can view it."""
 
 
 class _Column:
@@ -46,9 +50,9 @@ class _Column:
         elif isinstance(value, Ragged) or getattr(value, "varying_axis", None) is not None:
             self._room(size, None, object)[slot] = collate.copy(value)
         else:
-            array = collate.to_array(value)
-            rows = self._room(size, array.shape, array.dtype)
-            rows[slot] = array[()] if self.is_dense or not array.ndim else array.copy()
+            row = collate.to_array(value)
+            rows = self._room(size, row.shape, row.dtype)
+            rows[slot] = row[()] if self.is_dense or not row.ndim else row.copy()
 
     def put_many(self, slots: Array, values: Any, size: int) -> None:
         if isinstance(values, Ragged):
@@ -71,10 +75,10 @@ class Storage:
     def __init__(self) -> None:
         self._outline: Any = None
         self._columns: dict[structure.Path, _Column] = {}
-        self._free: list[int] = []
+        self._free = array.array("q")
         self._size = 0
 
-    def _claim(self, element: Any, count: int) -> tuple[list[int], dict[structure.Path, Any]]:
+    def _claim(self, element: Any, count: int) -> tuple[Slots, dict[structure.Path, Any]]:
         leaves = dict(structure.leaves(element))
         if not self._size:
             self._columns = {path: _Column() for path in leaves}
@@ -90,22 +94,22 @@ class Storage:
         del self._free[-count:]
         return slots, leaves
 
-    def put_one(self, element: Any) -> list[int]:
+    def put_one(self, element: Any) -> Slots:
         slots, leaves = self._claim(element, 1)
         for path, leaf in leaves.items():
             self._columns[path].put_one(slots[0], leaf, self._size)
         return slots
 
-    def put_many(self, batch: Any, rows: int) -> list[int]:
+    def put_many(self, batch: Any, rows: int) -> Slots:
         slots, leaves = self._claim(batch, rows)
-        places = np.array(slots)
+        places = np.frombuffer(slots, np.int64)
         for path, leaf in leaves.items():
             self._columns[path].put_many(places, leaf, self._size)
         return slots
 
-    def take(self, slots: Sequence[int], join: Callable[[structure.Path, Array, bool], Any]) -> Any:
+    def take(self, slots: Slots, join: Callable[[structure.Path, Array, bool], Any]) -> Any:
         """Frees the slots. Each leaf is `join(path, its rows, whether they are one dense array)`."""
-        places = np.array(slots)
+        places = np.frombuffer(slots, np.int64)
         self._free.extend(slots)
         leaves = iter([join(path, column.take(places), column.is_dense) for path, column in self._columns.items()])
         return structure.map_leaves(lambda _: next(leaves), self._outline)
