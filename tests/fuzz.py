@@ -35,9 +35,9 @@ def make_record(rng):
         return field(number, mutate(content, rng) if rng.random() < 0.03 else content)
 
     def feature(name):
-        count = rng.randint(0, 3)
+        count = rng.choice([0, 1, 1, 1, 2, 3])
         if name == b"b":
-            return wrap(1, b"".join(wrap(1, rng.randbytes(rng.choice([0, 3, 130]))) for _ in range(count)))
+            return wrap(1, b"".join(wrap(1, rng.randbytes(rng.choice([0, 3, 8, 15, 16, 130]))) for _ in range(count)))
         if name == b"f":
             return wrap(2, wrap(1, struct.pack(f"<{count}f", *(rng.random() for _ in range(count)))))
         return wrap(3, wrap(1, b"".join(varint(rng.getrandbits(rng.randint(1, 64))) for _ in range(count))))
@@ -50,6 +50,8 @@ def make_record(rng):
         return b"".join(wrap(1, feature(name)) for _ in range(rng.randint(0, 2)))
 
     record = wrap(1, entries(feature)) + wrap(2, entries(feature_list))
+    if rng.random() < 0.4:  # As we write them, which the kernel has a short cut for.
+        record = wrap(1, b"".join(wrap(1, wrap(1, name) + wrap(2, feature(name))) for name in (b"b", b"f", b"i")))
     return mutate(record, rng) if rng.random() < 0.3 else record
 
 
