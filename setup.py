@@ -11,7 +11,7 @@ MAPPED = {"shardmill.pipelines": "pipelines", "shardmill.transforms": "transform
 setup(
     packages=sorted({*find_packages(include=["shardmill", "shardmill.*"]), *MAPPED}),
     package_dir=MAPPED,
-    package_data={"shardmill": ["py.typed"], "shardmill.codec": ["*.pyi"]},
+    package_data={"shardmill": ["py.typed"], "shardmill.codec": ["*.pyi"], "shardmill.inspection.pages": ["page.*"]},
     include_package_data=False,
     ext_modules=[
         Extension(

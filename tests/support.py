@@ -51,10 +51,24 @@ def run_cli(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
 
+def invoke(*arguments):
+    """A command in this process, which is quicker. Returns its stdout, and raises its error."""
+    from shardmill.cli import app
+
+    with contextlib.redirect_stdout(io.StringIO()) as stdout:
+        app(list(map(str, arguments)), standalone_mode=False)
+    return stdout.getvalue()
+
+
+def invoke_json(*arguments):
+    return json.loads(invoke(*arguments, "--json"))
+
+
 class Built:
     def __init__(self, folder):
         self.folder = Path(folder)
         self.manifest = json.loads((self.folder / "manifest.json").read_text())
+        self.statistics = json.loads((self.folder / "statistics.json").read_text())["splits"]
         self.warnings = json.loads((self.folder / "run.json").read_text())["warnings"]
         self.rejects = [json.loads(line) for line in (self.folder / "rejects.jsonl").read_bytes().splitlines()]
 

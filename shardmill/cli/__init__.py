@@ -94,6 +94,54 @@ def head(
     run_head(dataset, count, split)
 
 
+@app.command()
+def inspect(
+    dataset: Dataset,
+    split: Annotated[str | None, typer.Option(metavar="NAME", help="Show this split's features alone.")] = None,
+    json: Json = False,
+) -> None:
+    """Print splits, features and statistics. For other people's files, also a parsing spec."""
+    from shardmill.cli.inspect import run_inspect
+
+    run_inspect(dataset, split, json)
+
+
+@app.command()
+def report(
+    dataset: Dataset, output: Annotated[str, typer.Option(metavar="FILE", help="The page to write.")] = "report.html"
+) -> None:
+    """Write one self-contained HTML page about a dataset."""
+    from shardmill.cli.inspect import run_report
+
+    run_report(dataset, output)
+
+
+@app.command()
+def diff(
+    before: Annotated[str, typer.Argument(metavar="A", help="The earlier dataset, version or files.")],
+    after: Annotated[str, typer.Argument(metavar="B", help="The later one.")],
+    output: Annotated[str | None, typer.Option(metavar="FILE", help="Also write an HTML page.")] = None,
+    json: Json = False,
+) -> None:
+    """Compare two datasets: features, sources, counts, drift and records."""
+    from shardmill.cli.diff import run_diff
+
+    run_diff(before, after, output, json)
+
+
+@app.command()
+def index(
+    files: Annotated[list[str], typer.Argument(metavar="FILES", help="Uncompressed TFRecord files, folders or globs.")],
+    dali: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Instead, write indexes here for DALI and `tfrecord`.")
+    ] = None,
+) -> None:
+    """Give anyone's TFRecords random access in the reader."""
+    from shardmill.cli.index import run_index
+
+    run_index(files, dali)
+
+
 def _complain(kind: str, message: object) -> None:
     print(f"{kind}:", "\n".join(map(messages.printable, str(message).split("\n"))), file=sys.stderr)
 

@@ -1,4 +1,4 @@
-"""Progress and tables on stderr. Nothing here reads users' text as markup."""
+"""Progress and tables. Nothing here reads users' text as markup."""
 
 from __future__ import annotations
 
@@ -13,20 +13,28 @@ from rich.text import Text
 from shardmill import messages
 
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+"""For a command whose result is what it prints."""
+
+_UNWRAPPED = 1000
 
 
-def say(text: str, style: str = "") -> None:
-    console.print(Text(messages.printable(text), style))
+def say(text: str, style: str = "", to: Console = console) -> None:
+    to.print(Text(messages.printable(text), style))
 
 
-def show_table(headings: dict[str, bool], rows: Iterable[Iterable[str]]) -> None:
+def show_table(headings: dict[str, bool], rows: Iterable[Iterable[str]], to: Console = console) -> None:
     """`headings` says of each column whether it holds numbers."""
     columns = [Column(name, justify="right" if right else "left", overflow="fold") for name, right in headings.items()]
     table = Table(*columns, box=None, pad_edge=False, header_style="dim")
     for row in rows:
         table.add_row(*(Text(messages.printable(cell)) for cell in row))
-    console.print()
-    console.print(table, soft_wrap=False)
+    to.print()
+    if to.is_terminal:
+        to.print(table, soft_wrap=False)
+        return
+    for line in to.render_lines(table, to.options.update_width(_UNWRAPPED), pad=False):
+        to.print("".join(segment.text for segment in line).rstrip())
 
 
 @contextlib.contextmanager

@@ -118,10 +118,12 @@ class Parsed(NamedTuple):
 class BadRecord(Exception):
     """One record of a batch is unusable. Callers know where it came from, and add that."""
 
-    def __init__(self, index: int, problem: str) -> None:
-        super().__init__(index, problem)
+    def __init__(self, index: int, problem: str, mismatch: tuple[str, Kind] | None = None) -> None:
+        super().__init__(index, problem, mismatch)
         self.index = index
         self.problem = problem
+        self.mismatch = mismatch
+        """A feature that holds another kind than was asked for, and that kind."""
 
     @classmethod
     def malformed(cls, index: int) -> BadRecord:
@@ -129,7 +131,8 @@ class BadRecord(Exception):
 
     @classmethod
     def wrong_kind(cls, index: int, name: bytes, wanted: Kind, found: Kind) -> BadRecord:
-        return cls(index, f"feature {name.decode()!r} holds {found.label}, but the spec says {wanted.label}.")
+        problem = f"feature {name.decode()!r} holds {found.label}, but the spec says {wanted.label}."
+        return cls(index, problem, (name.decode(), found))
 
 
 def offsets_of(sizes: Array) -> Integers:

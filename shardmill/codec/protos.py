@@ -28,6 +28,8 @@ _MESSAGES = {
     "Entry": ["optional bytes key", "optional bytes value"],
     "Map": ["repeated Entry entry"],
     "Record": ["repeated bytes features", "repeated bytes feature_lists"],
+    "Names": ["map Entry entry"],
+    "Merged": ["optional Names features", "optional Names feature_lists"],
 }
 
 
@@ -38,12 +40,17 @@ def _build_pool() -> descriptor_pool.DescriptorPool:
         for number, declaration in enumerate(declarations, 1):
             rule, type_name, name = declaration.split()
             field = message.field.add(name=name, number=number)
-            field.label = _Field.LABEL_REPEATED if rule in ("repeated", "packed") else _Field.LABEL_OPTIONAL
+            field.label = _Field.LABEL_OPTIONAL if rule in ("optional", "oneof") else _Field.LABEL_REPEATED
             field.type = _SCALARS.get(type_name, _Field.TYPE_MESSAGE)
             if type_name not in _SCALARS:
                 field.type_name = f".shardmill.{type_name}"
             if rule == "packed":
                 field.options.packed = True
+            elif rule == "map":
+                entry = message.nested_type.add(name="EntryEntry", options={"map_entry": True})
+                entry.field.add(name="key", number=1, label=_Field.LABEL_OPTIONAL, type=_Field.TYPE_STRING)
+                entry.field.add(name="value", number=2, label=_Field.LABEL_OPTIONAL, type=_Field.TYPE_BYTES)
+                field.type_name = f".shardmill.{message_name}.{entry.name}"
             elif rule == "oneof":
                 field.oneof_index = 0
                 if not message.oneof_decl:
@@ -63,4 +70,5 @@ def _message_class(name: str) -> Any:
 Feature = _message_class("Feature")
 FeatureList = _message_class("FeatureList")
 Map = _message_class("Map")
+Merged = _message_class("Merged")
 Record = _message_class("Record")

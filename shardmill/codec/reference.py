@@ -162,6 +162,18 @@ def entries(record: bytes, sequences: bool = False) -> dict[bytes, bytes]:
     return {entry.key: entry.value for item in maps for entry in protos.Map.FromString(item).entry}
 
 
+def names_in(records: bytes) -> tuple[list[str], list[str]]:
+    """Of the features, and of the feature lists, in any of some records that lie end to end. Raises DecodeError.
+
+    Protobuf reads joined messages as one, and merges their maps.
+    """
+    merged = protos.Merged.FromString(records)
+    features, lists = (list(item.entry) for item in (merged.features, merged.feature_lists))
+    if not all(isinstance(name, str) for name in features + lists):
+        raise DecodeError("a name is not UTF-8")
+    return features, lists
+
+
 def feature_list(serialized: bytes) -> list[bytes]:
     """A FeatureList's serialized Features. Raises DecodeError."""
     return list(protos.FeatureList.FromString(serialized).feature)

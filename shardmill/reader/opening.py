@@ -20,6 +20,7 @@ from shardmill.reader.sources.files import (
     TFRecords,
     parse_compression,
 )
+from shardmill.reader.sources.indexed import open_indexed
 from shardmill.reader.sources.memory import TensorSlices
 from shardmill.reader.sources.version import Load
 from shardmill.spec.features import Features, Image
@@ -110,6 +111,8 @@ class TFRecordDataset(Dataset):
     `filenames` is paths, globs or folders, or a Dataset of paths. Compression is told by content.
     `num_parallel_reads` takes a record in turn from that many files. With `skip_damaged`, a damaged
     record is passed over with a warning, and counted in `skipped`.
+
+    Files that `shardmill index` has indexed have a length, random access, a full shuffle and saved states.
     """
 
     def __init__(
@@ -122,7 +125,12 @@ class TFRecordDataset(Dataset):
         skip_damaged: bool = False,
     ) -> None:
         format = TFRecords(parse_compression(compression_type), checksums, skip_damaged)
-        super().__init__(_read_files("TFRecordDataset", filenames, format, num_parallel_reads))
+        indexed = None
+        if not isinstance(filenames, Dataset):
+            filenames = match_files(filenames)
+            if format.compression in (None, "none") and thread_count(num_parallel_reads) == 1 and not skip_damaged:
+                indexed = open_indexed(filenames)
+        super().__init__(indexed or _read_files("TFRecordDataset", filenames, format, num_parallel_reads))
 
 
 class TextLineDataset(Dataset):

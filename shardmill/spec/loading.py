@@ -45,8 +45,11 @@ def load_config(path: str | os.PathLike[str], **overrides: Any) -> Config:
 
 def _describe_all(error: pydantic.ValidationError, document: Document) -> list[str]:
     faults: dict[Location, str] = {}
-    for details in error.errors():
-        location = _written_location(details["loc"], document.data)
+    located = [(_written_location(details["loc"], document.data), details) for details in error.errors()]
+    explained = {location for location, details in located if details["type"] == "value_error"}
+    for location, details in located:
+        if location in explained and details["type"] not in ("value_error", "missing"):
+            continue
         # A union reports once for each member, and a list is also "too short" if an item fails.
         if not any(other[: len(location)] == location for other in faults) or details["type"] == "missing":
             cause = details.get("ctx", {}).get("error")

@@ -6,17 +6,21 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from shardmill.codec import arrow
+from shardmill.codec.data import Column, Integers
 from shardmill.sources import SPLIT_FROM, split_column
 from shardmill.spec.base import rejects_allowed
 from shardmill.spec.features import Features
+from shardmill.statistics import totals
 from shardmill.steps import keys, placement
 from shardmill.steps.job import Job
 from shardmill.steps.plan import Plan, Task
 from shardmill.steps.rejects import ChunkRejects, Reject, cell_text, save_rejects
 from shardmill.steps.runs import Run, make_runs
 from shardmill.validation.findings import Notice
-from shardmill.validation.table import FileAccess, validate, with_paths
+from shardmill.validation.table import FileAccess, Validated, validate, with_paths
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,18 @@ class Report:
     rows: int
     rejects: ChunkRejects
     notices: Counter[Notice]
+    totals: totals.SplitTotals
+
+
+def _totals(part: Validated, columns: dict[str, Column], splits: dict[str, Integers]) -> totals.SplitTotals:
+    found, size = {}, len(part.findings.accepted)
+    for split, rows in splits.items():
+        for name, feature in part.features.items():
+            found[split, name] = totals.of_column(columns[name], size, rows, feature)
+        for name, defaulted in part.findings.defaulted.items():
+            count = np.count_nonzero(defaulted if len(rows) == size else defaulted[rows])
+            found[split, name] = found[split, name]._replace(defaulted=int(count))
+    return found
 
 
 def encode_chunk(task: Task, plan: Plan, features: Features, job: Job) -> Iterator[Run | Report]:
@@ -39,6 +55,7 @@ def encode_chunk(task: Task, plan: Plan, features: Features, job: Job) -> Iterat
     access = FileAccess(rows.folder, config.folder, job.tuning.block_bytes, config.limits)
     rejects = [Reject(row, None, reason, None) for row, reason in rows.unreadable]
     notices = +Counter({Notice("", text): count for text, count in rows.notices.items()})
+    measured = []
     for part in validate(paths, len(rows.positions), features, access):
         positions = rows.positions[part.start : part.start + len(part.findings.accepted)]
         if named_splits:
@@ -52,8 +69,10 @@ def encode_chunk(task: Task, plan: Plan, features: Features, job: Job) -> Iterat
         notices += part.findings.notices()
 
         row_numbers = first_row + positions
+        stored = {name: arrow.to_column(name, array) for name, array in part.stored.items()}
+        measured.append(_totals(part, stored, splits))
         yield from make_runs(
-            [arrow.to_column(name, array) for name, array in part.stored.items()],
+            list(stored.values()),
             placement.shuffle_keys(part, row_numbers, config),
             splits,
             int(row_numbers[0]),
@@ -64,4 +83,6 @@ def encode_chunk(task: Task, plan: Plan, features: Features, job: Job) -> Iterat
         job.monitor.advance("Encoding", len(positions))
     job.monitor.advance("Encoding", len(rows.unreadable))
     job.monitor.count_rejects(first_row, len(rejects))
-    yield Report(first_row, task.chunk.rows, save_rejects(rejects, rows, first_row, job), notices)
+    yield Report(
+        first_row, task.chunk.rows, save_rejects(rejects, rows, first_row, job), notices, totals.add_up(measured)
+    )

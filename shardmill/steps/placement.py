@@ -30,16 +30,16 @@ def hash_features(part: Validated, names: Iterable[str], seed: int) -> Hashes:
     return codec.hash_rows(columns, len(part.findings.accepted), seed)
 
 
-def _hash_numbers(numbers: Integers | Hashes, seed: int) -> Hashes:
-    return codec.hash_rows([Column(b"", Kind.INT64, numbers.view(np.int64))], len(numbers), seed)
+def hash_numbers(numbers: Integers | Hashes, seed: int) -> Hashes:
+    return codec.hash_rows([Column(b"", Kind.INT64, np.ascontiguousarray(numbers).view(np.int64))], len(numbers), seed)
 
 
 def shuffle_keys(part: Validated, row_numbers: Integers, config: Config) -> Hashes:
     if not config.shuffle:
         return row_numbers.astype(np.uint64)
     # Hashed first: XXH64 adds its seed to its input early, so nearby seeds would give related orders.
-    seed = int(_hash_numbers(np.array([config.seed], np.uint64), SHUFFLE_SEED)[0])
-    return hash_features(part, config.key, seed) if config.key else _hash_numbers(row_numbers, seed)
+    seed = int(hash_numbers(np.array([config.seed], np.uint64), SHUFFLE_SEED)[0])
+    return hash_features(part, config.key, seed) if config.key else hash_numbers(row_numbers, seed)
 
 
 def rows_by_split(part: Validated, source_split: str | None, config: Config) -> dict[str, Integers]:

@@ -14,29 +14,34 @@ from typing import Any
 
 import shardmill
 from shardmill import codec
+from shardmill.codec.data import Spans
 from shardmill.spec.features import Features, Label
+from shardmill.statistics.model import Statistics
+from shardmill.statistics.sample import assemble
 from shardmill.steps.classes import labels_to_infer, unsettled
 from shardmill.steps.job import Job
 from shardmill.steps.layout import KEYS, Layout
 from shardmill.steps.plan import Plan
 from shardmill.steps.rejects import join_rejects
-from shardmill.steps.shuffle import merge_shard
+from shardmill.steps.shuffle import Written, merge_shard
 from shardmill.steps.tally import Tally
-from shardmill.store.manifest import FORMAT_VERSION, MANIFEST, REJECTS, RUN, Manifest, Shard, Split, fingerprint
+from shardmill.store import tfds
+from shardmill.store.manifest import FORMAT_VERSION, MANIFEST, REJECTS, RUN, STATISTICS, Manifest, Split, fingerprint
+from shardmill.store.records import RecordParser
 from shardmill.store.shards import shard_name
 
 _LIBRARIES = ("apache-beam", "numpy", "pillow", "protobuf", "pyarrow")
 
 
-def _complete_splits(written: Sequence[Shard], layout: Layout, job: Job) -> dict[str, Split]:
+def _complete_splits(written: Sequence[Written], layout: Layout, job: Job) -> dict[str, Split]:
     """Writes the shards that no record fell in, which a grouping never sees."""
-    by_name = {shard.path: shard for shard in written}
+    by_name = {item.shard.path: item.shard for item in written}
     splits = {}
     for name in sorted({*job.config.split_names, *layout.splits} - {KEYS}):
         total = layout.splits[name].shards if name in layout.splits else 0
         shards = [
             by_name.get(shard_name(name, number, total, job.config.compression))
-            or merge_shard(((name, number), []), layout, job)
+            or merge_shard(((name, number), []), layout, job).shard
             for number in range(total)
         ]
         splits[name] = Split(records=sum(shard.records for shard in shards), shards=shards)
@@ -62,6 +67,15 @@ def _manifest(splits: dict[str, Split], features: Features, plan: Plan, tally: T
         sources=plan.sources,
         splits=splits,
     )
+
+
+def _statistics(written: Sequence[Written], manifest: Manifest, tally: Tally) -> Statistics:
+    parse, samples = RecordParser(manifest.features), {}
+    for split in {item.split for item in written}:
+        frames = b"".join(item.sample for item in written if item.split == split)
+        samples[split] = parse(Spans.between(frames, codec.scan(frames)[0]).payloads())
+    records = {name: split.records for name, split in manifest.splits.items()}
+    return assemble(manifest.features, records, tally.totals, samples)
 
 
 def _hashed_aspects(features: Features) -> dict[str, Any]:
@@ -111,7 +125,7 @@ def _run_record(manifest: Manifest, plan: Plan, tally: Tally, layout: Layout, jo
     }
 
 
-def publish(written: Sequence[Shard], plan: Plan, features: Features, tally: Tally, layout: Layout, job: Job) -> str:
+def publish(written: Sequence[Written], plan: Plan, features: Features, tally: Tally, layout: Layout, job: Job) -> str:
     """Returns the version's folder."""
     draft = job.draft
     try:
@@ -119,6 +133,10 @@ def publish(written: Sequence[Shard], plan: Plan, features: Features, tally: Tal
         Manifest.model_validate_json(manifest.to_json())  # Never publish what cannot be opened.
         with draft.create(REJECTS) as file:
             join_rejects(tally.rejects, file)
+        described = {STATISTICS: _statistics(written, manifest, tally).to_json().encode()} | tfds.metadata(manifest)
+        for name, content in described.items():
+            with draft.create(name) as file:
+                file.write(content)
         with draft.create(RUN) as file:
             file.write(json.dumps(_run_record(manifest, plan, tally, layout, job), indent=2).encode() + b"\n")
         with draft.create(MANIFEST) as file:

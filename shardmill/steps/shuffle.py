@@ -13,9 +13,11 @@ from typing import BinaryIO, cast
 import numpy as np
 
 from shardmill import codec
-from shardmill.codec.data import Hashes, Integers, Spans, offsets_of
+from shardmill.codec.data import Flags, Hashes, Integers, Spans, offsets_of
+from shardmill.statistics.sample import sample_size
 from shardmill.steps.job import Job
-from shardmill.steps.layout import Layout
+from shardmill.steps.layout import Layout, SplitLayout
+from shardmill.steps.placement import hash_numbers
 from shardmill.steps.runs import ENTRY, Run
 from shardmill.steps.stash import Stashed
 from shardmill.store.manifest import Shard
@@ -29,6 +31,14 @@ class Piece:
     run: Run
     cuts: Integers
     """A record and its offset, for the start of each of the shard's ranges and for the end of the last."""
+
+
+@dataclass(frozen=True)
+class Written:
+    split: str
+    shard: Shard
+    sample: bytes
+    """The frames of its records that are in the split's sample."""
 
 
 @functools.lru_cache(maxsize=16)
@@ -86,14 +96,25 @@ def sort_frames(keys: Hashes, frames: Spans) -> Spans:
     return frames.select(order)
 
 
-def merge_shard(group: tuple[tuple[str, int], Iterable[Piece]], layout: Layout, job: Job) -> Shard:
+def _in_sample(keys: Hashes, split: SplitLayout, job: Job) -> Flags | slice:
+    """The head of a shuffled split. In source order the keys are row numbers, so they are hashed first."""
+    wanted = sample_size(split.records, split.bytes)
+    if wanted == split.records:
+        return slice(None)
+    return (keys if job.config.shuffle else hash_numbers(keys, 0)) < np.uint64(2**64 * wanted // split.records)
+
+
+def merge_shard(group: tuple[tuple[str, int], Iterable[Piece]], layout: Layout, job: Job) -> Written:
     (split, number), pieces = group
+    sample = []
 
     def blocks() -> Iterator[tuple[bytes, Integers]]:
         for keys, frames in read_ranges(pieces):
+            sample.append(codec.join(frames.select(_in_sample(keys, layout.splits[split], job))))
             ordered = sort_frames(keys, frames)
             yield codec.join(ordered), offsets_of(ordered.ends - ordered.starts)
             job.monitor.advance("Writing", len(keys))
 
     name = shard_name(split, number, layout.splits[split].shards, job.config.compression)
-    return write_shard(job.draft, name, job.config.compression, blocks())
+    shard = write_shard(job.draft, name, job.config.compression, blocks())
+    return Written(split, shard, b"".join(sample))

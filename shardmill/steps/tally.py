@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from shardmill import messages
 from shardmill.spec.base import rejects_allowed
+from shardmill.statistics.totals import SplitTotals, add_up
 from shardmill.steps.encode import Report
 from shardmill.steps.job import Job
 from shardmill.steps.plan import Plan
@@ -22,6 +23,7 @@ class Tally:
     rejects: list[ChunkRejects]
     """In source order."""
     warnings: list[str]
+    totals: SplitTotals
 
 
 def tally_rows(reports: Sequence[Report], plan: Plan, job: Job) -> Tally:
@@ -46,4 +48,4 @@ def tally_rows(reports: Sequence[Report], plan: Plan, job: Job) -> Tally:
         for notice, count in sorted(notices.items())
         if notice.text != ALWAYS_MISSING or count == rows - rejected
     ]
-    return Tally(rejected, rejects, warnings)
+    return Tally(rejected, rejects, warnings, add_up(report.totals for report in reports))

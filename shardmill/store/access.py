@@ -1,4 +1,4 @@
-"""Reads the frames of one split by their numbers."""
+"""Reads the frames of indexed shards by their numbers."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import contextlib
 import functools
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from shardmill.codec.streams import AGAIN, Inflater
 from shardmill.errors import DataLossError
 from shardmill.store.locate import Version
 from shardmill.store.mapping import map_file
-from shardmill.store.shards import INDEX_DTYPE
+from shardmill.store.shards import INDEX_DTYPE, ShardFile
 from shardmill.store.verify import check_size
 
 INFLATE_LIMIT = 256 << 20
@@ -51,27 +51,20 @@ class _CompressedShard:
         return b"".join(parts), last
 
 
-class SplitReader:
+class ShardReader:
     """Safe to share among threads, and to pickle. It keeps no file open."""
 
-    def __init__(self, version: Version, split: str) -> None:
-        self.version, self.split = version, split
-        self._shards = version.split(split).shards
-        self._starts = offsets_of(np.array([shard.records for shard in self._shards], np.int64))
+    def __init__(self, shards: Sequence[ShardFile], compression: str = "none") -> None:
+        self._shards, self._compression = shards, compression
+        self._starts = offsets_of(np.array([shard.records for shard in shards], np.int64))
         self.records = int(self._starts[-1])
-        self.stored_bytes = sum(shard.bytes for shard in self._shards)
-        self._compression = version.manifest.compression
+        self.stored_bytes = sum(shard.bytes for shard in shards)
         self._open = functools.lru_cache(_MOST_OPEN_SHARDS)(self._open_shard)
         self._streams: dict[int, _CompressedShard] = {}
         self._recent: dict[int, Inflater] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.version, self.split)
-
-    def check_sizes(self) -> None:
-        for shard in self._shards:
-            check_size(self.version.path(shard.path), shard.bytes)
-            check_size(self.version.path(shard.index_path), (shard.records + 1) * INDEX_DTYPE.itemsize)
+        return type(self), (self._shards, self._compression)
 
     @functools.cached_property
     def is_sequential(self) -> bool:
@@ -85,13 +78,18 @@ class SplitReader:
         shard = int(np.searchsorted(self._starts, number, "right")) - 1
         return self._path(shard), number - int(self._starts[shard])
 
+    def paths_of(self, numbers: Integers) -> Iterator[str]:
+        return map(self._path, (np.searchsorted(self._starts, numbers, "right") - 1).tolist())
+
     def _path(self, shard: int) -> str:
-        return self.version.path(self._shards[shard].path)
+        return self._shards[shard].path
 
     def _index(self, shard: int) -> Integers:
-        path = self.version.path(self._shards[shard].index_path)
-        check_size(path, (self._shards[shard].records + 1) * INDEX_DTYPE.itemsize)
-        return map_file(path).view(INDEX_DTYPE)
+        path, count = self._shards[shard].index_path, self._shards[shard].records + 1
+        content = map_file(path)[: count * INDEX_DTYPE.itemsize] if os.path.exists(path) else b""
+        if len(content) < count * INDEX_DTYPE.itemsize:
+            raise self.damage_error(int(self._starts[shard]))
+        return np.frombuffer(content, INDEX_DTYPE)
 
     def _stream(self, shard: int) -> _CompressedShard:
         if shard not in self._streams:
@@ -138,12 +136,9 @@ class SplitReader:
 
     def damage_error(self, number: int) -> DataLossError:
         path, record = self.locate(number)
-        if not os.path.isdir(self.version.folder):
-            return DataLossError(f"{messages.path(self.version.folder)} was deleted while it was being read.")
-        problem = "its checksum is wrong, so the file or its index is damaged"
         return DataLossError(
-            f"{messages.path(path)}, record {record}: {problem if os.path.exists(path) else 'the file is gone'}. "
-            f"{AGAIN} To go on without such records, pass skip_damaged=True."
+            f"{messages.path(path)}, record {record}: the file is damaged, or has changed since it was indexed. "
+            "Run `shardmill index` on it again."
         )
 
     def find_damaged(self, step: int) -> Iterator[Integers]:
@@ -151,6 +146,34 @@ class SplitReader:
         for start in range(0, self.records, step):
             numbers = np.arange(start, min(start + step, self.records))
             yield numbers[~codec.check(self.gather(numbers))]
+
+
+class SplitReader(ShardReader):
+    def __init__(self, version: Version, split: str) -> None:
+        self.version, self.split = version, split
+        shards = [
+            ShardFile(version.path(item.path), version.path(item.index_path), item.records, item.bytes, item.xxh3_128)
+            for item in version.split(split).shards
+        ]
+        super().__init__(shards, version.manifest.compression)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.version, self.split)
+
+    def check_sizes(self) -> None:
+        for shard in self._shards:
+            check_size(shard.path, shard.bytes)
+            check_size(shard.index_path, (shard.records + 1) * INDEX_DTYPE.itemsize)
+
+    def damage_error(self, number: int) -> DataLossError:
+        path, record = self.locate(number)
+        if not os.path.isdir(self.version.folder):
+            return DataLossError(f"{messages.path(self.version.folder)} was deleted while it was being read.")
+        problem = "its checksum is wrong, so the file or its index is damaged"
+        return DataLossError(
+            f"{messages.path(path)}, record {record}: {problem if os.path.exists(path) else 'the file is gone'}. "
+            f"{AGAIN} To go on without such records, pass skip_damaged=True."
+        )
 
 
 def are_intact(frames: Spans, checksums: bool) -> Flags:

@@ -7,9 +7,10 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from shardmill import messages
-from shardmill.errors import ConfigError
-from shardmill.store.manifest import MANIFEST, Manifest, Split, read_manifest
+from shardmill import messages, storage
+from shardmill.errors import ConfigError, DataLossError
+from shardmill.statistics.model import Statistics
+from shardmill.store.manifest import MANIFEST, STATISTICS, Manifest, Split, read_manifest
 from shardmill.store.output import DRAFTS, FAILED_REJECTS, LATEST
 
 
@@ -25,6 +26,13 @@ class Version:
 
     def path(self, name: str) -> str:
         return os.path.join(self.folder, name)
+
+    def statistics(self) -> Statistics:
+        path = self.path(STATISTICS)
+        try:
+            return Statistics.model_validate_json(storage.read(path))
+        except (FileNotFoundError, ValueError):
+            raise DataLossError(f"{messages.path(path)} is missing or damaged. Copy or build it again.") from None
 
     def split(self, name: str) -> Split:
         if name not in self.manifest.splits:

@@ -18,6 +18,7 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 REJECTS = "rejects.jsonl"
 RUN = "run.json"
+STATISTICS = "statistics.json"
 
 
 class _Entry(pydantic.BaseModel):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import crc32c
 import numpy as np
@@ -16,6 +16,16 @@ from shardmill.store.manifest import Shard, index_path
 from shardmill.store.output import Draft
 
 INDEX_DTYPE = np.dtype("<i8")
+
+
+class ShardFile(NamedTuple):
+    """A TFRecord file that has an index."""
+
+    path: str
+    index_path: str
+    records: int
+    bytes: int
+    checksum: str
 
 
 class Checksums:

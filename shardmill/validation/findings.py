@@ -29,6 +29,8 @@ class Findings:
 
     def __init__(self, rows: int) -> None:
         self.accepted = np.ones(rows, np.bool_)
+        self.defaulted: dict[str, Flags] = {}
+        """For each feature with a `default`, the rows that took it."""
         self._causes: list[tuple[str, str]] = []
         self._cause_of = np.zeros(rows, np.int32)
         self._notices: list[tuple[Notice, Flags]] = []

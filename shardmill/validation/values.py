@@ -73,6 +73,7 @@ def validate_values(name: str, feature: spec.ValueFeature, columns: Sequence[pa.
     rows = _rows(values, items.row_splits, feature)
     if feature.default is not None:
         rows = _replace(rows, absent, _constant_row(feature.default, feature))
+        findings.defaulted[name] = absent
     elif feature.optional:
         rows = arrow.with_nulls(rows, absent)
     else:

@@ -42,7 +42,7 @@ class Record(bytes):
 
 
 @functools.lru_cache(1024)
-def _record_type(path: str) -> type[Record]:
+def record_type(path: str) -> type[Record]:
     return type("Record", (Record,), {"__slots__": (), "path": path})
 
 
@@ -87,7 +87,7 @@ class TFRecords:
         read = read_checked_frames if self.checksums else read_frames
         blocks = self._intact_frames(path) if self.skip_damaged else (b.frames for b in read(path, self.compression))
         for frames in blocks:
-            yield list(map(_record_type(os.path.abspath(path)), frames.payloads().tolist()))
+            yield list(map(record_type(os.path.abspath(path)), frames.payloads().tolist()))
 
 
 def _content(path: str, compression: str | None) -> Iterator[bytes]:
@@ -139,7 +139,7 @@ class FixedLengthRecords:
 
 
 class Files(Node):
-    stream_advice = "Build a dataset from the data, and read it with load."
+    stream_advice = "Run `shardmill index` on uncompressed TFRecords, or build a dataset and read it with load."
 
     def __init__(self, name: str, paths: Node, format: FileFormat, at_once: int) -> None:
         super().__init__(paths)

@@ -1,0 +1,46 @@
+"""`shardmill diff`."""
+
+from __future__ import annotations
+
+from shardmill import messages
+from shardmill.cli import display
+from shardmill.cli.inspect import read_subject, save_page
+from shardmill.inspection import wording
+from shardmill.inspection.comparison import Comparison, compare
+
+_MOST_DRIFTS = 30
+
+
+def _show(comparison: Comparison) -> None:
+    def say(text: str = "", style: str = "") -> None:
+        display.say(text, style, display.out)
+
+    say(f"Before: {messages.path(comparison.before.place)}")
+    say(f"After:  {messages.path(comparison.after.place)}")
+    rows = ((name, *wording.count_change(*counts)) for name, counts in comparison.counts.items())
+    display.show_table({"split": False, "before": True, "after": True, "change": True}, rows, display.out)
+    say()
+    for remark in comparison.remarks():
+        say(str(remark))
+    if not comparison.drift:
+        say("No feature has drifted by more than chance could explain.")
+        return
+    shown, hidden = comparison.drift[:_MOST_DRIFTS], len(comparison.drift) - _MOST_DRIFTS
+    drifts = ((item.feature, item.split, wording.share(item.distance), str(item.aspect)) for item in shown)
+    display.show_table({"feature": False, "split": False, "drift": True, "in its": False}, drifts, display.out)
+    if hidden > 0:
+        say(f"And {hidden:,} smaller ones, which --json and --output list.")
+
+
+def run_diff(before: str, after: str, output: str | None, as_json: bool) -> None:
+    subjects = read_subject([before]), read_subject([after])
+    with display.progress_bar("Comparing"):
+        comparison = compare(*subjects)
+    if as_json:
+        print(messages.json_line(comparison.to_json()))
+    else:
+        _show(comparison)
+    if output:
+        from shardmill.inspection.pages.diff import diff_page
+
+        save_page(diff_page(comparison), output)

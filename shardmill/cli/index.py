@@ -1,0 +1,36 @@
+"""`shardmill index`."""
+
+from __future__ import annotations
+
+import os
+
+from shardmill import messages, storage
+from shardmill.cli import display
+from shardmill.store import indexes
+from shardmill.store.locate import Version, find_dataset
+
+
+def run_index(patterns: list[str], dali: str | None) -> None:
+    dataset = find_dataset(patterns)
+    if not isinstance(dataset, Version):
+        paths = list(dict.fromkeys(map(storage.absolute, dataset)))
+    elif dali is None:
+        display.say(f"{messages.path(dataset.folder)} has its indexes already. Open it with shardmill.load.")
+        return
+    else:
+        paths = [dataset.path(shard.path) for split in dataset.manifest.splits.values() for shard in split.shards]
+    for path in paths:
+        indexes.require_uncompressed(path)
+    # Files of one name may come from several folders, which their indexes then keep.
+    root, records = os.path.commonpath(list(map(os.path.dirname, paths))), 0
+    with display.progress_bar("Indexing") as update:
+        for done, path in enumerate(paths):
+            update("Indexing", done, len(paths))
+            if dali is None:
+                records += indexes.write_index(path)
+            else:
+                target = os.path.join(storage.absolute(dali), os.path.relpath(path, root) + ".idx")
+                records += indexes.write_text_index(path, target)
+    place = f"{indexes.FOLDER}, beside them" if dali is None else messages.path(dali)
+    found = f"{messages.count(records, 'record')} in {messages.count(len(paths), 'file')}"
+    display.say(f"Indexed {found}. The indexes are in {place}.")

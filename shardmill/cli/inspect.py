@@ -1,0 +1,129 @@
+"""`shardmill inspect` and `shardmill report`."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from shardmill import messages, storage
+from shardmill.cli import display
+from shardmill.errors import ConfigError
+from shardmill.inspection import foreign, wording
+from shardmill.inspection.remarks import remarks_on
+from shardmill.inspection.subject import Subject, open_subject, type_text
+from shardmill.store import tfds
+from shardmill.store.manifest import describe_features
+
+_MOST_REMARKS = 20
+
+
+def read_subject(paths: list[str]) -> Subject:
+    with display.progress_bar("Reading") as update:
+        return open_subject(paths, lambda done, total: update("Reading", done, total))
+
+
+def save_page(page: str, path: str) -> None:
+    if storage.is_folder(path):
+        raise ConfigError(f"{messages.path(path)} is a folder. Name a file, such as report.html.")
+    storage.make_folders(os.path.dirname(path) or os.curdir)
+    storage.write(path, [page.encode()], durable=False)
+    display.say(f"Page: {messages.path(path)}")
+
+
+def _summary(subject: Subject) -> dict[str, Any]:
+    splits = {
+        name: {
+            "bytes": subject.bytes_in(name),
+            "shards": [vars(file) for file in subject.files[name]],
+            **split.model_dump(exclude_none=True),
+        }
+        for name, split in subject.splits.items()
+    }
+    summary = {
+        "name": subject.name,
+        "kind": subject.survey.kind if subject.survey else foreign.EXAMPLE,
+        "compression": subject.compression,
+        "records": subject.records,
+        "features": describe_features(subject.features),
+        "splits": splits,
+        "remarks": [str(remark) for remark in remarks_on(subject)],
+    }
+    if subject.survey:
+        return summary | {"spec": foreign.parsing_spec(subject.survey)}
+    assert subject.version is not None
+    manifest = subject.version.manifest
+    identity = {"version": subject.version.name, "path": subject.place, "fingerprint": manifest.fingerprint}
+    return identity | summary | {"rejected": manifest.rejected, "tfds_obstacles": tfds.obstacles(manifest)}
+
+
+def _show_features(subject: Subject, name: str) -> None:
+    split = subject.splits[name]
+    sampled = split.sample_records < split.records
+    rows = (
+        (
+            feature_name,
+            type_text(feature).removesuffix(", optional"),
+            wording.share(share) if (share := split.share_missing(feature_name)) else "",
+            wording.exact_summary(split.features[feature_name], feature),
+            wording.sampled_summary(split.features[feature_name], feature),
+        )
+        for feature_name, feature in subject.features.items()
+    )
+    more = f"in a sample of {split.sample_records:,}" if sampled else ""
+    title = f"{name} feature" if subject.version else "feature"
+    display.show_table({title: False, "type": False, "missing": True, "values": False, more: False}, rows, display.out)
+
+
+def _show(subject: Subject, split: str | None) -> None:
+    def say(text: str = "", style: str = "") -> None:
+        display.say(text, style, display.out)
+
+    kind = subject.survey.kind if subject.survey else foreign.EXAMPLE
+    records = "records that are not Examples" if kind == foreign.OTHER else f"{kind} records"
+    compression = "not compressed" if subject.compression == "none" else f"compression: {subject.compression}"
+    say(f"{subject.name}: {subject.records:,} {records}, {compression}.", "bold")
+    if version := subject.version:
+        rejected = messages.count(version.manifest.rejected, "row")
+        say(f"Version {version.name}, with fingerprint {version.manifest.fingerprint}. {rejected} rejected.")
+    rows = (
+        (name, f"{item.records:,}", f"{len(subject.files[name]):,}", messages.size(subject.bytes_in(name)))
+        for name, item in subject.splits.items()
+    )
+    display.show_table({"split": False, "records": True, "shards": True, "size": True}, rows, display.out)
+    for name in subject.filled if subject.features else ():
+        if split in (None, name):
+            _show_features(subject, name)
+    if remarks := remarks_on(subject):
+        say()
+        say("Worth a look:", "yellow")
+        for remark in remarks[:_MOST_REMARKS]:
+            say(f"  {remark}")
+        if len(remarks) > _MOST_REMARKS:
+            say(f"  And {len(remarks) - _MOST_REMARKS:,} more, which `shardmill report` lists.")
+    say()
+    if version and (obstacles := tfds.obstacles(version.manifest)):
+        say(f"TensorFlow Datasets cannot open it: {'; '.join(obstacles)}.")
+    elif version:
+        say(f"TensorFlow Datasets opens it with tfds.builder_from_directory({messages.path(version.folder)!r}).")
+    elif subject.survey and (spec := foreign.parsing_spec(subject.survey)):
+        for line in spec.split("\n"):
+            say(line)
+    else:
+        say("shardmill.TFRecordDataset reads them as bytes, for the parser of whatever wrote them.")
+
+
+def run_inspect(paths: list[str], split: str | None, as_json: bool) -> None:
+    subject = read_subject(paths)
+    if split is not None and split not in subject.splits:
+        raise ConfigError(f"There is no split {messages.quote(split)}. {messages.suggest(split, subject.splits)}")
+    if as_json:
+        summary = _summary(subject)
+        print(messages.json_line(summary | ({"splits": {split: summary["splits"][split]}} if split else {})))
+    else:
+        _show(subject, split)
+
+
+def run_report(paths: list[str], output: str) -> None:
+    from shardmill.inspection.pages.report import report_page
+
+    save_page(report_page(read_subject(paths)), output)

@@ -1,0 +1,103 @@
+"""The page about one dataset."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from typing import Any
+
+from shardmill import messages, storage
+from shardmill.inspection import foreign, wording
+from shardmill.inspection.pages import plots
+from shardmill.inspection.pages.markup import Content, Markup, document, folded, table, tag
+from shardmill.inspection.pages.samples import sample_records
+from shardmill.inspection.pages.sections import feature_cards, remark_list, section, tiles
+from shardmill.inspection.remarks import remarks_on
+from shardmill.inspection.subject import Subject
+from shardmill.store.locate import Version
+from shardmill.store.manifest import REJECTS
+
+_ROWS_OF_A_REASON, _SHOWN_REASONS, _MOST_SOURCES, _SAMPLED_SPLITS = 10, 10, 200, 6
+
+
+def _splits(subject: Subject) -> Markup:
+    order = [*subject.filled, *(name for name in subject.splits if name not in subject.filled)]
+    rows = (
+        [
+            plots.key(number, name),
+            f"{subject.splits[name].records:,}",
+            wording.share(subject.splits[name].records / max(subject.records, 1)),
+            f"{len(subject.files[name]):,}",
+            messages.size(subject.bytes_in(name)),
+        ]
+        for number, name in enumerate(order)
+    )
+    return tag("div.panel", table(["split", "records", "share", "shards", "size"], rows, range(1, 5)))
+
+
+def _rejects(version: Version) -> Content:
+    counts: Counter[str] = Counter()
+    first: dict[str, list[dict[str, Any]]] = {}
+    with storage.open_file(version.path(REJECTS)) as file:
+        for record in map(json.loads, file):
+            counts[reason := f"{record['feature'] or 'the row'} {record['reason']}"] += 1
+            if counts[reason] <= _ROWS_OF_A_REASON:
+                first.setdefault(reason, []).append(record)
+
+    def group(reason: str, count: int) -> Markup:
+        rows = (
+            [row["source"], str(row["line"] or ""), *(messages.shorten(row[k] or "", 160) for k in ("value", "text"))]
+            for row in first[reason]
+        )
+        rest = tag("p.dim", f"The others are in {REJECTS}.") if count > _ROWS_OF_A_REASON else None
+        heading = tag("h3", f"{reason}: {messages.count(count, 'row')}")
+        return tag("div.panel", heading, table(["source", "line", "value", "row"], rows, [1]), rest)
+
+    return section("Rejects", folded([group(*item) for item in counts.most_common()], _SHOWN_REASONS, "div"))
+
+
+def _sources(version: Version) -> Content:
+    sources = version.manifest.sources
+    rows = ([s.path, s.format, f"{s.files:,}", f"{s.rows:,}", messages.size(s.bytes)] for s in sources[:_MOST_SOURCES])
+    hidden = len(sources) - _MOST_SOURCES
+    rest = tag("p.dim", f"The manifest lists {hidden:,} more.") if hidden > 0 else None
+    return section(
+        "Sources", tag("div.panel", table(["path", "format", "files", "rows", "size"], rows, [2, 3, 4]), rest)
+    )
+
+
+def report_page(subject: Subject) -> str:
+    version, remarks = subject.version, remarks_on(subject)
+    figures = {
+        "records": f"{subject.records:,}",
+        "features": f"{len(subject.features):,}",
+        "shards": f"{sum(map(len, subject.files.values())):,}",
+        "stored": messages.size(sum(map(subject.bytes_in, subject.splits))),
+    }
+    if version:
+        figures["rows rejected"] = f"{version.manifest.rejected:,}"
+        about = f"Version {version.name} · fingerprint {version.manifest.fingerprint}"
+    else:
+        about = f"Kind of record: {subject.survey.kind if subject.survey else ''}"
+    samples = [
+        tag("div.panel", tag("p", plots.key(number, name)), sample_records(subject, name))
+        for number, name in enumerate(list(subject.filled)[:_SAMPLED_SPLITS])
+    ]
+    spec = foreign.parsing_spec(subject.survey) if subject.survey else None
+    spec_lines = [[line, Markup("\n")] for line in spec.split("\n")] if spec else None
+    return document(
+        subject.name,
+        tag("h1", subject.name),
+        tag("p.dim", f"{about} · compression: {subject.compression}"),
+        tiles(figures),
+        tag(
+            "div.pair",
+            section("Splits", _splits(subject)),
+            section("Worth a look", remark_list(remarks, subject.features, "Nothing stands out.")),
+        ),
+        feature_cards(subject.features, dict.fromkeys(subject.features, subject.filled), remarks),
+        section("First records", samples) if samples else None,
+        _rejects(version) if version and version.manifest.rejected else None,
+        _sources(version) if version else None,
+        section("Parsing spec", tag("div.panel", tag("pre", spec_lines))) if spec else None,
+    )

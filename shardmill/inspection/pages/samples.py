@@ -1,0 +1,89 @@
+"""A few records of each split, with thumbnails."""
+
+from __future__ import annotations
+
+import base64
+import io
+import itertools
+import json
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from shardmill import messages
+from shardmill.codec import images
+from shardmill.inspection import wording
+from shardmill.inspection.pages.markup import Content, Markup, table, tag
+from shardmill.inspection.records import Picture, as_json, read_values
+from shardmill.inspection.subject import Subject
+from shardmill.spec import features as spec
+
+_ROWS, _PICTURES, _CAPTIONS, _LIST_ITEMS = 6, 16, 4, 12
+_THUMBNAIL = 192
+
+
+def _is_pixels(feature: spec.AnyFeature) -> bool:
+    """Such as MNIST's digits."""
+    shape = feature.dimensions
+    fits = len(shape) > 1 and all(size and size >= 8 for size in shape[:2]) and shape[2:] in ((), (1,), (3,))
+    return isinstance(feature, spec.Raw) and feature.dtype == "uint8" and fits
+
+
+def _to_image(value: Any, feature: spec.AnyFeature) -> Image.Image:
+    if isinstance(value, Picture) and value.shape:
+        value = np.frombuffer(value.data, np.uint8).reshape(value.shape)
+    if isinstance(value, np.ndarray) and value.dtype == np.uint8:
+        return Image.fromarray(value.reshape(value.shape[:2]) if value.shape[2:] == (1,) else value)
+    data = value.data if isinstance(value, Picture) else np.ravel(value)[0]
+    image = images.open_image(data)
+    if isinstance(feature, spec.Mask):  # Neighbouring ids get colours far apart.
+        return Image.fromarray((images.class_ids(data, image)[..., None] * np.array([67, 149, 211])).astype(np.uint8))
+    image.draft(None, (_THUMBNAIL, _THUMBNAIL))
+    return image
+
+
+def _thumbnail(name: str, value: Any, feature: spec.AnyFeature) -> Markup:
+    try:
+        image = images.to_channels(_to_image(value, feature), 3)
+    except (*images.DECODE_ERRORS, IndexError):
+        return tag("p.dim", f"{name} cannot be shown")
+    is_small, file = max(image.size) < _THUMBNAIL // 2, io.BytesIO()
+    image.thumbnail((_THUMBNAIL, _THUMBNAIL))
+    image.save(file, kind := "png" if is_small else "jpeg")
+    source = f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    return tag("img", src=source, alt=name, style="image-rendering:pixelated" if is_small else None)
+
+
+def _text(value: Any, feature: spec.AnyFeature | None) -> str:
+    if value is None:
+        return ""
+    values = np.concatenate(value) if isinstance(value, list) and value else np.ravel(value)
+    items = as_json(values[:_LIST_ITEMS])
+    if isinstance(feature, spec.Label):
+        names = dict(enumerate(feature.classes or (), feature.first_id))
+        items = [names.get(item, item) for item in items]
+    elif isinstance(feature, spec.Timestamp):
+        items = [wording.number(item, feature) for item in items]
+    text = ", ".join(item if isinstance(item, str) else json.dumps(item) for item in items)
+    return messages.shorten(text, 80) + (f" ({len(values):,} values)" if len(values) > _LIST_ITEMS else "")
+
+
+def sample_records(subject: Subject, split: str) -> Content:
+    features = subject.features
+    pictures = {name: item for name, item in features.items() if isinstance(item, spec.Image) or _is_pixels(item)}
+    every = read_values([file.path for file in subject.files[split]], features if subject.version else None)
+    records = list(itertools.islice(every, _PICTURES if pictures else _ROWS))
+    names = [name for name in features or records[0] if name not in pictures]
+    if not pictures:
+        return table(names, ([_text(record.get(name), features.get(name)) for name in names] for record in records))
+
+    def figure(record: dict[str, Any]) -> Markup:
+        texts = {name: _text(record.get(name), features[name]) for name in names[:_CAPTIONS]}
+        return tag(
+            "figure",
+            (_thumbnail(name, record[name], feature) for name, feature in pictures.items() if name in record),
+            (tag("p", tag("span.dim", f"{name} "), text, title=text) for name, text in texts.items()),
+        )
+
+    return tag("div.gallery", map(figure, records))

@@ -1,0 +1,95 @@
+"""Single records, as values to show."""
+
+from __future__ import annotations
+
+import base64
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from shardmill.codec import images, reference
+from shardmill.codec.data import BadRecord, Kind, Spans
+from shardmill.codec.streams import read_checked_frames, record_error
+from shardmill.spec import features as spec
+from shardmill.store.records import RecordParser
+
+
+@dataclass(frozen=True)
+class Picture:
+    data: bytes
+    shape: tuple[int, ...] | None = None
+    """Of raw pixels. Otherwise the data is an image file."""
+
+    def describe(self) -> dict[str, Any]:
+        if self.shape:
+            encoding, (height, width) = "raw", self.shape[:2]
+        else:
+            image = images.open_image(self.data)
+            encoding, height, width = "png" if image.format == "PNG" else "jpeg", image.height, image.width
+        return {"encoding": encoding, "height": height, "width": width, "bytes": len(self.data)}
+
+
+def as_json(value: Any) -> Any:
+    """JSON has no bytes, NaN or infinity."""
+    if isinstance(value, Picture):
+        return value.describe()
+    if isinstance(value, np.ndarray) and not value.ndim:
+        return as_json(value[()])
+    if isinstance(value, np.ndarray | list):
+        return [as_json(item) for item in value]
+    if isinstance(value, np.floating):
+        return float(str(value)) if math.isfinite(value) else str(value)  # With a float32's own few digits.
+    if not isinstance(value, bytes):
+        return value if isinstance(value, str) else value.item()
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return {"base64": base64.b64encode(value).decode()}
+
+
+def _our_values(record: bytes, features: spec.Features) -> dict[str, Any]:
+    parsed = RecordParser(features)(Spans.of([record]))
+    described: dict[str, Any] = {}
+    for name, feature in features.items():
+        if parsed[name].counts[0] < 0:
+            continue
+        values = parsed[name].values
+        if isinstance(feature, spec.Image):
+            shape: Any = parsed[spec.shape_name(name)].values.tolist() if feature.stores_shape else feature.dimensions
+            described[name] = Picture(values[0], tuple(shape) if feature.encoding == "raw" else None)
+            continue
+        if isinstance(feature, spec.Raw):
+            values = np.frombuffer(values[0], feature.number_type)
+        described[name] = values.reshape([size or len(values) // feature.stride for size in feature.shape])
+    return described
+
+
+def _feature_values(serialized: bytes) -> Any:
+    kind, values = reference.feature_values(serialized)
+    return np.array(values, (kind or Kind.BYTES).dtype)
+
+
+def _foreign_values(record: bytes) -> dict[str, Any]:
+    """Every feature as a list, and every feature list as a list of them. Other messages are shown as bytes."""
+    try:
+        described = {name: _feature_values(value) for name, value in reference.entries(record).items()}
+        for name, value in reference.entries(record, sequences=True).items():
+            described[name] = [_feature_values(step) for step in reference.feature_list(value)]
+        return {name.decode(): described[name] for name in sorted(described)}
+    except (DecodeError, UnicodeDecodeError):
+        return {"base64": base64.b64encode(record).decode()}
+
+
+def read_values(paths: list[str], features: spec.Features | None) -> Iterator[dict[str, Any]]:
+    """Each record of some files, by a manifest's features if there are any."""
+    for path in paths:
+        for block in read_checked_frames(path):
+            for number, record in enumerate(block.frames.payloads().tolist(), block.first):
+                try:
+                    yield _foreign_values(record) if features is None else _our_values(record, features)
+                except BadRecord as bad:
+                    raise record_error(path, number, bad.problem) from None

@@ -1,0 +1,76 @@
+"""What in a dataset deserves a look."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from shardmill import messages
+from shardmill.inspection import wording
+from shardmill.inspection.subject import Subject
+from shardmill.spec import features as spec
+from shardmill.statistics.drift import NOTABLE, drift
+
+_MOSTLY = 0.5
+
+
+class Remark(NamedTuple):
+    feature: str | None
+    text: str
+    """With a feature, a predicate such as "is always 3"."""
+
+    def __str__(self) -> str:
+        return f"{self.feature} {self.text}." if self.feature is not None else f"{self.text}."
+
+
+def _constancy(name: str, feature: spec.AnyFeature, subject: Subject) -> Iterator[str]:
+    found = [split.features[name] for split in subject.filled.values() if split.features[name].values]
+    if getattr(feature, "value", None) is not None or sum(item.values for item in found) < 2:
+        return
+    if len(classes := {key for item in found for key, count in (item.classes or {}).items() if count}) == 1:
+        yield f"is always {messages.quote(classes.pop())}"
+    elif len(ends := {end for item in found for end in (item.min, item.max)}) == 1 and None not in ends:
+        yield f"is always {wording.number(ends.pop() or 0, feature)}"
+    elif all(item.sampled.frequent and item.min is None for item in found):
+        values = {value for item in found if item.sampled.frequent for value, _ in item.sampled.frequent.top}
+        if len(values) == 1:
+            yield f"is {messages.quote(values.pop())} in every record of the sample"
+
+
+def _absent_classes(name: str, subject: Subject) -> Iterator[str]:
+    counts = {key: split.features[name].classes or {} for key, split in subject.filled.items()}
+    every = next(iter(counts.values()))
+    unused = dict.fromkeys(item for item in every if not any(found[item] for found in counts.values()))
+    if unused and isinstance(subject.features[name], spec.Label):
+        yield f"has no records of {messages.count(len(unused), 'class', 'classes')}: {messages.listing(unused, 4)}"
+    for split, found in counts.items():
+        if absent := [item for item, count in found.items() if not count and item not in unused]:
+            yield f"lacks {messages.count(len(absent), 'class', 'classes')} in {split}: {messages.listing(absent, 4)}"
+
+
+def _about_feature(name: str, feature: spec.AnyFeature, subject: Subject) -> Iterator[str]:
+    splits = subject.filled
+    missing = sum(split.share_missing(name) * split.records for split in splits.values()) / subject.records
+    if missing > _MOSTLY:
+        yield f"is missing in {wording.share(min(round(missing, 12), 1))} of the rows"
+    if not_finite := sum(split.features[name].not_finite for split in splits.values()):
+        yield f"holds NaN or infinity {messages.count(not_finite, 'time')}"
+    yield from _constancy(name, feature, subject)
+    yield from _absent_classes(name, subject)
+    largest, *others = splits
+    for other in others:
+        if (found := drift(name, splits[largest], splits[other])).distance >= NOTABLE:
+            yield f"differs between {largest} and {other}: its {found.aspect} are {found.distance:.0%} apart"
+
+
+def remarks_on(subject: Subject) -> list[Remark]:
+    remarks = [Remark(None, f"Split {name} is empty") for name, split in subject.splits.items() if not split.records]
+    for name, found in subject.survey.found.items() if subject.survey else ():
+        if len(found.kinds) > 1:
+            kinds = " and ".join(kind.label for kind in sorted(found.kinds))
+            remarks.append(Remark(name, f"holds {kinds} in different records, so no spec can parse it"))
+        elif not found.kinds:
+            remarks.append(Remark(name, "never has a value"))
+    for name, feature in subject.features.items() if subject.records else ():
+        remarks += [Remark(name, text) for text in _about_feature(name, feature, subject)]
+    return remarks

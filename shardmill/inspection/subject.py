@@ -1,0 +1,91 @@
+"""A dataset that is being looked at."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from shardmill import messages, storage
+from shardmill.inspection import foreign
+from shardmill.spec import features as spec
+from shardmill.statistics.model import SplitStatistics
+from shardmill.store.locate import Version, find_dataset
+from shardmill.store.manifest import RUN
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    path: str
+    records: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    place: str
+    features: spec.Features
+    splits: dict[str, SplitStatistics]
+    files: dict[str, list[StoredFile]]
+    """By split."""
+    compression: str
+    version: Version | None = None
+    survey: foreign.Survey | None = None
+    """Where there is no version."""
+
+    @property
+    def records(self) -> int:
+        return sum(split.records for split in self.splits.values())
+
+    @property
+    def filled(self) -> dict[str, SplitStatistics]:
+        """The splits that have records, the largest first."""
+        ordered = sorted(self.splits.items(), key=lambda item: -item[1].records)
+        return {name: split for name, split in ordered if split.records}
+
+    def bytes_in(self, split: str) -> int:
+        return sum(file.bytes for file in self.files[split])
+
+    def run_record(self) -> dict[str, Any]:
+        return json.loads(storage.read(self.version.path(RUN))) if self.version else {}
+
+    def only(self, split: str) -> Subject:
+        """One split, as though it were some files with no splits."""
+        splits, files = {foreign.SPLIT: self.splits[split]}, {foreign.SPLIT: self.files[split]}
+        return dataclasses.replace(self, splits=splits, files=files)
+
+
+def of_version(version: Version) -> Subject:
+    manifest = version.manifest
+    files = {
+        name: [StoredFile(version.path(shard.path), shard.records, shard.bytes) for shard in split.shards]
+        for name, split in manifest.splits.items()
+    }
+    splits = version.statistics().splits
+    return Subject(manifest.name, version.folder, manifest.features, splits, files, manifest.compression, version)
+
+
+def open_subject(paths: list[str], on_progress: Callable[[int, int], None] = lambda done, total: None) -> Subject:
+    """A version is described by its small files. Other TFRecords are read through."""
+    dataset = find_dataset(paths)
+    if isinstance(dataset, Version):
+        return of_version(dataset)
+    survey = foreign.survey_files(dataset, on_progress)
+    files = [StoredFile(file.path, file.records, file.bytes) for file in survey.files]
+    name = messages.path(paths[0]) + (f" and {messages.count(len(paths) - 1, 'other')}" if len(paths) > 1 else "")
+    compression = ", ".join(sorted({file.compression for file in survey.files}))
+    splits = survey.statistics.splits
+    return Subject(name, paths[0], survey.features, splits, {foreign.SPLIT: files}, compression, survey=survey)
+
+
+def type_text(feature: spec.AnyFeature) -> str:
+    """Such as `int64 [5]` or `raw uint8 [28, 28], optional`."""
+    shape = feature.shape_text if isinstance(feature, spec.ValueFeature) and feature.shape else ""
+    if isinstance(feature, spec.Image) and feature.resize:
+        shape = str(list(feature.dimensions))
+    hashed = "hashed" if getattr(feature, "hash_buckets", None) else ""
+    words = " ".join(filter(None, [hashed, feature.type, getattr(feature, "dtype", ""), shape]))
+    return words + (", optional" if feature.optional else "")

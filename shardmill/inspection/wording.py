@@ -1,0 +1,70 @@
+"""Statistics in a few words, for a terminal or a page."""
+
+from __future__ import annotations
+
+import datetime
+
+from shardmill import messages
+from shardmill.spec import features as spec
+from shardmill.statistics.model import Distribution, FeatureStatistics
+
+
+def share(value: float) -> str:
+    """Never 0% or 100% for what is only nearly so."""
+    if 0 < value < 0.0005 or 0.9995 <= value < 1:
+        return "<0.1%" if value < 0.5 else ">99.9%"
+    return f"{value:.0%}" if value in (0, 1) else f"{value:.1%}"
+
+
+def number(value: float, feature: spec.AnyFeature | None = None) -> str:
+    if isinstance(feature, spec.Timestamp):
+        try:
+            since = datetime.timedelta(seconds=value // spec.TIME_UNITS[feature.unit])
+            return str(datetime.datetime(1970, 1, 1) + since).removesuffix(" 00:00:00")
+        except OverflowError:
+            pass
+    if isinstance(value, int) or 10_000 <= abs(value) < 1e15:
+        return f"{round(value):,}"
+    return f"{value:.5g}"
+
+
+def span(low: float, high: float, feature: spec.AnyFeature | None = None) -> str:
+    return number(low, feature) if low == high else f"{number(low, feature)} to {number(high, feature)}"
+
+
+def count_change(before: int | None, after: int | None) -> tuple[str, str, str]:
+    """Both counts, and their difference."""
+    first, second = ("none" if count is None else f"{count:,}" for count in (before, after))
+    difference = (after or 0) - (before or 0)
+    relative = f" ({difference / before:+.1%})" if before else ""
+    return first, second, f"{difference:+,}{relative}" if difference else ""
+
+
+def _extent(distribution: Distribution) -> str:
+    return span(distribution.percentiles[0], distribution.percentiles[-1])
+
+
+def exact_summary(found: FeatureStatistics, feature: spec.AnyFeature) -> str:
+    if found.classes is not None and found.values:
+        used = sorted((item for item in found.classes.items() if item[1]), key=lambda item: -item[1])
+        top = [f"{messages.shorten(name, 24)} {share(count / found.values)}" for name, count in used[:3]]
+        return ", ".join(top + [f"and {len(used) - 3:,} more"] * (len(used) > 3))
+    parts = [] if found.min is None or found.max is None else [span(found.min, found.max, feature)]
+    return ", ".join(parts + [f"{found.not_finite:,} not finite"] * bool(found.not_finite))
+
+
+def sampled_summary(found: FeatureStatistics, feature: spec.AnyFeature) -> str:
+    sampled, parts = found.sampled, []
+    if sampled.values and not getattr(feature, "hash_buckets", None):
+        parts.append(f"median {number(sampled.values.percentiles[50], feature)}")
+    elif sampled.frequent:
+        value, count = sampled.frequent.top[0]
+        parts.append(f"{sampled.frequent.distinct:,} distinct")
+        if count > 1:
+            parts.append(f"{messages.shorten(value, 24)!r} {share(count / sampled.frequent.count)}")
+    if sampled.heights and sampled.widths and sampled.bytes:
+        parts += [f"height {_extent(sampled.heights)}", f"width {_extent(sampled.widths)}"]
+        parts.append(f"about {messages.size(sampled.bytes.mean)}")
+    if sampled.lengths:
+        parts.append(f"length {_extent(sampled.lengths)}")
+    return ", ".join(parts)

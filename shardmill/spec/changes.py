@@ -1,0 +1,54 @@
+"""How one set of features differs from another, and whether a program written for the first can read the second."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from shardmill import messages
+from shardmill.spec.features import AnyFeature, Features, Label
+
+_HARMLESS = ("min", "max", "default", "value", "exif")
+"""Options that leave the type, shape and meaning of what is stored as they were."""
+
+
+class Change(NamedTuple):
+    feature: str
+    text: str
+    """A predicate, such as "was removed"."""
+    is_compatible: bool
+
+
+def _class_changes(name: str, old: tuple[str, ...], new: tuple[str, ...]) -> Iterator[Change]:
+    old_ids, new_ids = ({item: number for number, item in enumerate(classes)} for classes in (old, new))
+    if added := [item for item in new if item not in old_ids]:
+        yield Change(name, f"has new classes: {messages.listing(added)}", True)
+    if removed := [item for item in old if item not in new_ids]:
+        yield Change(name, f"has lost classes: {messages.listing(removed)}", False)
+    if moved := [item for item in old if new_ids.get(item, old_ids[item]) != old_ids[item]]:
+        yield Change(name, f"has other ids for the classes {messages.listing(moved)}", False)
+
+
+def _show(value: object) -> str:
+    text = str(list(value) if isinstance(value, tuple) else value)
+    return messages.shorten(text.lower() if isinstance(value, bool) else text.replace("None", "null"))
+
+
+def _feature_changes(name: str, old: AnyFeature, new: AnyFeature) -> Iterator[Change]:
+    if old.type != new.type:
+        yield Change(name, f"was {old.type}, and is now {new.type}", False)
+        return
+    if isinstance(old, Label) and isinstance(new, Label):
+        yield from _class_changes(name, old.classes or (), new.classes or ())
+    before, after = (item.model_dump(exclude={"classes"}) for item in (old, new))
+    for option in before:
+        if repr(before[option]) != repr(after[option]):  # By repr, NaN equals NaN.
+            text = f"had `{option}: {_show(before[option])}`, and now has `{option}: {_show(after[option])}`"
+            yield Change(name, text, option in _HARMLESS)
+
+
+def feature_changes(old: Features, new: Features) -> list[Change]:
+    changes = [Change(name, "was removed", False) for name in old if name not in new]
+    for name, feature in new.items():
+        changes += _feature_changes(name, old[name], feature) if name in old else [Change(name, "was added", True)]
+    return changes

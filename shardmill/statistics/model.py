@@ -1,0 +1,80 @@
+"""statistics.json. docs/format.md defines it."""
+
+from __future__ import annotations
+
+import pydantic
+
+Number = int | float
+
+
+class _Entry(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(defer_build=True)
+
+
+class Histogram(_Entry):
+    edges: list[float]
+    """One more than the counts. A bin holds its lower edge, and the last holds both."""
+    counts: list[int]
+
+
+class Distribution(_Entry):
+    """Of the finite numbers in a sample."""
+
+    count: int
+    mean: float
+    std: float
+    percentiles: list[Number]
+    """For p from 0 to 100, the least value that at least p% of them do not exceed."""
+    histogram: Histogram
+
+
+class Frequent(_Entry):
+    count: int
+    distinct: int
+    top: list[tuple[str, int]]
+    """The commonest values as text, with their counts."""
+
+
+class Sampled(_Entry):
+    """What was found in a split's sample, and is only an estimate of the whole."""
+
+    values: Distribution | None = None
+    frequent: Frequent | None = None
+    lengths: Distribution | None = None
+    """The number of values in a record, where that varies."""
+    bytes: Distribution | None = None
+    heights: Distribution | None = None
+    widths: Distribution | None = None
+
+
+class FeatureStatistics(_Entry):
+    """Exact, apart from `sampled`."""
+
+    missing: int
+    """Records that leave it out."""
+    defaulted: int = 0
+    """Records that hold its `default` in place of a missing value."""
+    values: int
+    not_finite: int = 0
+    min: Number | None = None
+    max: Number | None = None
+    classes: dict[str, int] | None = None
+    sampled: Sampled = pydantic.Field(default_factory=Sampled)
+
+
+class SplitStatistics(_Entry):
+    records: int
+    sample_records: int
+    features: dict[str, FeatureStatistics]
+
+    def share_missing(self, name: str) -> float:
+        """Of the rows that had no value in their source."""
+        feature = self.features[name]
+        return (feature.missing + feature.defaulted) / max(self.records, 1)
+
+
+class Statistics(_Entry):
+    splits: dict[str, SplitStatistics]
+
+    def to_json(self) -> str:
+        return self.model_dump_json(exclude_none=True) + "\n"

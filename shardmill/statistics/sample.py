@@ -1,0 +1,141 @@
+"""Summaries of each split's sample."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+import xxhash
+
+from shardmill import messages
+from shardmill.codec import images
+from shardmill.codec.data import Array, Parsed
+from shardmill.spec import features as spec
+from shardmill.statistics import totals
+from shardmill.statistics.model import Distribution, Frequent, Histogram, Sampled, SplitStatistics, Statistics
+
+_MOST_RECORDS, _LEAST_RECORDS, _MOST_BYTES = 10_000, 256, 8 << 20
+_BINS, _TOP, _LONGEST_TEXT = 24, 24, 80
+
+Sample = Mapping[str, Parsed]
+"""Each stored feature of some records."""
+
+
+def sample_size(records: int, size: int) -> int:
+    """How many records to aim for, in a split of so many records and bytes."""
+    return min(records, _MOST_RECORDS, max(_LEAST_RECORDS, _MOST_BYTES * records // max(size, 1)))
+
+
+def as_text(value: bytes) -> str:
+    """Short, and still different for different values."""
+    text = value[: 4 * _LONGEST_TEXT + 4].decode(errors="backslashreplace")
+    return text if len(text) <= _LONGEST_TEXT else f"{messages.shorten(text)} #{xxhash.xxh32_hexdigest(value)}"
+
+
+def bin_edges(low: float, high: float, whole: bool) -> list[float]:
+    """Every bin of whole numbers holds equally many of them."""
+    if whole and high - low < 2**40 and max(-low, high) < 2**52:
+        width = math.ceil((high - low + 1) / _BINS)
+        return [low - 0.5 + width * step for step in range(math.ceil((high - low + 1) / width) + 1)]
+    edges = sorted({low / _BINS * (_BINS - step) + high / _BINS * step for step in range(1, _BINS)})
+    return [float(low), *(edge for edge in edges if float(low) < edge < float(high)), float(high)]
+
+
+def _distribution(ordered: Array, edges: list[float]) -> Distribution:
+    count, wide = len(ordered), ordered.astype(np.float64)
+    percentiles = ordered[(-(-np.arange(101) * count // 100) - 1).clip(0)] + 0
+    bounds = [0, *np.searchsorted(wide, edges[1:-1]).tolist(), count]
+    scale = math.ldexp(1, math.frexp(max(-wide[0], wide[-1]))[1] - 1)  # So that no square overflows.
+    wide /= scale
+    # To six digits, since the order of a sum, and so its last bits, may differ between NumPy's versions.
+    mean, std = (float(f"{float(moment) * scale:.6g}") for moment in (wide.mean(), wide.std()))
+    histogram = Histogram(edges=edges, counts=np.diff(bounds).tolist())
+    return Distribution(count=count, mean=mean, std=std, percentiles=percentiles.tolist(), histogram=histogram)
+
+
+def _frequent(values: Array) -> Frequent | None:
+    """Of strings, or of integers in rising order. Ties go to the lesser value."""
+    if not len(values):
+        return None
+    if values.dtype.hasobject:
+        counts = Counter(values.tolist())
+        least = sorted(counts.values())[-_TOP:][0]
+        common = sorted((-count, value) for value, count in counts.items() if count >= least)[:_TOP]
+        return Frequent(count=len(values), distinct=len(counts), top=[(as_text(value), -n) for n, value in common])
+    starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+    sizes = np.diff(starts, append=len(values))
+    top = [(str(values[starts[i]]), int(sizes[i])) for i in np.argsort(-sizes, kind="stable")[:_TOP]]
+    return Frequent(count=len(values), distinct=len(starts), top=top)
+
+
+def _sizes(strings: Array) -> Array:
+    return np.fromiter(map(len, strings), np.int64, len(strings))
+
+
+def _image_sizes(name: str, feature: spec.Image, sample: Sample) -> Array:
+    stored = sample[name].values
+    if feature.resize:
+        return np.tile(feature.resize, (len(stored), 1))
+    if feature.stores_shape:
+        return sample[spec.shape_name(name)].values.reshape(-1, 3)[:, :2]
+    sizes = []
+    for data in stored:
+        with contextlib.suppress(*images.DECODE_ERRORS):  # Other people's images are unchecked.
+            sizes.append(images.open_image(data).size[::-1])
+    return np.array(sizes, np.int64).reshape(-1, 2)
+
+
+def _aspects(name: str, feature: spec.AnyFeature, sample: Sample) -> dict[str, Array]:
+    """The numbers behind each of a feature's distributions, in rising order."""
+    parsed, found = sample[name], {}
+    numbers = totals.numbers_in(parsed, feature)
+    if numbers is None:
+        found["bytes"] = _sizes(parsed.values)
+    elif totals.class_names(feature) is None:
+        found["values"] = numbers[np.isfinite(numbers)] if numbers.dtype.kind == "f" else numbers
+    if isinstance(feature, spec.Image):
+        found["heights"], found["widths"] = _image_sizes(name, feature, sample).T
+    elif feature.is_variable and isinstance(feature, spec.Raw):
+        found["lengths"] = _sizes(parsed.values) // feature.number_type.itemsize
+    elif feature.is_variable:
+        found["lengths"] = parsed.counts[parsed.counts >= 0]
+    # For single bytes, "stable" means a radix sort.
+    return {key: np.sort(values, kind="stable" if values.itemsize == 1 else None) for key, values in found.items()}
+
+
+def _summarize(name: str, feature: spec.AnyFeature, samples: Mapping[str, Sample]) -> dict[str, Sampled]:
+    """The splits' histograms share their edges, so that they can be compared."""
+    aspects = {split: _aspects(name, feature, sample) for split, sample in samples.items()}
+    summaries = {split: Sampled() for split in samples}
+    for aspect in next(iter(aspects.values()), ()):
+        filled = {split: found[aspect] for split, found in aspects.items() if len(found[aspect])}
+        ends = [end.item() for values in filled.values() for end in values[[0, -1]]]
+        edges = bin_edges(min(ends) + 0, max(ends) + 0, isinstance(ends[0], int)) if ends else []
+        for split, values in filled.items():
+            setattr(summaries[split], aspect, _distribution(values, edges))
+            if aspect == "values" and values.dtype.kind != "f" and not isinstance(feature, spec.Raw):
+                summaries[split].frequent = _frequent(values)
+    if isinstance(feature, spec.String | spec.Bytes) and feature.stored_kind == "bytes":
+        for split, sample in samples.items():
+            summaries[split].frequent = _frequent(sample[name].values)
+    return summaries
+
+
+def assemble(
+    features: spec.Features, records: Mapping[str, int], exact: totals.SplitTotals, samples: Mapping[str, Sample]
+) -> Statistics:
+    """`records` names every split. One with no records needs no totals and no sample."""
+    sizes = {split: len(next(iter(sample.values())).counts) for split, sample in samples.items() if sample}
+    splits = {
+        split: SplitStatistics(records=count, sample_records=sizes.get(split, 0), features={})
+        for split, count in records.items()
+    }
+    for name, feature in features.items():
+        summaries = _summarize(name, feature, samples)
+        for split, statistics in splits.items():
+            statistics.features[name] = exact.get((split, name), totals.Totals()).describe(feature)
+            statistics.features[name].sampled = summaries.get(split, Sampled())
+    return Statistics(splits=splits)

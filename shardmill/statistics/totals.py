@@ -1,0 +1,109 @@
+"""Exact totals. They add up in any order, so they cannot depend on how rows were divided."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from shardmill.codec.data import Array, Column, Integers, Kind, Parsed
+from shardmill.spec import features as spec
+from shardmill.statistics.model import FeatureStatistics, Number
+
+
+class Totals(NamedTuple):
+    """Of one feature in some records."""
+
+    missing: int = 0
+    defaulted: int = 0
+    values: int = 0
+    not_finite: int = 0
+    min: Number | None = None
+    max: Number | None = None
+    class_counts: Integers | None = None
+
+    def plus(self, other: Totals) -> Totals:
+        counts = [item for item in (self.class_counts, other.class_counts) if item is not None]
+        return Totals(
+            self.missing + other.missing,
+            self.defaulted + other.defaulted,
+            self.values + other.values,
+            self.not_finite + other.not_finite,
+            min((item for item in (self.min, other.min) if item is not None), default=None),
+            max((item for item in (self.max, other.max) if item is not None), default=None),
+            np.sum(counts, axis=0) if counts else None,
+        )
+
+    def describe(self, feature: spec.AnyFeature) -> FeatureStatistics:
+        names, classes = class_names(feature), None
+        if names is not None:
+            counts = [0] * len(names) if self.class_counts is None else self.class_counts.tolist()
+            classes = dict(zip(names, counts, strict=True))
+        return FeatureStatistics(**self._asdict(), classes=classes)
+
+
+SplitTotals = dict[tuple[str, str], Totals]
+"""By split and feature."""
+
+
+def add_up(parts: Iterable[Mapping[tuple[str, str], Totals]]) -> SplitTotals:
+    total: SplitTotals = {}
+    for part in parts:
+        for key, totals in part.items():
+            total[key] = total[key].plus(totals) if key in total else totals
+    return total
+
+
+def class_names(feature: spec.AnyFeature) -> tuple[str, ...] | None:
+    if isinstance(feature, spec.Label):
+        return feature.classes or ()
+    return ("false", "true") if isinstance(feature, spec.Bool) else None
+
+
+def _of_numbers(numbers: Array, missing: int, feature: spec.AnyFeature) -> Totals:
+    count, class_counts = len(numbers), None
+    if (names := class_names(feature)) is not None:
+        class_counts = np.bincount(numbers - getattr(feature, "first_id", 0), minlength=len(names))
+    if numbers.dtype.kind == "f" and not (finite := np.isfinite(numbers)).all():
+        numbers = numbers[finite]
+    # Adding zero settles which of 0.0 and -0.0 is the least.
+    low, high = (numbers.min().item() + 0, numbers.max().item() + 0) if len(numbers) else (None, None)
+    return Totals(missing, 0, count, count - len(numbers), low, high, class_counts)
+
+
+def _pick(values: Array, splits: Integers | None, rows: Integers | slice) -> Array:
+    """The values of some rows, which are in rising order."""
+    if splits is None:
+        return values[rows]
+    values = values[splits[0] : splits[-1]]
+    if isinstance(rows, slice):
+        return values
+    chosen = np.zeros(len(splits) - 1, np.bool_)
+    chosen[rows] = True
+    return values[np.repeat(chosen, np.diff(splits))]
+
+
+def of_column(column: Column, size: int, rows: Integers, feature: spec.AnyFeature) -> Totals:
+    """Of some of a column's `size` rows, which are in rising order."""
+    present = rows if column.present is None else rows[column.present[rows]]
+    missing, chosen = len(rows) - len(present), slice(None) if len(present) == size else present
+    if isinstance(feature, spec.Raw):
+        numbers = _pick(column.values, column.value_offsets, chosen).view(feature.number_type)
+        return _of_numbers(numbers, missing, feature)
+    if column.kind is not Kind.BYTES:
+        return _of_numbers(_pick(column.values, column.row_splits, chosen), missing, feature)
+    count = len(present) if column.row_splits is None else int(np.diff(column.row_splits)[chosen].sum())
+    return Totals(missing, values=count)
+
+
+def numbers_in(parsed: Parsed, feature: spec.AnyFeature) -> Array | None:
+    """None unless the feature holds numbers."""
+    if isinstance(feature, spec.Raw):
+        return np.frombuffer(b"".join(parsed.values), feature.number_type)
+    return None if parsed.values.dtype.hasobject else parsed.values
+
+
+def of_parsed(parsed: Parsed, feature: spec.AnyFeature) -> Totals:
+    missing, numbers = int(np.count_nonzero(parsed.counts < 0)), numbers_in(parsed, feature)
+    return Totals(missing, values=len(parsed.values)) if numbers is None else _of_numbers(numbers, missing, feature)

@@ -1,0 +1,91 @@
+"""Files by their paths. Everything that reads a source or a dataset, or writes one, goes through here."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from io import BufferedReader
+from typing import BinaryIO
+
+from shardmill.storage.base import Entry, Store
+from shardmill.storage.disk import Disk
+
+__all__ = ["Entry", "Store"]
+
+_DISK = Disk()
+
+
+def is_url(path: str) -> bool:
+    return "://" in path
+
+
+def of(path: str) -> Store:
+    return _DISK
+
+
+def open_file(path: str) -> BufferedReader:
+    return of(path).open(path)
+
+
+def read(path: str, offset: int = 0, size: int | None = None) -> bytes:
+    return of(path).read(path, offset, size)
+
+
+def stat(path: str) -> Entry | None:
+    return of(path).stat(path)
+
+
+def entry_of(path: str) -> Entry:
+    if (entry := stat(path)) is None:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+    return entry
+
+
+def is_file(path: str) -> bool:
+    return (entry := stat(path)) is not None and not entry.is_folder
+
+
+def is_folder(path: str) -> bool:
+    return (entry := stat(path)) is not None and entry.is_folder
+
+
+def entries(folder: str) -> list[Entry]:
+    return of(folder).entries(folder)
+
+
+def names_in(folder: str) -> list[str]:
+    return sorted(os.path.basename(entry.path) for entry in entries(folder))
+
+
+def real(path: str) -> str:
+    return of(path).real(path)
+
+
+def absolute(path: str) -> str:
+    return path.rstrip("/") if is_url(path) else os.path.abspath(os.path.expanduser(path))
+
+
+def make_folders(folder: str) -> None:
+    if not is_url(folder):
+        os.makedirs(folder, exist_ok=True)
+
+
+def create(path: str, scratch: str | None = None, *, durable: bool = True) -> AbstractContextManager[BinaryIO]:
+    """The file appears whole, or not at all. On a disk it waits in `scratch`, which defaults to its own folder."""
+    return of(path).create(path, scratch or os.path.dirname(path), durable)
+
+
+def write(path: str, parts: Iterable[bytes], scratch: str | None = None, *, durable: bool = True) -> None:
+    with create(path, scratch, durable=durable) as file:
+        for part in parts:
+            file.write(part)
+
+
+def remove(path: str) -> None:
+    of(path).remove(path)
+
+
+def remove_tree(folder: str) -> None:
+    of(folder).remove_tree(folder)

@@ -1,0 +1,135 @@
+"""Files on a disk."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fcntl
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+from io import BufferedReader
+from typing import BinaryIO
+
+from shardmill.storage.base import Entry, Store
+
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
+
+
+def sync_folder(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def locked(path: str) -> Iterator[None]:
+    """The system lets go of the lock if the process dies."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # Some network file systems have no locks.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def is_locked(path: str) -> bool | None:
+    """None where the file system cannot tell."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return True if isinstance(error, BlockingIOError) else None
+    finally:
+        os.close(descriptor)
+    return False
+
+
+def _temporary(scratch: str) -> str:
+    return os.path.join(scratch, f".{secrets.token_hex(12)}")
+
+
+class Disk(Store):
+    def open(self, path: str) -> BufferedReader:
+        return open(path, "rb")
+
+    def read(self, path: str, offset: int = 0, size: int | None = None) -> bytes:
+        with open(path, "rb") as file:
+            if offset:
+                file.seek(offset)
+            return file.read(size)
+
+    def stat(self, path: str) -> Entry | None:
+        try:
+            found = os.stat(path)
+        except ValueError:  # A zero byte.
+            return None
+        except OSError as error:
+            if error.errno in _ABSENT:
+                return None
+            raise
+        # No program can set the change time back, as it can the modification time.
+        stamp = f"{found.st_size}-{found.st_mtime_ns}-{found.st_ctime_ns}"
+        return Entry(path, found.st_size, stamp, stat.S_ISDIR(found.st_mode))
+
+    def entries(self, folder: str) -> list[Entry]:
+        try:
+            paths = [os.path.join(folder, name) for name in os.listdir(folder)]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        return [self.stat(path) or Entry(path) for path in paths]  # A broken link is listed too.
+
+    def real(self, path: str) -> str:
+        return os.path.realpath(path)
+
+    @contextlib.contextmanager
+    def create(self, path: str, scratch: str, durable: bool) -> Iterator[BinaryIO]:
+        temporary = _temporary(scratch)
+        try:
+            with open(temporary, "xb") as file:
+                yield file
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            os.replace(temporary, path)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                os.remove(temporary)
+            raise
+
+    def remove(self, path: str) -> None:
+        try:
+            (os.rmdir if os.path.isdir(path) and not os.path.islink(path) else os.remove)(path)
+        except OSError as error:
+            if error.errno not in (*_ABSENT, errno.ENOTEMPTY, errno.EEXIST):
+                raise
+
+    def remove_tree(self, folder: str) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+
+    def update(self, path: str, change: Callable[[bytes | None], bytes | None], scratch: str) -> None:
+        with locked(os.path.dirname(path)):
+            content = change(self.read(path) if os.path.exists(path) else None)
+            if content is not None:
+                with self.create(path, scratch, durable=True) as file:
+                    file.write(content)
+                sync_folder(os.path.dirname(path))
+
+    def read_pointer(self, path: str) -> str | None:
+        """A symlink or, in a copy of a bucket, a file."""
+        if os.path.islink(path):
+            return os.readlink(path).rstrip(os.sep)
+        return os.fsdecode(self.read(path, size=1024)).strip() if os.path.isfile(path) else None
+
+    def move_pointer(self, path: str, choose: Callable[[str | None], str | None], scratch: str) -> None:
+        with locked(os.path.dirname(path)):
+            target = choose(self.read_pointer(path))
+            if target is not None:
+                os.symlink(target, link := _temporary(scratch))
+                os.replace(link, path)
+                sync_folder(os.path.dirname(path))
