@@ -1,10 +1,10 @@
-"""Which runner a build uses, from Beam's command-line options."""
+"""Which runner a build uses, from the config's `runner` and Beam's command-line options."""
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, StandardOptions, TypeOptions
 from apache_beam.runners import create_runner
@@ -13,54 +13,57 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from shardmill import messages
 from shardmill.errors import ConfigError
 from shardmill.machine import cores
+from shardmill.pipelines.base import Runner
+from shardmill.spec.config import Config
 
-_LOCAL_NAMES = ("direct", "directrunner", "fnapi", "fnapirunner")
-_OWN_FLAGS = ("--output", "--workers", "--json")
-
-
-class Runner(NamedTuple):
-    name: str
-    engine: Any
-    options: PipelineOptions
-
-    @property
-    def is_local(self) -> bool:
-        return isinstance(self.engine, FnApiRunner)
+_LOCAL_NAMES = ("direct", "fnapi")
+_OWN_FLAGS = ("--output", "--workers", "--json", "--force", "--dry-run", "--date", "--set", "--no-wait")
 
 
-def _check_known(arguments: Sequence[str]) -> None:
-    """Beam itself only logs an option that it does not know, and ends the process over a bad value."""
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(allow_abbrev=False, exit_on_error=False, conflict_handler="resolve")
     parser.add_value_provider_argument = parser.add_argument  # type: ignore[attr-defined]
     for group in PipelineOptions.__subclasses__():
         group._add_argparse_args(parser)
+    return parser
+
+
+def _from_config(config: Config, parser: argparse.ArgumentParser) -> Iterator[str]:
+    """A list repeats its option, and a switch is true or false."""
+    for key, given in config.runner.items():
+        action = parser._option_string_actions.get(flag := f"--{key}")
+        for value in given if isinstance(given, list) else [given]:
+            if action is None or action.nargs != 0:
+                yield from [f"{flag}={value}"] * (value is not None)
+            elif str(value).lower() not in ("true", "false"):
+                raise ConfigError(f"`runner.{key}` is true or false, and not {messages.quote(value)}.")
+            elif str(value).lower() == "true":
+                yield flag
+
+
+def _checked(config: Config, arguments: Sequence[str]) -> list[str]:
+    """Beam itself only logs an option that it does not know, and ends the process over a bad value."""
+    parser = _parser()
+    every = [*_from_config(config, parser), *arguments]
     try:
-        _, unknown = parser.parse_known_args(arguments)
+        _, unknown = parser.parse_known_args(every)
     except argparse.ArgumentError as error:
         raise ConfigError(f"A Beam option is wrong: {error}.") from None
     if unknown:
         name = unknown[0].partition("=")[0]
         suggestion = messages.suggest(name, [*_OWN_FLAGS, *parser._option_string_actions])
         raise ConfigError(f"{messages.quote(name)} is no option of `shardmill build` or of Beam. {suggestion}")
+    return every
 
 
-def choose_runner(arguments: Sequence[str], workers: int | None) -> Runner:
-    """DirectRunner, the default, means its in-process engine with a thread for each worker.
+def _name_in(config: Config, arguments: Sequence[str]) -> str:
+    parser = argparse.ArgumentParser(allow_abbrev=False, exit_on_error=False, add_help=False)
+    parser.add_argument("--runner", nargs="?", default=config.runner.get("runner"))
+    return str(parser.parse_known_args(arguments)[0].runner or "DirectRunner")
 
-    Asking Beam for DirectRunner would try to download Prism first, and then ignore the number of workers.
-    """
-    if arguments:
-        _check_known(arguments)
-    options = PipelineOptions(list(arguments))
-    options.view_as(TypeOptions).pipeline_type_check = False  # mypy has checked the steps.
-    name = options.view_as(StandardOptions).runner or "DirectRunner"
-    if name.lower() not in _LOCAL_NAMES:
-        if workers is not None:
-            raise ConfigError(f"--workers is for DirectRunner. Use the options of {name} to size it.")
-        try:
-            return Runner(name, create_runner(name), options)
-        except (ValueError, ImportError) as error:
-            raise ConfigError(f"Cannot use the runner {messages.quote(name)}: {error}") from None
+
+def _local(options: PipelineOptions, arguments: Sequence[str], workers: int | None) -> Runner:
+    """Asking Beam for DirectRunner would try to download Prism first, and then ignore the number of workers."""
     direct = options.view_as(DirectOptions)
     if direct.direct_running_mode != "in_memory":
         raise ConfigError(
@@ -69,4 +72,27 @@ def choose_runner(arguments: Sequence[str], workers: int | None) -> Runner:
         )
     given = any(argument.startswith("--direct_num_workers") for argument in arguments)
     direct.direct_num_workers = workers or (direct.direct_num_workers if given else 0) or cores()
-    return Runner("DirectRunner", FnApiRunner(bundle_repeat=direct.direct_runner_bundle_repeat), options)
+    options.view_as(StandardOptions).runner = None
+    return Runner("DirectRunner", FnApiRunner(bundle_repeat=direct.direct_runner_bundle_repeat), options, is_local=True)
+
+
+def _engine(name: str) -> Any:
+    try:
+        return create_runner(name)
+    except (ValueError, ImportError) as error:
+        raise ConfigError(f"Cannot use the runner {messages.quote(name)}: {error}") from None
+
+
+def choose_runner(config: Config, arguments: Sequence[str], workers: int | None, wait: bool) -> Runner:
+    """DirectRunner, the default, means its in-process engine with a thread for each worker."""
+    name = _name_in(config, arguments)
+    kind = name.lower().removesuffix("runner")
+    if kind not in _LOCAL_NAMES and workers is not None:
+        raise ConfigError(f"--workers is for DirectRunner. Use the options of {name} to size it.")
+    if kind != "dataflow" and not wait:
+        raise ConfigError(f"Only a Dataflow job goes on by itself, so {name} cannot take --no-wait.")
+    engine = None if kind in _LOCAL_NAMES else _engine(name)
+    arguments = _checked(config, arguments) if arguments or config.runner else []
+    options = PipelineOptions(arguments)
+    options.view_as(TypeOptions).pipeline_type_check = False  # mypy has checked the steps.
+    return _local(options, arguments, workers) if engine is None else Runner(name, engine, options)

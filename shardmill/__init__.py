@@ -3,12 +3,13 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from shardmill.errors import ConfigError, DataError, DataLossError, OutOfRangeError, ShardmillError
+from shardmill.errors import CheckError, ConfigError, DataError, DataLossError, OutOfRangeError, ShardmillError
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AUTOTUNE",
+    "CheckError",
     "ConfigError",
     "DataError",
     "DataLossError",
@@ -24,6 +25,7 @@ __all__ = [
     "TFRecordDataset",
     "TextLineDataset",
     "VarLenFeature",
+    "build",
     "decode_csv",
     "decode_image",
     "decode_raw",
@@ -41,6 +43,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from shardmill.pipelines.nightly import build
     from shardmill.reader.audio import decode_wav
     from shardmill.reader.dataset import Dataset
     from shardmill.reader.decoding import (
@@ -67,13 +70,22 @@ if TYPE_CHECKING:
     from shardmill.reader.tensorflow import tf_feature_spec
     from shardmill.reader.threads import AUTOTUNE
 else:
-    _READER_MODULES = {
-        "audio": ("decode_wav",),
-        "dataset": ("Dataset",),
-        "decoding": ("decode_csv", "decode_image", "decode_raw", "multi_hot", "one_hot", "read_file", "resize_image"),
-        "iterator": ("DatasetIterator", "FeedableIterator"),
-        "opening": ("FixedLengthRecordDataset", "TextLineDataset", "TFRecordDataset", "load"),
-        "parsing": (
+    _MODULES = {
+        "pipelines.nightly": ("build",),
+        "reader.audio": ("decode_wav",),
+        "reader.dataset": ("Dataset",),
+        "reader.decoding": (
+            "decode_csv",
+            "decode_image",
+            "decode_raw",
+            "multi_hot",
+            "one_hot",
+            "read_file",
+            "resize_image",
+        ),
+        "reader.iterator": ("DatasetIterator", "FeedableIterator"),
+        "reader.opening": ("FixedLengthRecordDataset", "TextLineDataset", "TFRecordDataset", "load"),
+        "reader.parsing": (
             "FixedLenFeature",
             "FixedLenSequenceFeature",
             "VarLenFeature",
@@ -82,18 +94,18 @@ else:
             "parse_single_example",
             "parse_single_sequence_example",
         ),
-        "ragged": ("Ragged",),
-        "tensorflow": ("tf_feature_spec",),
-        "threads": ("AUTOTUNE",),
+        "reader.ragged": ("Ragged",),
+        "reader.tensorflow": ("tf_feature_spec",),
+        "reader.threads": ("AUTOTUNE",),
     }
 
     def __getattr__(name: str) -> object:
-        """Imports the reader on first use, so that the command line starts quickly."""
+        """Imports each part on first use, so that the command line starts quickly."""
         if name == "queues":
             return importlib.import_module("shardmill.queues")
-        for module, names in _READER_MODULES.items():
+        for module, names in _MODULES.items():
             if name in names:
-                globals()[name] = getattr(importlib.import_module(f"shardmill.reader.{module}"), name)
+                globals()[name] = getattr(importlib.import_module(f"shardmill.{module}"), name)
                 return globals()[name]
         raise AttributeError(f"module 'shardmill' has no attribute {name!r}")
 

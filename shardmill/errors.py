@@ -21,6 +21,14 @@ class DataLossError(DataError):
     """A stored file is damaged or incomplete."""
 
 
+class CheckError(DataError):
+    """A new version failed the config's `checks`, or repeats one that was rolled back. It was not published."""
+
+
+class SupersededError(ShardmillError):
+    """Another build, or a rollback, got there first."""
+
+
 class OutOfRangeError(ShardmillError):
     """There are no more elements."""
 

@@ -62,6 +62,8 @@ def json_line(value: object) -> str:
 
 def path(location: str | os.PathLike[str]) -> str:
     """A path that works from the current folder, and is short if it lies below it."""
+    if "://" in os.fspath(location):
+        return printable(os.fspath(location))
     absolute = os.path.abspath(location)
     relative = os.path.relpath(absolute)
     return printable(absolute if relative.startswith(os.pardir) else relative)

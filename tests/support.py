@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import json
 import subprocess
 import sys
@@ -11,12 +12,15 @@ import numpy as np
 import yaml
 from PIL import Image
 
+import shardmill
 from shardmill.spec.loading import load_config
 from shardmill.steps.job import Tuning
 
 ROOT = Path(__file__).parent.parent
 SHARED_DATA = ROOT.parent / "shared" / "data"
-TINY = Tuning(chunk_bytes=700, chunk_rows=40, image_chunk_rows=3, block_bytes=2000, merge_bytes=1500)
+TINY = Tuning(
+    chunk_bytes=700, chunk_rows=40, image_chunk_rows=3, block_bytes=2000, merge_bytes=1500, piece_bytes=600, groups=3
+)
 
 
 def example_values(serialized):
@@ -115,9 +119,17 @@ class Project:
         return self.write("config.yaml", yaml.safe_dump(data, sort_keys=False, allow_unicode=True))
 
     def run(self, **options):
-        from shardmill.pipelines.build import build
+        from shardmill.pipelines.version import build_version
 
-        return Built(build(load_config(self.folder / "config.yaml"), **options).folder)
+        return Built(build_version(load_config(self.folder / "config.yaml"), **options).folder)
+
+    def night(self, **options):
+        """As a scheduler would. Returns the summary."""
+        return shardmill.build(self.folder / "config.yaml", **{"workers": 1} | options)
+
+    @property
+    def latest(self):
+        return Built((self.output / "latest").resolve())
 
     def build(self, features, sources=None, *, tuning=None, **keys):
         self.config(features, sources, **keys)
@@ -130,6 +142,9 @@ def plain(value):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, tuple):
         return tuple(map(plain, value))
+    if hasattr(value, "row_splits") and hasattr(value, "numpy"):  # TensorFlow's own to_list takes a call for each row.
+        values, splits = plain(value.values), value.row_splits.numpy().tolist()
+        return [values[start:end] for start, end in itertools.pairwise(splits)]
     if hasattr(value, "to_list"):
         return value.to_list()
     value = value.numpy() if hasattr(value, "numpy") else value

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from shardmill.pipelines.build import build
+from shardmill.pipelines.version import build_version
 from shardmill.spec.loading import load_config
 from tests.support import ROOT, image_file, noise
 
@@ -20,7 +20,7 @@ def run_examples(page):
 
 def test_the_reader_page(project, monkeypatch):
     monkeypatch.chdir(project.folder)
-    build(load_config(shutil.copytree(ROOT / "configs", project.folder / "configs") / "clicks.yaml"))
+    build_version(load_config(shutil.copytree(ROOT / "configs", project.folder / "configs") / "clicks.yaml"))
     run_examples(DOCS / "reader.md")
 
 
@@ -37,7 +37,7 @@ def test_the_porting_guide(project, monkeypatch):
     configs = re.findall(r"```yaml\n(# (\w+\.yaml).*?)```", (DOCS / "porting.md").read_text(), re.DOTALL)
     assert len(configs) == 5
     for text, name in configs:
-        build(load_config(project.write(name, text)))
+        build_version(load_config(project.write(name, text)))
     run_examples(DOCS / "porting.md")
 
 

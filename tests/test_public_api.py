@@ -4,10 +4,10 @@ import shardmill
 from shardmill import queues
 
 TOP = """
-AUTOTUNE ConfigError DataError DataLossError Dataset DatasetIterator FeedableIterator FixedLenFeature
+AUTOTUNE CheckError ConfigError DataError DataLossError Dataset DatasetIterator FeedableIterator FixedLenFeature
 FixedLenSequenceFeature FixedLengthRecordDataset OutOfRangeError Ragged ShardmillError TFRecordDataset TextLineDataset
-VarLenFeature decode_csv decode_image decode_raw decode_wav load multi_hot one_hot parse_example parse_sequence_example
-parse_single_example parse_single_sequence_example read_file resize_image tf_feature_spec
+VarLenFeature build decode_csv decode_image decode_raw decode_wav load multi_hot one_hot parse_example
+parse_sequence_example parse_single_example parse_single_sequence_example read_file resize_image tf_feature_spec
 """
 QUEUES = """
 Batches CancelledError Coordinator FIFOQueue FixedLengthRecordReader OutOfRangeError PaddingFIFOQueue QueueRunner

@@ -1,85 +1,129 @@
 """The few shapes that every step of the graph is made of.
 
 The graph has one leaf and no tagged outputs, since Beam's Dask runner mishandles both. So a step
-may yield several types of element, and each consumer picks its own. Each ParDo adds about 15 ms
-to every build, which is why totals are side inputs here, and not combiners of seven ParDos each.
+may yield several types of element, and each consumer picks its own.
 """
 
 from __future__ import annotations
 
+import contextlib
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import AsList, AsSingleton
+from apache_beam.transforms.window import GlobalWindows
 
-from shardmill.steps.job import Job
+from shardmill.steps.job import Reading
 
 
-class _StepFn(beam.DoFn):
-    def __init__(self, function: Callable[..., Any], job: Job, gathers: bool) -> None:
+@contextlib.contextmanager
+def _running(job: Reading) -> Iterator[None]:
+    try:
+        with job.monitor.step():
+            yield
+    except Exception as error:
+        job.note_failure(error)
+        raise
+
+
+class _StatelessFn(beam.DoFn):
+    def __dir__(self) -> list[str]:
+        """Beam looks for state in the signature of every method, many times over. That was 40% of a small build."""
+        return ["process"]
+
+
+class _FlatMapFn(_StatelessFn):
+    def __init__(self, function: Callable[[Any], Iterable[Any]]) -> None:
+        self._function = function
+
+    def process(self, element: Any) -> Iterable[Any]:
+        return self._function(element)
+
+
+class _CallFn(_StatelessFn):
+    def __init__(self, function: Callable[..., Any], job: Reading, gathers: bool) -> None:
         self._function = function
         self._job = job
         self._gathers = gathers
 
     def process(self, element: Any, *side_inputs: Any, after: Any = None) -> Iterator[Any]:
         arguments = side_inputs if self._gathers else (element, *side_inputs)
-        with self._job.monitor.step():
+        with _running(self._job):
             result = self._function(*arguments, self._job)
             yield from result if inspect.isgenerator(result) else [result]
 
 
-class Apply(beam.PTransform):
-    """Calls `function(element, *singletons, job)`, which returns one output or yields any number.
+class _CollectFn(_StatelessFn):
+    def __init__(self, collector: type, job: Reading) -> None:
+        self._make, self._job = collector, job
+        self._collector: Any = None
+
+    def start_bundle(self) -> None:
+        self._collector = None
+
+    def process(self, element: Any, *side_inputs: Any) -> Iterator[Any]:
+        with _running(self._job):
+            self._collector = self._collector or self._make(*side_inputs, self._job)
+            yield from self._collector.add(element)
+
+    def finish_bundle(self) -> Iterator[Any]:
+        with _running(self._job):
+            yield from map(GlobalWindows.windowed_value, self._collector.flush() if self._collector else ())
+
+
+def _label(step: Any) -> str:
+    return step.__name__ if isinstance(step, type) else step.__name__.title().replace("_", "")
+
+
+def _views(inputs: tuple[Any, ...]) -> list[Any]:
+    """A PCollection gives its one element. Anything else, such as `every(...)` or None, is passed as it is."""
+    return [AsSingleton(item) if isinstance(item, beam.PCollection) else item for item in inputs]
+
+
+def every(elements: Any) -> Any:
+    """A PCollection of small things, as an argument that arrives as a list."""
+    return [] if elements is None else AsList(elements)
+
+
+def apply(function: Callable[..., Any], job: Reading, *inputs: Any, after: Any = None) -> beam.PTransform:
+    """Calls `function(element, *inputs, job)`, which returns one output or yields any number.
 
     It starts once the PCollection `after` has its one element.
     """
-
-    def __init__(self, function: Callable[..., Any], job: Job, *singletons: Any, after: Any = None) -> None:
-        super().__init__(label=function.__name__.title().replace("_", ""))
-        self._function = function
-        self._job = job
-        self._singletons = [AsSingleton(item) for item in singletons]
-        self._barrier = {} if after is None else {"after": AsSingleton(after)}
-
-    def expand(self, elements: Any) -> Any:
-        step = _StepFn(self._function, self._job, gathers=False)
-        return elements | beam.ParDo(step, *self._singletons, **self._barrier)
+    barrier = {} if after is None else {"after": AsSingleton(after)}
+    return _label(function) >> beam.ParDo(_CallFn(function, job, gathers=False), *_views(inputs), **barrier)
 
 
-class Gather(Apply):
-    """Applied to a PCollection of one element, calls `function(every, *singletons, job)` once.
-
-    `every` is a PCollection of small things, and arrives as a list.
-    """
-
-    def __init__(self, function: Callable[..., Any], job: Job, every: Any, *singletons: Any) -> None:
-        super().__init__(function, job, *singletons)
-        self._every = AsList(every)
-
-    def expand(self, start: Any) -> Any:
-        step = _StepFn(self._function, self._job, gathers=True)
-        return start | beam.ParDo(step, self._every, *self._singletons)
+def gather(function: Callable[..., Any], job: Reading, *inputs: Any) -> beam.PTransform:
+    """Applied to a PCollection of one element, calls `function(*inputs, job)` once."""
+    return _label(function) >> beam.ParDo(_CallFn(function, job, gathers=True), *_views(inputs))
 
 
-def pick(kind: type, convert: Callable[[Any], Any] = lambda element: element) -> beam.PTransform:
+def collect(collector: type, job: Reading, *inputs: Any, label: str | None = None) -> beam.PTransform:
+    """Gives each bundle a `collector(*inputs, job)`, and yields what its `add(element)` and `flush()` do."""
+    return (label or _label(collector)) >> beam.ParDo(_CollectFn(collector, job), *_views(inputs))
+
+
+def flat_map(label: str, function: Callable[[Any], Iterable[Any]]) -> beam.PTransform:
+    return label >> beam.ParDo(_FlatMapFn(function))
+
+
+def pick(label: str, kind: type, convert: Callable[[Any], Any] = lambda element: element) -> beam.PTransform:
     """Keeps the elements of one type, converted."""
-    return beam.FlatMap(lambda element: [convert(element)] if isinstance(element, kind) else [])
+    return flat_map(label, lambda element: [convert(element)] if isinstance(element, kind) else [])
 
 
-class Spread(beam.PTransform):
+def folded(elements: Any, function: Callable[..., Any], job: Reading) -> Any:
+    """As `every`, for a consumer that merges the list with `function`. A cluster's workers do most of that first."""
+    return every(elements if job.is_local else elements | _label(function) >> beam.CombineGlobally(function))
+
+
+def spread(elements: Any, name: str, kind: type, key: Callable[[Any], Any]) -> Any:
     """Deals the elements of one type out to the workers. `key` tells them apart.
 
     Unlike Reshuffle, it works on Dask, and on the local runner it keeps their order.
     """
-
-    def __init__(self, kind: type, key: Callable[[Any], Any]) -> None:
-        super().__init__(label=f"Spread{kind.__name__}s")
-        self._kind = kind
-        self._key = key
-
-    def expand(self, elements: Any) -> Any:
-        key = self._key
-        keyed = elements | "Key" >> pick(self._kind, lambda element: (key(element), element))
-        return keyed | beam.GroupByKey() | "Values" >> beam.FlatMap(lambda group: group[1])
+    keyed = elements | pick(f"Number{name}", kind, lambda element: (key(element), element))
+    return keyed | f"Spread{name}" >> beam.GroupByKey() | flat_map(name, lambda group: group[1])

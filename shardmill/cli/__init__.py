@@ -28,6 +28,7 @@ app = typer.Typer(
 Dataset = Annotated[
     list[str], typer.Argument(metavar="DATASET", help="An output folder, one version, or any TFRecord files.")
 ]
+Folder = Annotated[str, typer.Argument(metavar="OUTPUT", help="The output folder of a build.")]
 Json = Annotated[bool, typer.Option("--json", help="Print a summary to stdout as JSON.")]
 
 
@@ -52,14 +53,23 @@ def build(
     config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML config file.")],
     output: Annotated[str | None, typer.Option(metavar="DIR", help="Replaces the config's output.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads. Default: one per core.")] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Replaces a config key. Repeatable.")
+    ] = None,
+    date: Annotated[
+        str | None, typer.Option(metavar="YYYY-MM-DD", help="What `days` count from. Default: today.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Build even if nothing has changed.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan, and write nothing.")] = False,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Return once a Dataflow job is submitted.")] = False,
     json: Json = False,
 ) -> None:
-    """Build a dataset from a config. Options after CONFIG that are not listed here go to Beam."""
+    """Build a dataset from a config, unless nothing has changed. Other options after CONFIG go to Beam."""
     process.prepare_for_build()
-    with process.importing():
-        from shardmill.cli.build import run_build
+    from shardmill.cli.build import run_build
 
-    run_build(config, output, workers, context.args, json)
+    options = {"workers": workers, "beam_arguments": context.args, "force": force, "dry_run": dry_run}
+    run_build(config, output, settings or [], date, json, wait=not no_wait, **options)
 
 
 @app.command()
@@ -142,6 +152,31 @@ def index(
     run_index(files, dali)
 
 
+@app.command()
+def versions(
+    output: Folder,
+    pin: Annotated[list[str] | None, typer.Option(metavar="VERSION", help="Keep it from being pruned.")] = None,
+    unpin: Annotated[list[str] | None, typer.Option(metavar="VERSION", help="Let it be pruned again.")] = None,
+    json: Json = False,
+) -> None:
+    """List a dataset's versions, and pin or unpin some."""
+    from shardmill.cli.versions import run_versions
+
+    run_versions(output, pin or [], unpin or [], json)
+
+
+@app.command()
+def rollback(
+    output: Folder,
+    to: Annotated[str | None, typer.Option(metavar="VERSION", help="Default: the last good one before it.")] = None,
+    json: Json = False,
+) -> None:
+    """Move `latest` back, and keep the data after it from being published again."""
+    from shardmill.cli.versions import run_rollback
+
+    run_rollback(output, to, json)
+
+
 def _complain(kind: str, message: object) -> None:
     print(f"{kind}:", "\n".join(map(messages.printable, str(message).split("\n"))), file=sys.stderr)
 
@@ -156,7 +191,7 @@ def main() -> None:
         app(prog_name="shardmill")
     except ShardmillError as error:
         _complain("Error", error)
-        sys.exit(error.exit_status)
+        process.end(error.exit_status)
     except OSError as error:
         _complain("Error", f"{messages.path(error.filename or os.curdir)}: {error.strerror or error}.")
         sys.exit(1)

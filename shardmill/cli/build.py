@@ -2,49 +2,20 @@
 
 from __future__ import annotations
 
-import json
 import os
-import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from shardmill import messages
-from shardmill.cli import display, process
+from shardmill.cli import display
 from shardmill.errors import ShardmillError
-from shardmill.spec.loading import load_config
-from shardmill.store.manifest import REJECTS, RUN
-
-if TYPE_CHECKING:
-    from shardmill.store.locate import Version
+from shardmill.pipelines.nightly import prepare, regenerate
+from shardmill.spec.overrides import parse_override
+from shardmill.store.manifest import REJECTS
 
 _MOST_REASONS_SHOWN = 10
 
 
-def summarize(version: Version, seconds: float) -> dict[str, Any]:
-    manifest = version.manifest
-    with open(version.path(RUN), "rb") as file:
-        run = json.load(file)
-    splits = {
-        name: {"records": split.records, "shards": len(split.shards), "bytes": sum(s.bytes for s in split.shards)}
-        for name, split in manifest.splits.items()
-    }
-    return {
-        "name": manifest.name,
-        "version": version.name,
-        "path": version.folder,
-        "fingerprint": manifest.fingerprint,
-        "rows_read": manifest.rows_read,
-        "records": manifest.rows_read - manifest.rejected,
-        "rejected": manifest.rejected,
-        "rejects": run["rejects"],
-        "splits": splits,
-        "bytes": sum(split["bytes"] for split in splits.values()),
-        "seconds": round(seconds, 3),
-        "detected": run["detected"],
-        "warnings": run["warnings"],
-    }
-
-
-def _show(summary: dict[str, Any]) -> None:
+def _show_built(summary: dict[str, Any]) -> None:
     display.say(
         f"Built {summary['name']} in {summary['seconds']:.1f} s: {messages.count(summary['rows_read'], 'row')} read, "
         f"{summary['records']:,} written, {summary['rejected']:,} rejected.",
@@ -64,28 +35,48 @@ def _show(summary: dict[str, Any]) -> None:
             rows.append((f"{sum(item['rows'] for item in others):,}", messages.count(len(others), "other reason")))
         display.show_table({"rejected": True, "because": False}, rows)
     display.say("")
+    if summary["reused"]:
+        display.say(f"Reused the last build's work on {messages.count(summary['reused'], 'image')}.")
     for found in summary["detected"]:
         display.say(f"Detected in {found}")
-    for warning in summary["warnings"]:
-        display.say(f"Warning: {warning}", "yellow")
     if summary["rejects"]:
         display.say(f"Rejects: {messages.path(os.path.join(summary['path'], REJECTS))}")
-    display.say(f"Dataset: {messages.path(summary['path'])}")
 
 
-def run_build(path: str, output: str | None, workers: int | None, beam_arguments: list[str], as_json: bool) -> None:
-    started = time.monotonic()
+def _show(summary: dict[str, Any]) -> None:
+    name, status = summary["name"], summary["status"]
+    if status == "built":
+        _show_built(summary)
+    else:
+        headlines = {
+            "unchanged": f"Nothing has changed, so {name} needs no build.",
+            "held": f"There is nothing new to publish for {name}.",
+            "planned": f"Would build {name}, since {', and '.join(summary['reasons'])}.",
+            "submitted": f"Submitted {name}. The job will check and publish it.",
+        }
+        display.say(headlines[status], "bold")
+    for index, source in enumerate(summary.get("sources", ())):
+        files, split = messages.count(source["files"], f"{source['format']} file"), source["split"]
+        display.say(f"sources[{index}]: {files}, {messages.size(source['bytes'])}{f', for {split}' if split else ''}.")
+    for key, verb in (("would_prune", "Would prune"), ("pruned", "Pruned")):
+        if summary.get(key):
+            display.say(f"{verb} {', '.join(summary[key])}.")
+    for warning in summary["warnings"]:
+        display.say(f"Warning: {warning}", "yellow")
+    if "path" in summary:
+        display.say(f"Dataset: {messages.path(summary['path'])}")
+
+
+def run_build(
+    path: str, output: str | None, settings: list[str], date: str | None, as_json: bool, **options: Any
+) -> None:
+    """`options` are those of `regenerate`."""
     try:
-        overrides = {} if output is None else {"output": output if "://" in output else os.path.abspath(output)}
-        config = load_config(path, **overrides)
-        with display.progress_bar("Starting") as update:
-            with process.importing():  # Only now, so that a wrong config is told at once.
-                from shardmill.pipelines.build import build
-
-            version = build(config, workers=workers, beam_arguments=beam_arguments, on_progress=lambda p: update(*p))
+        config = prepare(path, output, dict(map(parse_override, settings)), date)
+        with display.logging_to_stderr(), display.progress_bar("Starting", logs=True) as update:
+            summary = regenerate(config, on_progress=lambda progress: update(*progress), **options)
     except KeyboardInterrupt:
-        raise ShardmillError("Interrupted. Nothing was published, and earlier versions are untouched.") from None
-    summary = summarize(version, time.monotonic() - started)
+        raise ShardmillError("Interrupted. `latest` is a whole version, and no other was harmed.") from None
     _show(summary)
     if as_json:
         print(messages.json_line(summary))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import gc
 import os
 import platform
-from collections.abc import Iterator
+import sys
+import threading
+from typing import NoReturn
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 
@@ -27,14 +28,13 @@ def prepare_for_build() -> None:
     """Call it before NumPy and Arrow are imported."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin.
     _keep_freed_memory()
+    gc.set_threshold(1_000_000)  # Importing Beam makes many objects, and no garbage.
 
 
-@contextlib.contextmanager
-def importing() -> Iterator[None]:
-    """Importing Beam makes many objects and no garbage, so the collector need never look at them."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
+def end(status: int) -> NoReturn:
+    """Without waiting for a thread that is stuck in a user's function."""
+    if any(thread.name == "shardmill-build" for thread in threading.enumerate()):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)

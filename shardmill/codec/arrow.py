@@ -84,6 +84,17 @@ def with_nulls(array: pa.Array, null: Flags) -> pa.Array:
     return pa.Array.from_buffers(array.type, len(array), buffers, offset=array.offset, children=children)
 
 
+def with_leaves(kind: pa.DataType, leaf: pa.DataType) -> pa.DataType:
+    """The same nesting of lists, around another type."""
+    return pa.list_(with_leaves(kind.value_type, leaf)) if is_list(kind) else leaf
+
+
+def as_batch(table: pa.RecordBatch | pa.Table) -> pa.RecordBatch:
+    if isinstance(table, pa.RecordBatch):
+        return table
+    return pa.RecordBatch.from_arrays([column.combine_chunks() for column in table.columns], schema=table.schema)
+
+
 def to_column(name: str, array: pa.Array) -> Column:
     """From int64, float32, string or binary values, or lists of them. A null row lacks the feature."""
     present = flags(array.is_valid()) if array.null_count else None

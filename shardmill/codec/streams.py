@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
-from shardmill import codec, messages
+from shardmill import codec, messages, storage
 from shardmill.codec.data import FRAME_HEADER, Buffer, Spans
 from shardmill.errors import DataLossError
 
@@ -97,7 +97,7 @@ class Inflater:
 
 def read_blocks(path: str, compression: str | None = None) -> Iterator[bytes]:
     """A file's content. Its compression is detected unless it is given. Raises DamagedStream."""
-    with open(path, "rb") as file:
+    with storage.open_file(path) as file:
         compression = compression or detect_compression(file.read(SNIFF_BYTES))
         file.seek(0)
         inflater = Inflater(compression)

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from shardmill import codec, messages
+from shardmill import codec, messages, storage
 from shardmill.codec import images
 from shardmill.codec.streams import SNIFF_BYTES, detect_compression
 from shardmill.errors import ConfigError, DataError
@@ -37,8 +37,7 @@ def _head(path: str) -> bytes:
 
 def sniff(path: str) -> str:
     """By content. "text" stands for any text but JSON."""
-    with open(path, "rb") as file:
-        stored = file.read(SNIFF_BYTES)
+    stored = storage.read(path, 0, SNIFF_BYTES)
     if _IMAGES.has_extension(path) or images.has_signature(stored):
         return "images"
     if stored.startswith(b"\x93NUMPY") or (stored.startswith(b"PK") and b".npy" in stored[:400]):
@@ -105,11 +104,7 @@ def _has_header(first: list[str], rows: list[list[str]]) -> bool:
 
 def _image_sources(path: str) -> list[Source]:
     """`train/CLASS/` beside `val/CLASS/` are splits."""
-    folders = (
-        [name for name in sorted(os.listdir(path)) if os.path.isdir(os.path.join(path, name))]
-        if os.path.isdir(path)
-        else []
-    )
+    folders = sorted(os.path.basename(entry.path) for entry in storage.entries(path) if entry.is_folder)
     folders = [name for name in folders if not name.startswith((".", "__"))]
     if len(folders) > 1 and all(name.lower() in _SPLITS for name in folders):
         return [
@@ -123,7 +118,7 @@ def _idx_sources(files: list[str]) -> list[Source]:
     for path in [path for path in files if idx_rank(_head(path)) > 1] or files:
         folder, name = os.path.split(path)
         labels = os.path.join(folder, re.sub(r"idx\d", "idx1", name.replace("images", "labels")))
-        paired = {"labels": labels} if labels != path and os.path.exists(labels) else {}
+        paired = {"labels": labels} if labels != path and storage.is_file(labels) else {}
         sources.append({"format": "idx", "paths": path} | paired)
     splits = [_SPLITS.get(re.split(r"[-_.]", os.path.basename(source["paths"]))[0]) for source in sources]
     if len(sources) > 1 and all(splits):
@@ -135,7 +130,10 @@ def detect_sources(paths: list[str], encoding: str | None) -> list[Source]:
     """Each path is taken to be in the format that most of its files are."""
     sources: list[Source] = []
     for path in paths:
-        files = [os.path.relpath(file) if not os.path.isabs(path) else file for file in all_files(path, os.getcwd())]
+        files = [
+            file if os.path.isabs(path) else storage.relative(file, os.getcwd())
+            for file in all_files(path, os.getcwd())
+        ]
         files = [file for file in files if not _DOCUMENT.search(os.path.basename(file))] or files
         if not files:
             raise ConfigError(f"There are no files in {messages.path(path)}.")
@@ -153,7 +151,9 @@ def detect_sources(paths: list[str], encoding: str | None) -> list[Source]:
             sources += _idx_sources(chosen)
         else:
             if kind == "text":
-                first = max(chosen, key=lambda file: (".csv" in file or ".tsv" in file, os.path.getsize(file) > 0))
+                first = max(
+                    chosen, key=lambda file: (".csv" in file or ".tsv" in file, storage.entry_of(file).size > 0)
+                )
                 refuse_foreign(first, _head(first))
             options = _text_options(first, encoding) if kind == "text" else {"format": kind}
             declared = {"encoding": encoding} if encoding and kind in ("text", "jsonl") else {}

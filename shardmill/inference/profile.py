@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardmill import storage
 from shardmill.codec import arrow, images
 from shardmill.spec import features as spec
 from shardmill.validation import scalars, text
@@ -131,7 +132,7 @@ class Profile:
         if self.is_image:
             files = cells.filter(text.matches(cells, _IMAGE_PATH)).to_pylist()
             named = len(files) == len(cells) and all(
-                os.path.isfile(os.path.join(folder, os.fsdecode(f.strip()))) for f in files
+                storage.is_file(os.path.join(folder, os.fsdecode(f.strip()))) for f in files
             )
             self.is_image = named or all(images.has_signature(cell.as_py()) for cell in cells)
 

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-from shardmill import messages, storage
+from shardmill import messages
 from shardmill.inspection import foreign
 from shardmill.spec import features as spec
 from shardmill.statistics.model import SplitStatistics
 from shardmill.store.locate import Version, find_dataset
-from shardmill.store.manifest import RUN
 
 
 @dataclass(frozen=True)
@@ -48,9 +45,6 @@ class Subject:
 
     def bytes_in(self, split: str) -> int:
         return sum(file.bytes for file in self.files[split])
-
-    def run_record(self) -> dict[str, Any]:
-        return json.loads(storage.read(self.version.path(RUN))) if self.version else {}
 
     def only(self, split: str) -> Subject:
         """One split, as though it were some files with no splits."""

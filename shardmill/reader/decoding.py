@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shardmill import messages
+from shardmill import messages, storage
 from shardmill.codec.data import Array, object_array
 from shardmill.errors import ConfigError, DataError
 from shardmill.reader import collate
@@ -101,8 +101,7 @@ def decode_csv(
 
 def read_file(filename: str | bytes | os.PathLike[str]) -> bytes:
     """A file's content."""
-    with open(filename, "rb") as file:
-        return file.read()
+    return storage.read(os.fsdecode(filename))
 
 
 def decode_image(contents: bytes, channels: int | None = None) -> Array:

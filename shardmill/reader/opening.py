@@ -25,14 +25,14 @@ from shardmill.reader.sources.memory import TensorSlices
 from shardmill.reader.sources.version import Load
 from shardmill.spec.features import Features, Image
 from shardmill.store.access import SplitReader
-from shardmill.store.locate import Version, find_version, list_versions, open_version
+from shardmill.store.locate import KEEP_IT, Version, find_version, list_versions, open_version
 from shardmill.store.manifest import MANIFEST, read_manifest
 
 
 def _version_of_state(path: str, saved: Any) -> Version:
     """By name or, failing that, any version with the same content."""
     versions = states.read(saved).versions
-    present = list_versions(path) if os.path.isdir(path) else []
+    present = list_versions(path)
     for name in sorted(present, key=lambda name: name not in versions.values()):
         if read_manifest(os.path.join(path, name)).fingerprint in versions:
             return open_version(path, name)
@@ -40,7 +40,8 @@ def _version_of_state(path: str, saved: Any) -> Version:
         return version
     raise ConfigError(
         f"{messages.path(path)} does not have the version that this state came from "
-        f"({', '.join(versions.values())}). Restore it, or start from the latest without the state."
+        f"({', '.join(versions.values())}), which may have been pruned. Restore it, or start from the latest "
+        f"without the state. {KEEP_IT}"
     )
 
 

@@ -25,13 +25,13 @@ FORMATS: dict[str, type[Format[Any, Any]]] = {
 SPLIT_FROM = "`split_from`"
 
 
-def split_column(config: Config, source: int) -> Features:
+def split_column(config: Config) -> Features:
     """The column that names each row's split, as a feature that is read and not stored."""
-    is_used = config.split_from and not config.sources[source].split
-    return {SPLIT_FROM: String(type="string", column=config.split_from)} if is_used else {}
+    return {SPLIT_FROM: String(type="string", column=config.split_from)} if config.split_from else {}
 
 
-def format_of(config: Config, source: int) -> Format[Any, Any]:
-    """With a `transform`, the features say nothing certain about the source's own columns."""
-    features = None if config.transform else config.features | split_column(config, source)
+def format_of(config: Config, source: int, has_user_step: bool = False) -> Format[Any, Any]:
+    """With a `transform` or a user's step, the features say nothing certain about the source's own columns."""
+    named = {} if config.sources[source].split else split_column(config)
+    features = None if config.transform or has_user_step else config.features | named
     return FORMATS[config.sources[source].format](config.sources[source], features, config.limits, config.folder)

@@ -10,7 +10,7 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from shardmill import messages
+from shardmill import messages, storage
 from shardmill.codec.data import Buffer, Integers
 from shardmill.errors import DataError
 from shardmill.sources.files import COMPRESSED_SUFFIXES
@@ -35,6 +35,7 @@ class File(NamedTuple):
     root: str
     """The folder that the source named, or the part of its glob before the first wildcard."""
     size: int
+    stamp: str = ""
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class Scanned:
     """XXH3-128. Where inputs share a `path`, their checksums add up, modulo 2**128."""
     detected: tuple[str, ...] = ()
     """What was worked out about how it was saved."""
+    digests: dict[str, int] | None = None
+    """XXH3-128 of each file that was read, unless that is just `path`."""
 
 
 class Unreadable(NamedTuple):
@@ -86,6 +89,21 @@ class Rows:
     unreadable: list[Unreadable] = field(default_factory=list)
     notices: dict[str, int] = field(default_factory=dict)
     """Numbers of rows, by a text that has a place for {count}."""
+    digests: dict[str, bytes] = field(default_factory=dict)
+    """Of the files that cells name, where the scan has already read them."""
+
+    def describe(self) -> str:
+        """Where its readable rows are."""
+        first, last = self.positions[[0, -1]].tolist() if len(self.positions) else (0, 0)
+        if self.lines[first]:
+            return f"{messages.path(self.path(first))}, lines {self.lines[first]} to {self.lines[last]}"
+        return f"{messages.path(self.path(first))} to {messages.path(self.path(last))}"
+
+
+def describe_row(columns: dict[str, pa.Array], row: int) -> bytes:
+    """Stands for its text, where a row was never written as any."""
+    cells = (f"{name}={item.slice(row, 1).to_string(window=4, skip_new_lines=True)}" for name, item in columns.items())
+    return messages.shorten(" ".join(cells), 500).encode(errors="replace")
 
 
 class Wanted(dict[str, AnyFeature | None]):
@@ -144,7 +162,7 @@ class Format(abc.ABC, Generic[SourceT, DetailT]):
 
     def identify(self, path: str) -> str:
         """The same for two paths whose rows would be the same rows."""
-        return os.path.realpath(path)
+        return storage.real(path)
 
     def describe(self, files: Sequence[File]) -> str:
         """What gives an input its columns, as the subject of a sentence."""

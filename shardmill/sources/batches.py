@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,10 +12,9 @@ from typing import Generic
 import numpy as np
 import pyarrow as pa
 
-from shardmill import messages
 from shardmill.sources import nesting
-from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned, SourceT, Wanted
-from shardmill.sources.files import changed_error, checksum_of
+from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned, SourceT, Wanted, describe_row
+from shardmill.storage.checksums import checksum_of
 
 
 @dataclass(frozen=True)
@@ -26,15 +26,15 @@ class Numbered:
     names: tuple[str, ...]
 
     def rows(self, count: int, columns: dict[str, pa.Array]) -> Rows:
-        def describe(row: int) -> bytes:
-            cells = (
-                f"{name}={column.slice(row, 1).to_string(window=4, skip_new_lines=True)}"
-                for name, column in columns.items()
-            )
-            return messages.shorten(" ".join(cells), 500).encode(errors="replace")
-
         lines = self.rows_before + 1 + np.arange(count)
-        return Rows(columns, np.arange(count), lambda row: self.path, lines, describe, os.path.dirname(self.path))
+        return Rows(
+            columns,
+            np.arange(count),
+            lambda row: self.path,
+            lines,
+            functools.partial(describe_row, columns),
+            os.path.dirname(self.path),
+        )
 
 
 class BatchFormat(Format[SourceT, Numbered], Generic[SourceT]):
@@ -58,10 +58,7 @@ class BatchFormat(Format[SourceT, Numbered], Generic[SourceT]):
             if batch.num_rows:
                 yield Chunk(batch.num_rows, batch.nbytes, Numbered(path, rows, names), content.getvalue().to_pybytes())
             rows += batch.num_rows
-        for item, checksum in checksums.items():
-            if checksum_of(item) != checksum:
-                raise changed_error(item)
-        yield Scanned(path, sum(checksums.values()))
+        yield Scanned(path, sum(checksums.values()), digests=checksums)
 
     def columns(self, detail: Numbered) -> Sequence[str]:
         return detail.names

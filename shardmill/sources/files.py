@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import bz2
+import functools
 import gzip
 import io
 import lzma
+import os
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 import xxhash
 
-from shardmill import messages
+from shardmill import messages, storage
 from shardmill.codec.data import Buffer
 from shardmill.errors import DataError
 
@@ -46,7 +48,7 @@ def refuse_foreign(path: str, head: bytes) -> None:
 
 class _Checksummed(io.RawIOBase):
     def __init__(self, path: str) -> None:
-        self.file = open(path, "rb")  # noqa: SIM115 - SourceStream closes it.
+        self.file = storage.open_file(path)
         self.hash = xxhash.xxh3_128()
 
     def readable(self) -> bool:
@@ -93,14 +95,6 @@ class SourceStream:
         return self._stored.hash.intdigest()
 
 
-def checksum_of(path: str) -> int:
-    digest = xxhash.xxh3_128()
-    with open(path, "rb") as file:
-        while data := file.read(1 << 20):
-            digest.update(data)
-    return digest.intdigest()
-
-
 def changed_error(path: str) -> DataError:
     return DataError(
         f"{messages.path(path)} changed while it was being read.\nBuild again when nothing is writing to it."
@@ -120,9 +114,41 @@ class Extent(NamedTuple):
         return cls(path, offset, len(content), xxhash.xxh3_64_intdigest(content))
 
     def read(self) -> bytes:
-        with open(self.path, "rb") as file:
-            file.seek(self.offset)
-            content = file.read(self.size)
+        content = storage.read(self.path, self.offset, self.size)
         if xxhash.xxh3_64_intdigest(content) != self.checksum:
             raise changed_error(self.path)
         return content
+
+
+class ReferredFiles:
+    """Reads the files that cells name, and notes each one that it looks for."""
+
+    def __init__(self, known: Mapping[str, bytes]) -> None:
+        self._known = known
+        """Digests of those that are sources themselves."""
+        self.seen: list[tuple[str, storage.Entry | None, bytes]] = []
+
+    def _read_known(self, path: str) -> bytes:
+        data = storage.read_if_there(path)
+        if data is None or xxhash.xxh3_128_digest(data) != self._known[path]:
+            raise changed_error(path)
+        return data
+
+    def find(self, cell: bytes, folder: str) -> tuple[bytes, Callable[[], bytes]] | None:
+        """A file's digest, and a function that gives its content."""
+        # As written first: the others are for a space after the delimiter, and for a list made on Windows.
+        for spelling in dict.fromkeys([cell, cell.strip(), cell.strip().replace(b"\\", b"/")]):
+            name = os.fsdecode(spelling)
+            path = os.path.join(folder, name)
+            if path in self._known:
+                return self._known[path], functools.partial(self._read_known, path)
+            if storage.is_url(name) and not name.startswith(storage.SCHEMES):
+                continue
+            entry = storage.stat(path := storage.join(folder, name.replace("~", "./~", name.startswith("~"))))
+            if entry is None or entry.is_folder:
+                self.seen.append((path, None, b""))
+                continue
+            digest = xxhash.xxh3_128_digest(data := storage.read(path))
+            self.seen.append((path, entry, digest))
+            return digest, functools.partial(bytes, data)
+        return None

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from shardmill import messages
+from shardmill import messages, storage
 from shardmill.errors import DataError
 from shardmill.sources.arrays import ArrayStream, zip_arrays
 from shardmill.sources.base import ChunkSize
@@ -39,14 +39,14 @@ class IdxFormat(BatchFormat[IdxSource]):
     extensions = (".idx",)
 
     def companions(self) -> list[str]:
-        return [os.path.join(self.folder, os.path.expanduser(self.source.labels))] if self.source.labels else []
+        return [storage.join(self.folder, self.source.labels)] if self.source.labels else []
 
     def pick(self, named: list[str], in_folders: list[str]) -> list[str]:
-        labels = set(map(os.path.realpath, self.companions()))
+        labels = set(map(storage.real, self.companions()))
         paths = [
             path
             for path in named + [p for p in in_folders if "idx" in os.path.basename(p)]
-            if os.path.realpath(path) not in labels
+            if storage.real(path) not in labels
         ]
         if labels and len(paths) > 1:
             raise DataError(

@@ -12,11 +12,13 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
+from shardmill import storage
 from shardmill.codec import images
 from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned, Wanted
 from shardmill.spec.sources import ImagesSource
 
-_Files = tuple[File, ...]
+_Files = dict[File, bytes]
+"""With each one's digest."""
 
 
 def _portable(name: str) -> bytes:
@@ -38,8 +40,7 @@ _COLUMNS: dict[str, Callable[[File], bytes]] = {
 
 def _holds_an_image(path: str) -> bool:
     try:
-        with open(path, "rb") as file:
-            return images.has_signature(file.read(32))
+        return images.has_signature(storage.read(path, 0, 32))
     except FileNotFoundError:  # A broken link.
         return False
 
@@ -59,7 +60,7 @@ class ImagesFormat(Format[ImagesSource, _Files]):
 
     @functools.cached_property
     def _real_folder(self) -> Callable[[str], str]:
-        return functools.cache(os.path.realpath)
+        return functools.cache(storage.real)
 
     def describe(self, files: Sequence[File]) -> str:
         return "The images format"
@@ -77,18 +78,16 @@ class ImagesFormat(Format[ImagesSource, _Files]):
             yield group
 
     def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[_Files] | Scanned]:
-        checksum = 0
-        for file in files:
-            with open(file.path, "rb") as content:
-                checksum += xxhash.xxh3_128_intdigest(_portable(_relative(file)) + b"\0" + content.read())
-        yield Chunk(len(files), sum(file.size for file in files), tuple(files))
-        yield Scanned(files[0].root, checksum)
+        digests = {file: xxhash.xxh3_128_digest(storage.read(file.path)) for file in files}
+        checksum = sum(xxhash.xxh3_128_intdigest(_portable(_relative(f)) + b"\0" + digests[f]) for f in files)
+        yield Chunk(len(files), sum(file.size for file in files), digests)
+        yield Scanned(files[0].root, checksum, digests={f.path: int.from_bytes(digests[f]) for f in files})
 
     def columns(self, detail: _Files) -> Sequence[str]:
         return list(_COLUMNS)
 
     def parse(self, chunk: Chunk[_Files], wanted: Wanted) -> Rows:
-        files = chunk.detail
+        files = list(chunk.detail)
         return Rows(
             columns={name: pa.array(map(_COLUMNS[name], files), pa.binary()) for name in wanted},
             positions=np.arange(len(files)),
@@ -96,4 +95,5 @@ class ImagesFormat(Format[ImagesSource, _Files]):
             lines=np.zeros(len(files), np.int64),
             text=lambda row: _COLUMNS["path"](files[row]),
             folder=files[0].root,
+            digests={file.path: digest for file, digest in chunk.detail.items()},
         )

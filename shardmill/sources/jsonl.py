@@ -17,7 +17,6 @@ import pyarrow as pa
 import pyarrow.json
 
 from shardmill import messages
-from shardmill.codec import arrow
 from shardmill.codec.data import Spans
 from shardmill.errors import DataError
 from shardmill.sources import nesting
@@ -26,16 +25,13 @@ from shardmill.sources.chunking import ChunkText, Head, LineFormat, Lines
 from shardmill.sources.encodings import TextStream
 from shardmill.sources.lines import Syntax, find_rows
 from shardmill.sources.nesting import Path
+from shardmill.sources.objects import Cell, Irregular, as_cell, to_column
 from shardmill.spec.features import AnyFeature, NumberFeature
 from shardmill.spec.sources import JsonlSource
 
 _NAME_SAMPLE, _TYPE_SAMPLE = 200, 8
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _AS_WRITTEN = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
-
-
-class _Irregular(Exception):
-    """A value that no Arrow column can hold, or none that the first rows predict."""
 
 
 def _too_deep(rows: Spans, limit: int) -> list[int]:
@@ -73,7 +69,7 @@ def _predict(values: list[Any], paths: list[tuple[Path, AnyFeature | None]]) -> 
         }
         return pa.struct(fields)
     if any(isinstance(step, str) for step in steps) or any(isinstance(v, dict) for v in values if not steps):
-        raise _Irregular
+        raise Irregular
     if steps or any(isinstance(value, list) for value in values):
         items = [item for value in values if isinstance(value, list) for item in value]
         return pa.list_(_predict(items, [(path[1:], feature) for path, feature in paths]))
@@ -87,7 +83,7 @@ def _predict(values: list[Any], paths: list[tuple[Path, AnyFeature | None]]) -> 
 def _parse_by_arrow(rows: Spans, paths: dict[str, Path], wanted: Wanted) -> dict[str, pa.Array]:
     codes = np.frombuffer(rows.data, np.uint8)
     if not paths or not ((codes[rows.starts] == ord("{")) & (codes[rows.ends - 1] == ord("}"))).all():
-        raise _Irregular
+        raise Irregular
     first = list(_objects(rows.select(slice(_TYPE_SAMPLE)), [], json.JSONDecoder()))
     schema = pa.schema(list(_predict(first, [(path, wanted[name]) for name, path in paths.items()])))
     table = pyarrow.json.read_json(
@@ -96,39 +92,8 @@ def _parse_by_arrow(rows: Spans, paths: dict[str, Path], wanted: Wanted) -> dict
         pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
     )
     if table.num_rows != rows.size:
-        raise _Irregular
+        raise Irregular
     return {name: nesting.select(table[path[0]].combine_chunks(), path[1:]) for name, path in paths.items()}
-
-
-def _as_text(value: Any) -> tuple[Any, int]:
-    """With bytes for its leaves, and how deep in lists they are."""
-    if isinstance(value, dict):
-        raise _Irregular
-    if not isinstance(value, list):
-        text = json.dumps(value) if isinstance(value, bool) else value
-        return None if value is None else text.encode(errors="surrogatepass"), 0
-    items = [_as_text(item) for item in value]
-    depths = {depth for item, depth in items if item not in (None, [])}
-    if len(depths) > 1 or (depths == {0} and [] in value):
-        raise _Irregular
-    return [item for item, _ in items], 1 + max((depth for _, depth in items), default=0)
-
-
-def _column(cells: list[tuple[Any, int]]) -> pa.Array:
-    """A union, if some rows have lists where others have not."""
-    deepest = max((depth for _, depth in cells), default=0)
-    cells = [(value, deepest if value == [] else depth) for value, depth in cells]
-    depths = sorted({depth for value, depth in cells if value is not None}) or [0]
-    children = []
-    for depth in depths:
-        kind = pa.binary()
-        for _ in range(depth):
-            kind = pa.list_(kind)
-        children.append(pa.array([value if found == depth else None for value, found in cells], kind))
-    if len(children) == 1:
-        return children[0]
-    which = np.searchsorted(depths, [depth for _, depth in cells]).astype(np.int8)
-    return pa.UnionArray.from_sparse(arrow.number_array(which), children)
 
 
 class JsonlFormat(LineFormat[JsonlSource]):
@@ -163,11 +128,11 @@ class JsonlFormat(LineFormat[JsonlSource]):
         paths = {name: nesting.find_path(name, known | literal) for name in wanted}
         deep = _too_deep(text.rows, self.limits.nesting)
         if not deep and not wanted.as_written:
-            with contextlib.suppress(_Irregular, pa.ArrowInvalid):
+            with contextlib.suppress(Irregular, pa.ArrowInvalid):
                 return text.parsed(_parse_by_arrow(text.rows, paths, wanted), np.arange(chunk.rows), [])
 
         faults = dict.fromkeys(deep, f"is nested too deep: {self.limits.exceeded('nesting')}")
-        cells: dict[str, list[tuple[Any, int]]] = {name: [] for name in paths}
+        cells: dict[str, list[Cell]] = {name: [] for name in paths}
         for row, value in enumerate(_objects(text.rows, deep, _AS_WRITTEN)):
             if value is None:
                 faults.setdefault(row, "is not a JSON object")
@@ -175,12 +140,12 @@ class JsonlFormat(LineFormat[JsonlSource]):
             found = {}
             for name, path in paths.items():
                 try:
-                    found[name] = _as_text(nesting.select_json(value, path))
-                except _Irregular:
+                    found[name] = as_cell(nesting.select_json(value, path))
+                except Irregular:
                     found[name] = (None, 0)
                     if wanted[name]:
                         faults[row] = f"has objects or unevenly nested lists in {name!r}"
             for name in cells if row not in faults else ():
                 cells[name].append(found[name])
         positions, unreadable = np.delete(np.arange(chunk.rows), list(faults)), [Unreadable(*f) for f in faults.items()]
-        return text.parsed({name: _column(column) for name, column in cells.items()}, positions, unreadable)
+        return text.parsed({name: to_column(column) for name, column in cells.items()}, positions, unreadable)

@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from shardmill import messages
+from shardmill import messages, storage
 from shardmill.errors import DataError, ShardmillError
 from shardmill.sources.arrays import ArrayStream, zip_arrays
 from shardmill.sources.base import ChunkSize
@@ -42,7 +42,7 @@ class NumpyFormat(BatchFormat[NumpySource]):
     extensions = (".npy", ".npz")
 
     def _open(self, path: str, files: contextlib.ExitStack) -> dict[str, ArrayStream]:
-        file = files.enter_context(open(path, "rb"))  # noqa: SIM115
+        file = files.enter_context(storage.open_file(path))
         is_archive = file.peek(2).startswith(b"PK")
         archive = files.enter_context(zipfile.ZipFile(file)) if is_archive else None
         names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")] if archive else ["array"]

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from shardmill import messages
+from shardmill import messages, storage
 from shardmill.errors import DataError
 from shardmill.sources import nesting
 from shardmill.sources.base import ChunkSize
@@ -42,7 +42,10 @@ class ParquetFormat(BatchFormat[ParquetSource]):
         try:
             # In microseconds, since Spark's timestamps reach beyond what nanoseconds hold.
             options = {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True, "pre_buffer": False}
-            with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, **options) as file:
+            with (
+                storage.open_file(path) as stored_file,
+                pyarrow.parquet.ParquetFile(stored_file, buffer_size=1 << 20, **options) as file,
+            ):
                 constants = {k: v for k, v in _partitions(path).items() if k not in file.schema_arrow.names}
                 fields = self._fields_to_read(
                     path, [*file.schema_arrow, *(pa.field(k, pa.string()) for k in constants)]

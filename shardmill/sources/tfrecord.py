@@ -18,9 +18,9 @@ from shardmill.codec.streams import read_checked_frames
 from shardmill.errors import DataError
 from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned, Unreadable, Wanted
 from shardmill.sources.batches import Numbered
-from shardmill.sources.files import checksum_of
 from shardmill.spec.features import AnyFeature, Raw
 from shardmill.spec.sources import TfrecordSource
+from shardmill.storage.checksums import checksum_of
 
 _SAMPLE = 200
 
@@ -63,7 +63,7 @@ class TfrecordFormat(Format[TfrecordSource, Examples]):
         return "tfrec" in path.rpartition("/")[2].lower()
 
     def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[Examples] | Scanned]:
-        path, kinds = files[0].path, None
+        path, kinds, checksum = files[0].path, None, checksum_of(files[0].path)
         for block in read_checked_frames(path):
             if kinds is None:
                 kinds = _kinds_in(block.frames.payloads().select(slice(_SAMPLE)))
@@ -73,7 +73,7 @@ class TfrecordFormat(Format[TfrecordSource, Examples]):
                 frames = block.frames.select(slice(start, start + size.rows))
                 content, detail = codec.join(frames), Examples(path, block.first + start, tuple(kinds), kinds)
                 yield Chunk(frames.size, len(content), detail, content)
-        yield Scanned(path, checksum_of(path))
+        yield Scanned(path, checksum)
 
     def columns(self, detail: Examples) -> Sequence[str]:
         return detail.names

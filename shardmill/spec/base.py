@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import math
 import re
 from fractions import Fraction
@@ -67,15 +68,24 @@ def parse_size(value: Any) -> int:
     return size
 
 
-def parse_share(value: Any) -> Fraction:
+def parse_share(value: Any, most: int | None = 1) -> Fraction:
     text = str(value).strip()
     try:
         share = Fraction(text[:-1]) / 100 if text.endswith("%") else Fraction(text)
     except (ValueError, ZeroDivisionError):
         share = Fraction(-1)
-    if not 0 <= share <= 1:
+    if share < 0 or (most is not None and share > most):
         raise ValueError(f"{messages.quote(value)} is not a share. Write it like 0.1 or 10%.")
     return share
+
+
+def parse_duration(value: Any) -> datetime.timedelta:
+    if isinstance(value, datetime.timedelta):
+        return value
+    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) *(h|hours?|d|days?|w|weeks?)", str(value).strip().lower())
+    if not match:
+        raise ValueError(f"{messages.quote(value)} is not a length of time. Write it like 36h, 14d or 2w.")
+    return datetime.timedelta(hours=float(match[1]) * {"h": 1, "d": 24, "w": 168}[match[2][0]])
 
 
 def rejects_allowed(max_rejects: str, rows: int) -> int:
@@ -88,4 +98,5 @@ def rejects_allowed(max_rejects: str, rows: int) -> int:
 
 
 Size = Annotated[int, pydantic.BeforeValidator(parse_size)]
-Share = Annotated[Fraction, pydantic.PlainValidator(parse_share)]
+Share = Annotated[Fraction, pydantic.PlainValidator(lambda value: parse_share(value))]
+Duration = Annotated[datetime.timedelta, pydantic.PlainValidator(parse_duration)]

@@ -64,11 +64,12 @@ def _check_stack(name: str, feature: AnyFeature, count: int, place: str) -> None
 
 
 def resolve_columns(
-    features: Features, available: Sequence[str], place: str, *, sampled: bool = False
+    features: Features, available: Sequence[str], place: str, *, sampled: bool = False, any_absent: bool = False
 ) -> dict[str, list[str]]:
     """Each feature's columns among those of one source. Constants and image dimensions have none.
 
     Where the names are only `sampled` from the first rows, a feature that may be absent can read any other.
+    With `any_absent`, every feature can.
     """
     header, resolved = _Header(available), {}
     for name, feature in features.items():
@@ -79,7 +80,7 @@ def resolve_columns(
         columns = resolved[name] = [column for item in written for column in header.expand(item)]
         for index, column in enumerate(columns):
             found = header.find(column)
-            if found is None and not (sampled and _may_be_absent(feature)):
+            if found is None and not any_absent and not (sampled and _may_be_absent(feature)):
                 raise ConfigError(
                     f"{place} has no column {messages.quote(column)}{' in its first rows' * sampled}, which feature "
                     f"{name!r} needs. {messages.suggest(column, available)}\nCorrect the feature's `column`."

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 import re
 from fractions import Fraction
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from shardmill import messages
-from shardmill.spec.base import ANY_CASE, ONE_OR_MORE, Model, Name, Names, Share, Size, rejects_allowed
+from shardmill import messages, storage
+from shardmill.spec.base import ANY_CASE, ONE_OR_MORE, Duration, Model, Name, Names, Share, Size, rejects_allowed
+from shardmill.spec.checks import EVERY, Checks
 from shardmill.spec.features import Feature, Features
 from shardmill.spec.limits import Limits
 from shardmill.spec.relations import check_together
@@ -20,10 +22,18 @@ MAX_SHARDS = 99_999
 """Shard numbers have five digits."""
 
 
+def _parse_keep(value: Any) -> Any:
+    return None if str(value).lower() == "all" else value
+
+
+def _parse_runner(value: Any) -> Any:
+    return {"runner": value} if isinstance(value, str) else value
+
+
 class Config(Model):
     name: Name
-    sources: Annotated[tuple[Source, ...], ONE_OR_MORE, pydantic.Field(min_length=1)]
-    features: Annotated[dict[Name, Feature], pydantic.Field(min_length=1)]
+    sources: Annotated[tuple[Source, ...], ONE_OR_MORE, pydantic.Field(min_length=1)] = ()
+    features: dict[Name, Feature] = pydantic.Field(default_factory=dict, min_length=1)
     key: Names = ()
     splits: dict[SplitName, Share] = pydantic.Field(default={"train": Fraction(1)})
     split_by: Names = ()
@@ -36,13 +46,24 @@ class Config(Model):
     compression: Annotated[Literal["none", "gzip", "zlib"], ANY_CASE] = "none"
     max_rejects: Annotated[str, pydantic.BeforeValidator(str)] = "0"
     output: Name | None = None
+    keep: Annotated[pydantic.PositiveInt | None, pydantic.BeforeValidator(_parse_keep)] = 3
+    keep_for: Duration | None = None
+    checks: Checks | None = None
+    reuse: bool = True
+    runner: Annotated[dict[Name, Any], pydantic.BeforeValidator(_parse_runner)] = pydantic.Field(default_factory=dict)
     limits: Limits = pydantic.Field(default_factory=Limits)
 
     _folder: str = pydantic.PrivateAttr(default_factory=os.getcwd)
+    _date: datetime.date = pydantic.PrivateAttr(default_factory=lambda: datetime.datetime.now(datetime.UTC).date())
 
-    def model_post_init(self, context: dict[str, str] | None, /) -> None:
+    def model_post_init(self, context: dict[str, Any] | None, /) -> None:
         if context:
-            self._folder = context["folder"]
+            self._folder, self._date = context["folder"], context["date"] or self._date
+
+    @property
+    def date(self) -> datetime.date:
+        """What a source's `days` count from."""
+        return self._date
 
     @property
     def folder(self) -> str:
@@ -51,17 +72,17 @@ class Config(Model):
 
     @property
     def output_folder(self) -> str:
-        return os.path.abspath(self.locate(self.output or os.path.join("out", self.name)))
+        return storage.absolute(self.locate(self.output or os.path.join("out", self.name)))
 
     def locate(self, path: str) -> str:
-        return os.path.join(self.folder, os.path.expanduser(path))
+        return storage.join(self.folder, path)
 
     @property
     def split_names(self) -> list[str]:
         """Every split that the config names, in the order of their names."""
         named = {source.split for source in self.sources if source.split}
         hashed = "splits" in self.model_fields_set or (
-            not self.split_from and any(source.split is None for source in self.sources)
+            not self.split_from and not (self.sources and all(source.split for source in self.sources))
         )
         return sorted(named | (set(self.splits) if hashed else set()))
 
@@ -81,6 +102,15 @@ class Config(Model):
             if features and info.field_name == "key" and features[name].optional:
                 raise ValueError(f"{messages.quote(name)} identifies a row, so it cannot be `optional`.")
         return names
+
+    @pydantic.field_validator("checks")
+    @classmethod
+    def _check_checks(cls, checks: Checks, info: pydantic.ValidationInfo) -> Checks:
+        features = info.data.get("features")
+        for name in {*checks.max_missing, *checks.max_drift} - {EVERY}:
+            if features and name not in features:
+                raise ValueError(f"{messages.quote(name)} is not a feature. {messages.suggest(name, features)}")
+        return checks
 
     @pydantic.field_validator("splits")
     @classmethod
@@ -110,6 +140,11 @@ class Config(Model):
         if {"shards", "shard_size"} <= self.model_fields_set:
             raise ValueError("`shards` and `shard_size` each decide the number of shards. Keep one.")
         for path in (self.output or "", *(path for source in self.sources for path in source.paths)):
-            if "://" in path:
-                raise ValueError(f"{messages.quote(path)} is a URL. Only paths on disk are supported.")
+            if "://" in path and not path.startswith(storage.SCHEMES):
+                raise ValueError(f"{messages.quote(path)} is a URL, and only gs:// and s3:// are supported.")
+        for name in self.checks.min_records.keys() - {EVERY} if self.checks and not self.split_from else ():
+            if name not in self.split_names:
+                raise ValueError(
+                    f"in `min_records`, {messages.quote(name)} is no split. {messages.suggest(name, self.split_names)}"
+                )
         return self

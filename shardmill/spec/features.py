@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import datetime
+import io
 import math
-import os
 import re
 import string
 from decimal import Decimal, InvalidOperation
@@ -13,7 +13,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 import pydantic
 
-from shardmill import messages
+from shardmill import messages, storage
 from shardmill.spec.base import ANY_CASE, ONE_OR_MORE, Model, Name, Names, require_distinct
 from shardmill.spec.templates import split_template
 
@@ -250,9 +250,9 @@ class Label(ValueFeature):
             return data
         if data.get("classes") is not None:
             raise ValueError("`classes` and `classes_file` each list the classes. Keep one.")
-        path = os.path.join((info.context or {}).get("folder", ""), os.path.expanduser(name))
+        path = storage.join((info.context or {}).get("folder", ""), name)
         try:
-            with open(path, encoding="utf-8-sig") as file:
+            with io.TextIOWrapper(storage.open_file(path), encoding="utf-8-sig") as file:
                 lines = file.read().rstrip().split("\n")
         except (OSError, UnicodeError) as error:
             raise ValueError(

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 import re
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pydantic
 from pydantic_core import ErrorDetails
 
-from shardmill import messages
+from shardmill import messages, storage
 from shardmill.errors import ConfigError
 from shardmill.spec.base import UnknownKey
 from shardmill.spec.config import Config
 from shardmill.spec.document import Document, Location
+from shardmill.spec.overrides import apply_override
 
 _MOST_FAULTS_SHOWN = 5
 _EXPECTED = {
@@ -27,25 +30,71 @@ _EXPECTED = {
 }
 
 
-def load_config(path: str | os.PathLike[str], **overrides: Any) -> Config:
-    """The config in a YAML file, with some top-level keys replaced. Raises ConfigError."""
+ConfigLike = str | os.PathLike[str] | Mapping[str, Any]
+"""The path of a config file, or its keys."""
+
+
+def _parse_date(date: datetime.date | str | None) -> datetime.date | None:
+    try:
+        day = datetime.date.fromisoformat(date) if isinstance(date, str) else date
+    except ValueError:
+        day = datetime.date.min
+    if day is not None and not (isinstance(day, datetime.date) and 1900 <= day.year <= 9000):
+        raise ConfigError(f"{messages.quote(date)} is not a date. Write it like 2026-01-31.")
+    return day.date() if isinstance(day, datetime.datetime) else day
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _copy(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_copy, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _read(config: ConfigLike) -> tuple[dict[str, Any], str, Callable[[Location], str]]:
+    """Its data, its folder, and a function that says where in it a key is written."""
+    if isinstance(config, Mapping):
+        return {"name": "dataset"} | _copy(config), os.getcwd(), lambda _: ""
+    path = storage.absolute(os.fspath(config))
     name = messages.path(path)
     try:
-        document = Document(Path(path).read_bytes(), name)
+        document = Document(storage.read(path), name)
     except OSError as error:
         raise ConfigError(f"Cannot read the config {name}: {error.strerror}.") from None
     if not isinstance(document.data, dict):
         raise ConfigError(f"{name} is not a config. A config is YAML, with the keys `sources` and `features`.")
-    data = document.data | {"name": document.data.get("name") or Path(path).stem} | overrides
+    data = document.data | {"name": document.data.get("name") or Path(path).stem}
+    return data, os.path.dirname(path), document.place
+
+
+def load_config(
+    config: ConfigLike,
+    overrides: Mapping[str, Any] | None = None,
+    date: datetime.date | str | None = None,
+    needs: Sequence[str] = ("sources", "features"),
+) -> Config:
+    """Raises ConfigError."""
+    data, folder, written_at = _read(config)
+    replaced = {apply_override(data, key, _copy(value)): key for key, value in (overrides or {}).items()}
+
+    def place(location: Location) -> str:
+        keys = (key for at, key in replaced.items() if location[: len(at)] == at)
+        return next((f"--set {messages.printable(key)}" for key in keys), written_at(location))
+
+    faults = [f"{place(())}: `{key}` is missing. Add it.".removeprefix(": ") for key in needs if data.get(key) is None]
     try:
-        return Config.model_validate(data, context={"folder": os.path.dirname(os.path.abspath(path))})
+        loaded = Config.model_validate(data, context={"folder": folder, "date": _parse_date(date)})
     except pydantic.ValidationError as error:
-        raise ConfigError("\n".join(_describe_all(error, document)[:_MOST_FAULTS_SHOWN])) from None
+        faults = _describe_all(error, data, place) + faults
+    if faults:
+        raise ConfigError("\n".join(faults[:_MOST_FAULTS_SHOWN]))
+    return loaded
 
 
-def _describe_all(error: pydantic.ValidationError, document: Document) -> list[str]:
+def _describe_all(error: pydantic.ValidationError, data: Any, place_of: Callable[[Location], str]) -> list[str]:
     faults: dict[Location, str] = {}
-    located = [(_written_location(details["loc"], document.data), details) for details in error.errors()]
+    located = [(_written_location(details["loc"], data), details) for details in error.errors()]
     explained = {location for location, details in located if details["type"] == "value_error"}
     for location, details in located:
         if location in explained and details["type"] not in ("value_error", "missing"):
@@ -53,7 +102,7 @@ def _describe_all(error: pydantic.ValidationError, document: Document) -> list[s
         # A union reports once for each member, and a list is also "too short" if an item fails.
         if not any(other[: len(location)] == location for other in faults) or details["type"] == "missing":
             cause = details.get("ctx", {}).get("error")
-            place = document.place((*location, cause.key) if isinstance(cause, UnknownKey) else location)
+            place = place_of((*location, cause.key) if isinstance(cause, UnknownKey) else location)
             keys = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)[1:]
             text = ": ".join(filter(None, [place, messages.printable(keys), _describe(details)]))
             faults[(*location, details["loc"][-1]) if details["type"] == "missing" else location] = text

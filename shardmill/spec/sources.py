@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import datetime
+import functools
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -22,10 +25,53 @@ def _check_split_name(name: str) -> str:
 SplitName = Annotated[str, pydantic.AfterValidator(_check_split_name)]
 
 
+_DATE = re.compile(r"\{date(?::([^{}]+))?\}")
+
+Day = Annotated[int, pydantic.Field(ge=-36_500, le=36_500)]
+
+
+def _fill_date(day: datetime.date, field: re.Match[str]) -> str:
+    return format(day, field[1] or "")
+
+
+def _parse_days(value: Any) -> Any:
+    days = list(value) if isinstance(value, list | tuple) else [value]
+    if not 0 < len(days) < 3:
+        raise ValueError("this is the first and the last day, counted from --date, such as [-30, -1].")
+    return days[0], days[-1]
+
+
+def _count_or_flag(value: Any) -> Any:
+    return int(value) if isinstance(value, str) and value.isdecimal() else value
+
+
 class BaseSource(Model):
     format: str
     paths: Annotated[Names, pydantic.Field(min_length=1)]
     split: SplitName | None = None
+    days: Annotated[tuple[Day, Day], pydantic.BeforeValidator(_parse_days)] | None = None
+    allow_missing_days: Annotated[bool | pydantic.NonNegativeInt, pydantic.BeforeValidator(_count_or_flag)] = False
+
+    def patterns(self, today: datetime.date | None) -> Iterator[tuple[datetime.date | None, str]]:
+        """Each of `paths`, filled in for each day if it has a date."""
+        for path in self.paths:
+            if self.days is None or today is None or not _DATE.search(path):
+                yield None, path
+                continue
+            for offset in range(self.days[0], self.days[1] + 1):
+                day = today + datetime.timedelta(days=offset)
+                yield day, _DATE.sub(functools.partial(_fill_date, day), path)
+
+    @pydantic.model_validator(mode="after")
+    def _check_days(self) -> Self:
+        has_date = any(map(_DATE.search, self.paths))
+        if self.days and not has_date:
+            raise ValueError("`days` fills in `{date}` or `{date:%Y/%m/%d}`, and `paths` has neither. Add one.")
+        if not self.days and (has_date or self.allow_missing_days):
+            raise ValueError("say which days to read, such as `days: [-7, -1]` for the last week.")
+        if self.days and self.days[0] > self.days[1]:
+            raise ValueError(f"`days` is the first day and then the last, as in {sorted(self.days)}.")
+        return self
 
 
 def check_encoding(encoding: str) -> str:

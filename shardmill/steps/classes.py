@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from decimal import Decimal
+from typing import Any
 
 import pyarrow as pa
 
 from shardmill.errors import DataError
 from shardmill.spec.features import AnyFeature, Features, Label, Timestamp
+from shardmill.steps.elements import open_element
 from shardmill.steps.job import Job
-from shardmill.steps.plan import Task
+from shardmill.store.output import Output
 from shardmill.validation.table import find_classes
 from shardmill.validation.timestamps import find_orders, settle_order
 from shardmill.validation.vectors import items_of
@@ -35,11 +37,11 @@ def _observe(columns: list[pa.Array], feature: AnyFeature) -> set[str]:
     )
 
 
-def classes_in(task: Task, job: Job) -> Found:
+def classes_in(element: Any, job: Job) -> Found:
     features = unsettled(job.config.features)
-    _, cells = task.parse(job, features)
-    job.monitor.advance("Finding classes", task.chunk.rows)
-    return {name: _observe(columns, features[name]) for name, columns in cells.items()}
+    opened = open_element(element, features, job)
+    job.monitor.advance("Finding classes", len(opened.rows.lines))
+    return {name: _observe(columns, features[name]) for name, columns in opened.cells.items()}
 
 
 def merge_classes(parts: Iterable[Found]) -> Found:
@@ -57,16 +59,24 @@ def sort_classes(names: Iterable[str]) -> list[str]:
     return sorted(ordered, key=Decimal) if numeric else ordered
 
 
-def resolve_features(found: Found | None, job: Job) -> Features:
+def _earlier_classes(name: str, output: Output) -> list[str]:
+    """Those of the newest version that has the label, where the output folder has no list of its own."""
+    manifests = map(output.manifest_of, reversed(output.versions()))
+    labels = (manifest.features.get(name) for manifest in manifests if manifest)
+    return next((list(label.classes or ()) for label in labels if isinstance(label, Label)), [])
+
+
+def resolve_features(parts: Iterable[Found], job: Job) -> Features:
     """The config's features, with every label's classes. Those of earlier versions keep their ids."""
-    features = dict(job.config.features)
+    features, found, output = dict(job.config.features), merge_classes(parts), job.draft.output
+    listed = output.known_classes()
     for name, label in labels_to_infer(features).items():
-        known = job.draft.output.known_classes().get(name, [])
+        known = listed.get(name) or _earlier_classes(name, output)
         constants = {item for c in (label.default, label.value) if c is not None for item in label.filling(c)}
-        new = sort_classes(((found or {}).get(name, set()) | constants) - set(known))
+        new = sort_classes((found.get(name, set()) | constants) - set(known))
         features[name] = label.model_copy(update={"classes": (*known, *new)})
     for name, feature in unsettled(features).items():
-        order, doubt = settle_order((found or {}).get(name, set()))
+        order, doubt = settle_order(found.get(name, set()))
         if doubt:
             raise DataError(f"Feature {name!r} {doubt}.\nSet its `format` to day-first or month-first.")
         features[name] = feature.model_copy(update={"format": order or "iso"})

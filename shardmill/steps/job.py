@@ -1,14 +1,18 @@
-"""What every step of one build knows."""
+"""What the steps of one build know."""
 
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+import secrets
+import time
+from dataclasses import dataclass, field
+from typing import Any
 
+from shardmill import storage
 from shardmill.spec.config import Config
 from shardmill.steps.monitor import Monitor, monitor_of
 from shardmill.steps.stash import Stash
-from shardmill.store.output import Draft
+from shardmill.store.draft import Draft
 
 
 @dataclass(frozen=True)
@@ -20,24 +24,58 @@ class Tuning:
     image_chunk_rows: int = 128
     """A row that names an image is far more work than its bytes suggest."""
     block_bytes: int = 32 << 20
-    """Of images, in one block."""
+    """Of images in one block, or of small runs that are joined into one."""
     merge_bytes: int = 16 << 20
     """Of records, sorted at once."""
+    piece_bytes: int = 32 << 10
+    """A run that would be cut into smaller pieces is first joined with others."""
+    groups: int = 512
+    """The most that a split's shards are written in. So it is also the most pieces of one run."""
 
 
-@dataclass(frozen=True)
-class Job:
+CLUSTER = Tuning(chunk_bytes=64 << 20, chunk_rows=1 << 20, image_chunk_rows=512, block_bytes=64 << 20)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """Enough to read the sources."""
+
     config: Config
-    draft: Draft
-    stash: Stash
-    tuning: Tuning
-    runner: str
-    started: float
+    tuning: Tuning = CLUSTER
+    stash: Stash = field(default_factory=Stash)
+    is_local: bool = False
+    token: str = field(default_factory=lambda: secrets.token_hex(8))
+    code: dict[str, bytes] = field(default_factory=dict)
+    """The source of the `transform`'s modules that lie beside the config, by name. Workers may lack the files."""
+    has_user_step: bool = False
+    """Whether columns may be added after reading, so that the features say nothing certain about the sources."""
 
     @property
     def monitor(self) -> Monitor:
-        return monitor_of(self.draft.version)
+        return monitor_of(self.token)
+
+    def note_failure(self, error: Exception) -> None:
+        """Called with whatever a step raises."""
 
     def source_name(self, path: str) -> str:
-        """A path as the manifest and the rejects give it: relative to the config file."""
-        return os.fsencode(os.path.relpath(path, self.config.folder)).decode(errors="backslashreplace")
+        """A path as the manifest and the rejects give it: relative to the config file, where it can be."""
+        return os.fsencode(storage.relative(path, self.config.folder)).decode(errors="backslashreplace") if path else ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(Reading):
+    draft: Draft
+    recipe: dict[str, Any]
+    runner: str
+    started: float = field(default_factory=time.time)
+    reasons: tuple[str, ...] = ()
+    """Why it is being built."""
+    force: bool = False
+    cache: str | None = None
+    """The folder of an earlier build's work on images."""
+    is_attended: bool = False
+    """Whether the process that launched it waits, and tidies up afterwards."""
+
+    def note_failure(self, error: Exception) -> None:
+        if not self.is_local:
+            self.draft.save_failure(error)

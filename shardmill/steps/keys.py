@@ -6,7 +6,7 @@ the dataset's records, which brings equal keys together.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +19,10 @@ from shardmill.errors import DataError
 from shardmill.sources.base import Rows
 from shardmill.steps import placement
 from shardmill.steps.job import Job
-from shardmill.steps.layout import KEYS
+from shardmill.steps.layout import KEYS, Layout
 from shardmill.steps.rejects import describe_place
 from shardmill.steps.runs import Run, make_runs
-from shardmill.steps.shuffle import Piece, read_ranges
+from shardmill.steps.shuffle import Group, read_ranges
 from shardmill.validation.table import Validated
 
 
@@ -87,8 +87,8 @@ def _first_repeat(hashes: Hashes, frames: Spans, key: Sequence[str]) -> Repeat |
     return None
 
 
-def find_repeats(group: tuple[tuple[str, int], Iterable[Piece]], job: Job) -> Iterator[Repeat]:
-    for hashes, frames in read_ranges(group[1]):
+def find_repeats(group: Group, layout: Layout, job: Job) -> Iterator[Repeat]:
+    for hashes, frames in read_ranges(group, layout, job):
         job.monitor.advance("Checking keys", len(hashes))
         if repeat := _first_repeat(hashes, frames, job.config.key):
             yield repeat

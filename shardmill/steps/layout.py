@@ -27,8 +27,17 @@ class SplitLayout:
     shards: int
     ranges: int
     """The parts of each shard that are sorted one at a time."""
+    group_size: int
+    """The consecutive shards that one worker writes."""
     run_offsets: dict[int, int] | None
     """Where source order is kept: the bytes before each run, by its first row."""
+
+    @property
+    def groups(self) -> int:
+        return _ceiling(self.shards, self.group_size)
+
+    def shards_of(self, group: int) -> range:
+        return range(self.shards)[group * self.group_size : (group + 1) * self.group_size]
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,8 @@ def _lay_out_split(name: str, runs: list[RunTotals], job: Job) -> SplitLayout:
         offsets = itertools.accumulate((run.bytes for run in runs), initial=0)
         run_offsets = {run.first_row: offset for run, offset in zip(runs, offsets, strict=False)}
     ranges = _ceiling(size, shards * job.tuning.merge_bytes)
-    return SplitLayout(sum(run.records for run in runs), size, shards, ranges, run_offsets)
+    groups = min(job.tuning.groups, _ceiling(size, job.tuning.merge_bytes // 4))
+    return SplitLayout(sum(run.records for run in runs), size, shards, ranges, _ceiling(shards, groups), run_offsets)
 
 
 def check_split_count(count: int) -> None:

@@ -32,7 +32,7 @@ class Monitor:
         self._done: Counter[Phase] = Counter()
         self._totals: Counter[Phase] = Counter()
         self._rejects: dict[int, int] = {}
-        self._stopping = False
+        self.is_stopping = self.keeps_failures = False
         self.failure: Exception | None = None
 
     def expect(self, phase: Phase, total: int) -> None:
@@ -40,7 +40,7 @@ class Monitor:
 
     def advance(self, phase: Phase, amount: int) -> None:
         """Counts work that is done. It is also where a step learns that it should stop."""
-        if self._stopping:
+        if self.is_stopping:
             raise Stopped
         with self._lock:
             self._phase = phase
@@ -52,7 +52,7 @@ class Monitor:
             return Progress(self._phase, self._done[self._phase], self._totals[self._phase])
 
     def stop(self) -> None:
-        self._stopping = True
+        self.is_stopping = True
 
     def count_rejects(self, first_row: int, count: int) -> None:
         if count:
@@ -66,33 +66,32 @@ class Monitor:
 
     @contextlib.contextmanager
     def step(self) -> Iterator[None]:
-        """In a watched build, keeps the first failure as it was raised, and stops the other workers."""
+        """In a local build, keeps the first failure as it was raised, and stops the other workers."""
         try:
-            if self._stopping:
+            if self.is_stopping:
                 raise Stopped
             yield
         except Exception as error:
             with self._lock:
-                if self in _watched and not self._stopping:  # A cluster retries the step instead.
-                    self.failure, self._stopping = error, True
+                if self.keeps_failures and not self.is_stopping:  # A cluster retries the step instead.
+                    self.failure, self.is_stopping = error, True
             raise
 
 
 _monitors: dict[str, Monitor] = {}
-_watched: set[Monitor] = set()
 
 
-def monitor_of(version: str) -> Monitor:
-    return _monitors.get(version) or _monitors.setdefault(version, Monitor())
+def monitor_of(token: str) -> Monitor:
+    return _monitors.get(token) or _monitors.setdefault(token, Monitor())
 
 
 @contextlib.contextmanager
-def watch(version: str) -> Iterator[Monitor]:
-    """For the process that launches a build."""
-    monitor = monitor_of(version)
-    _watched.add(monitor)
+def watch(token: str, keeps_failures: bool) -> Iterator[Monitor]:
+    """For the process that launches a build. A monitor that was stopped stays, for any step that is slow to see it."""
+    monitor = monitor_of(token)
+    monitor.keeps_failures = keeps_failures
     try:
         yield monitor
     finally:
-        _watched.remove(monitor)
-        del _monitors[version]
+        if monitor.failure or not monitor.is_stopping:
+            del _monitors[token]

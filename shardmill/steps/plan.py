@@ -1,26 +1,25 @@
-"""Lists and scans the sources, cuts them into chunks, and numbers their rows."""
+"""Scans the sources, cuts them into chunks, and numbers their rows."""
 
 from __future__ import annotations
 
 import dataclasses
 import itertools
-import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow as pa
-
-from shardmill import messages
-from shardmill.errors import ConfigError, DataError
+from shardmill import storage
+from shardmill.errors import DataError
 from shardmill.sources import format_of
-from shardmill.sources.base import Chunk, ChunkSize, File, Rows, Scanned, Wanted
-from shardmill.sources.listing import list_files
-from shardmill.spec.features import Features
-from shardmill.steps.custom import load_transform, parse_and_transform
-from shardmill.steps.job import Job
+from shardmill.sources.base import Chunk, ChunkSize, File, Scanned
+from shardmill.sources.files import changed_error
+from shardmill.steps import listing
+from shardmill.steps.custom import load_transform
+from shardmill.steps.job import Reading
 from shardmill.steps.stash import Stashed
+from shardmill.storage.globbing import Listings
+from shardmill.store.inputs import InputFile, to_lines
 from shardmill.store.manifest import SourceEntry
 from shardmill.validation.table import reads_files
 
@@ -48,15 +47,8 @@ class Task:
     content: Stashed | None
     place: str
 
-    def parse(self, job: Job, features: Features) -> tuple[Rows, dict[str, list[pa.Array]]]:
-        """The rows, and the columns that each of the features reads."""
-        format = format_of(job.config, self.source)
-        chunk = dataclasses.replace(self.chunk, content=self.content.read() if self.content else None)
-        if job.config.transform:
-            return parse_and_transform(format, chunk, features, job.config)
-        resolved = format.resolve(features, format.columns(self.chunk.detail), self.place)
-        rows = format.parse(chunk, Wanted.of(resolved, features))
-        return rows, {name: [rows.columns[column] for column in columns] for name, columns in resolved.items()}
+    def load(self) -> Chunk[Any]:
+        return dataclasses.replace(self.chunk, content=self.content.read() if self.content else None)
 
 
 @dataclass(frozen=True)
@@ -65,11 +57,12 @@ class Survey:
 
     input: int
     source: int
-    files: int
-    bytes: int
-    rows: int
-    scanned: Scanned
+    path: str
+    entry: SourceEntry
+    detected: tuple[str, ...]
     warnings: Sequence[str]
+    files: bytes
+    """Its lines of inputs.jsonl."""
 
 
 @dataclass(frozen=True)
@@ -77,73 +70,64 @@ class Plan:
     first_rows: list[int]
     """Of each input."""
     rows: int
-    sources: list[SourceEntry]
-    warnings: list[str]
-    detected: list[str]
     finished: float
 
-    def first_row(self, task: Task) -> int:
-        return self.first_rows[task.input] + task.rows_before
 
-
-def _chunk_size(job: Job) -> ChunkSize:
+def _chunk_size(job: Reading) -> ChunkSize:
     has_images = any(map(reads_files, job.config.features.values()))
     return ChunkSize(job.tuning.chunk_bytes, job.tuning.image_chunk_rows if has_images else job.tuning.chunk_rows)
 
 
-def _describe_paths(paths: Sequence[str]) -> str:
-    others = f" and {messages.count(len(paths) - 1, 'other')}" if len(paths) > 1 else ""
-    return messages.path(paths[0]) + others
+def find_branches(_: None, job: Reading) -> Iterator[tuple[int, listing.Branch]]:
+    yield from enumerate(listing.find_branches(job.config))
 
 
-def list_inputs(_: None, job: Job) -> Iterator[Input]:
-    config = job.config
-    if config.transform:
-        load_transform(config)  # A wrong name is reported before any work.
-    owners: dict[str, int] = {}
+def list_branch(numbered: tuple[int, listing.Branch], job: Reading) -> Listings:
+    return listing.list_branch(numbered[1], job.config)
+
+
+def list_inputs(listings: Sequence[Listings] | None, job: Reading) -> Iterator[Input]:
+    if job.config.transform:
+        load_transform(job)  # A wrong name is reported before any work.
     numbers, total = itertools.count(), 0
-    for index, source in enumerate(config.sources):
-        format = format_of(config, index)
-        listing = list_files(format, config.folder, config.output_folder)
-        files, repeated = [], []
-        for file in listing.files:
-            identity = format.identify(file.path)
-            is_new, owner = identity not in owners, owners.setdefault(identity, index)
-            if config.sources[owner].split != source.split:
-                raise ConfigError(
-                    f"{messages.path(file.path)} is matched by sources[{owner}] and sources[{index}], for "
-                    "different splits.\nNarrow their `paths`, so that each file is in one split."
-                )
-            if is_new:
-                files.append(file)
-            else:
-                repeated.append(file.path)
-        if not files:
-            raise ConfigError(f"Every file of sources[{index}] is matched by an earlier source. Remove it.")
-        warnings = [
-            f"Skipped {_describe_paths(paths)}: {why}."
-            for paths, why in (
-                (listing.skipped, f"hidden, or not in the {source.format} format"),
-                (repeated, "the same file is already read, by another path or source"),
-            )
-            if paths
-        ]
+    for index, (files, warnings) in enumerate(listing.list_sources(job.config, listings or ())):
         total += sum(file.size for file in files)
         job.monitor.expect("Scanning", total)
-        for group in format.group(files, _chunk_size(job)):
+        for group in format_of(job.config, index).group(files, _chunk_size(job)):
             yield Input(next(numbers), index, group, warnings)
             warnings = []
 
 
-def scan_input(input: Input, job: Job) -> Iterator[Task | Survey]:
-    format = format_of(job.config, input.source)
-    size = sum(file.size for file in input.files)
+def _survey(input: Input, scanned: Scanned, rows: int, job: Reading) -> Survey:
+    digests, first = scanned.digests or {scanned.path: scanned.checksum}, input.files[0]
+    # A bucket's file is read in parts, and may be replaced between them. Those on a disk are looked at later.
+    if first.path == scanned.path and storage.is_url(first.path) and storage.entry_of(first.path).stamp != first.stamp:
+        raise changed_error(first.path)
+    own = {file.path: file for file in input.files}
+    records = []
+    for path, digest in digests.items():
+        file, source = own.get(path) or storage.entry_of(path), input.source if path in own else None
+        name = storage.relative(path, job.config.folder)
+        records.append(InputFile(name, source, file.size, f"{digest:032x}", file.stamp))
+    entry = SourceEntry(
+        path=job.source_name(scanned.path),
+        format=job.config.sources[input.source].format,
+        files=len(input.files),
+        bytes=sum(file.size for file in input.files),
+        rows=rows,
+        xxh3_128=f"{scanned.checksum % 2**128:032x}",
+    )
+    return Survey(input.number, input.source, scanned.path, entry, scanned.detected, input.warnings, to_lines(records))
+
+
+def scan_input(input: Input, job: Reading) -> Iterator[Task | Survey]:
+    format = format_of(job.config, input.source, job.has_user_step)
     place = format.describe(input.files)
-    rows, unreported = 0, size
+    rows, unreported = 0, sum(file.size for file in input.files)
     for item in format.scan(input.files, _chunk_size(job)):
         if isinstance(item, Scanned):
             job.monitor.advance("Scanning", unreported)
-            yield Survey(input.number, input.source, len(input.files), size, rows, item, input.warnings)
+            yield _survey(input, item, rows, job)
             continue
         if not rows:  # A wrong name is reported now, and not after the whole scan.
             format.resolve(format.features, format.columns(item.detail), place)
@@ -155,47 +139,45 @@ def scan_input(input: Input, job: Job) -> Iterator[Task | Survey]:
         unreported -= step
 
 
-def _source_entry(surveys: list[Survey], job: Job) -> SourceEntry:
-    return SourceEntry(
-        path=job.source_name(surveys[0].scanned.path).replace(os.sep, "/"),
-        format=job.config.sources[surveys[0].source].format,
-        files=sum(survey.files for survey in surveys),
-        bytes=sum(survey.bytes for survey in surveys),
-        rows=sum(survey.rows for survey in surveys),
-        xxh3_128=f"{sum(survey.scanned.checksum for survey in surveys) % 2**128:032x}",
-    )
+def in_order(surveys: Sequence[Survey]) -> list[Survey]:
+    return sorted(surveys, key=lambda survey: survey.input)
 
 
-def _detected(surveys: Sequence[Survey]) -> list[str]:
+def source_entries(surveys: Sequence[Survey]) -> list[SourceEntry]:
+    """The inputs of one folder of images make one entry."""
+    parts: dict[tuple[int, str], list[SourceEntry]] = {}
+    for survey in in_order(surveys):
+        parts.setdefault((survey.source, survey.path), []).append(survey.entry)
+    return [
+        entries[0].model_copy(
+            update={key: sum(getattr(entry, key) for entry in entries) for key in ("files", "bytes", "rows")}
+            | {"xxh3_128": f"{sum(int(entry.xxh3_128, 16) for entry in entries) % 2**128:032x}"}
+        )
+        for entries in parts.values()
+    ]
+
+
+def detected_in(surveys: Sequence[Survey]) -> list[str]:
     paths: dict[tuple[str, ...], list[str]] = {}
-    for survey in surveys:
-        paths.setdefault(survey.scanned.detected, []).append(survey.scanned.path)
-    return [f"{_describe_paths(alike)}: {', '.join(found)}." for found, alike in paths.items() if found]
+    for survey in in_order(surveys):
+        paths.setdefault(survey.detected, []).append(survey.path)
+    return [f"{listing.describe_paths(alike)}: {', '.join(found)}." for found, alike in paths.items() if found]
 
 
-def make_plan(surveys: Sequence[Survey], job: Job) -> Plan:
-    surveys = sorted(surveys, key=lambda survey: survey.input)
-    warnings = [warning for survey in surveys for warning in survey.warnings]
+def warnings_of(surveys: Sequence[Survey]) -> list[str]:
+    warnings = [warning for survey in in_order(surveys) for warning in survey.warnings]
+    empty = [survey.path for survey in in_order(surveys) if not survey.entry.rows]
+    return warnings + [f"There are no rows in {listing.describe_paths(empty)}." for _ in empty[:1]]
+
+
+def make_plan(surveys: Sequence[Survey], job: Reading) -> Plan:
+    surveys = in_order(surveys)
     for _, group in itertools.groupby(surveys, lambda survey: survey.source):
         of_source = list(group)
-        empty = [survey.scanned.path for survey in of_source if not survey.rows]
-        if len(empty) == len(of_source):
-            raise DataError(
-                f"There are no rows in {_describe_paths(empty)}.\nExport the data again, or correct `paths`."
-            )
-        if empty:
-            warnings.append(f"There are no rows in {_describe_paths(empty)}.")
-    by_path: dict[tuple[int, str], list[Survey]] = {}
-    for survey in surveys:
-        by_path.setdefault((survey.source, survey.scanned.path), []).append(survey)
-    *first_rows, rows = itertools.accumulate((survey.rows for survey in surveys), initial=0)
+        if not any(survey.entry.rows for survey in of_source):
+            empty = listing.describe_paths([survey.path for survey in of_source])
+            raise DataError(f"There are no rows in {empty}.\nExport the data again, or correct `paths`.")
+    *first_rows, rows = itertools.accumulate((survey.entry.rows for survey in surveys), initial=0)
     job.monitor.expect("Finding classes", rows)
     job.monitor.expect("Encoding", rows)
-    return Plan(
-        first_rows,
-        rows,
-        [_source_entry(group, job) for group in by_path.values()],
-        warnings,
-        _detected(surveys),
-        time.time(),
-    )
+    return Plan(first_rows, rows, time.time())

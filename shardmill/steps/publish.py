@@ -1,151 +1,138 @@
-"""Completes a draft with its manifest, rejects and record of the run, and publishes it."""
+"""Completes a draft, checks it, and publishes it."""
 
 from __future__ import annotations
 
-import datetime
-import importlib.metadata
+import contextlib
 import json
-import platform
-import time
-import zlib
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
-import shardmill
-from shardmill import codec
-from shardmill.codec.data import Spans
+from shardmill import messages, storage
+from shardmill.errors import CheckError, DataLossError
 from shardmill.spec.features import Features, Label
-from shardmill.statistics.model import Statistics
-from shardmill.statistics.sample import assemble
-from shardmill.steps.classes import labels_to_infer, unsettled
+from shardmill.statistics.totals import SplitTotals, add_up
+from shardmill.steps import describe, reuse
+from shardmill.steps.checks import Candidate, breaking_changes, failed_checks
+from shardmill.steps.classes import labels_to_infer
 from shardmill.steps.job import Job
 from shardmill.steps.layout import KEYS, Layout
-from shardmill.steps.plan import Plan
-from shardmill.steps.rejects import join_rejects
-from shardmill.steps.shuffle import Written, merge_shard
-from shardmill.steps.tally import Tally
+from shardmill.steps.merge import Written, write_shards
+from shardmill.steps.plan import Plan, Survey
+from shardmill.steps.rejects import joined
+from shardmill.steps.tally import Summary, tally_rows
 from shardmill.store import tfds
-from shardmill.store.manifest import FORMAT_VERSION, MANIFEST, REJECTS, RUN, STATISTICS, Manifest, Split, fingerprint
-from shardmill.store.records import RecordParser
+from shardmill.store.draft import clear_leftovers
+from shardmill.store.history import History
+from shardmill.store.locate import Version
+from shardmill.store.manifest import INPUTS, MANIFEST, REJECTS, RUN, STATISTICS
 from shardmill.store.shards import shard_name
 
-_LIBRARIES = ("apache-beam", "numpy", "pillow", "protobuf", "pyarrow")
+_MOST_FAILURES = 8
 
 
-def _complete_splits(written: Sequence[Written], layout: Layout, job: Job) -> dict[str, Split]:
-    """Writes the shards that no record fell in, which a grouping never sees."""
-    by_name = {item.shard.path: item.shard for item in written}
-    splits = {}
-    for name in sorted({*job.config.split_names, *layout.splits} - {KEYS}):
-        total = layout.splits[name].shards if name in layout.splits else 0
-        shards = [
-            by_name.get(shard_name(name, number, total, job.config.compression))
-            or merge_shard(((name, number), []), layout, job).shard
-            for number in range(total)
-        ]
-        splits[name] = Split(records=sum(shard.records for shard in shards), shards=shards)
-    return splits
+def _with_empty_shards(written: Sequence[Written], layout: Layout, job: Job) -> Iterator[Written]:
+    """Writes the groups that no record fell in, which a grouping never sees."""
+    yield from written
+    names = {item.shard.path for item in written}
+    for name, split in layout.splits.items():
+        for group in range(split.groups if name != KEYS else 0):
+            if shard_name(name, split.shards_of(group).start, split.shards, job.config.compression) not in names:
+                yield from write_shards(((name, group), []), layout, job)
 
 
-def _manifest(splits: dict[str, Split], features: Features, plan: Plan, tally: Tally, job: Job) -> Manifest:
-    config, records = job.config, sum(split.records for split in splits.values())
-    if records + tally.rejected != plan.rows:
-        raise RuntimeError(f"{plan.rows} rows became {records} records and {tally.rejected} rejects; this is a bug")
-    return Manifest(
-        format_version=FORMAT_VERSION,
-        name=config.name,
-        fingerprint=fingerprint(features, splits),
-        features=features,
-        key=list(config.key),
-        split_by=list(config.split_by),
-        shuffle=config.shuffle,
-        seed=config.seed,
-        compression=config.compression,
-        rows_read=plan.rows,
-        rejected=tally.rejected,
-        sources=plan.sources,
-        splits=splits,
+def _previous(job: Job) -> Candidate | None:
+    output = job.draft.output
+    if job.draft.base and (manifest := output.manifest_of(job.draft.base)):
+        version = Version(output.path(job.draft.base), manifest)
+        with contextlib.suppress(DataLossError):
+            return Candidate(manifest, version.statistics(), version.run_record().get("recipe", {}))
+    return None
+
+
+def _complete(outcome: describe.Outcome, old: Candidate | None, job: Job) -> Candidate:
+    """The manifest comes last, since it is what makes a folder a version."""
+    manifest = describe.manifest_of(outcome, job)
+    new = Candidate(manifest, describe.statistics_of(outcome, manifest), job.recipe)
+    warnings = list(breaking_changes(old, new))[:_MOST_FAILURES] if old else []
+    if job.draft.base and not old:
+        warnings.append("The last version cannot be read, so this one was not compared with it.")
+    files: dict[str, Iterable[bytes]] = {
+        INPUTS: describe.input_lines(outcome, job),
+        REJECTS: joined(report.rejects for report in outcome.tally.reports),
+        STATISTICS: [new.statistics.to_json().encode()],
+        **{name: [content] for name, content in tfds.metadata(manifest).items()},
+        RUN: [json.dumps(describe.run_record(outcome, manifest, warnings, job), indent=2).encode(), b"\n"],
+        MANIFEST: [manifest.to_json().encode()],
+    }
+    for name, parts in files.items():
+        with job.draft.create(name) as file:
+            for part in parts:
+                file.write(part)
+    return new
+
+
+def _require_passed(old: Candidate | None, new: Candidate, job: Job) -> list[str]:
+    """Returns the rollbacks that --force has overruled."""
+    objections = {
+        version: f"It {objection} version {version}, which was rolled back."
+        for version, hold in History(job.draft.output).holds()
+        if (objection := hold.objection(new.manifest, job.recipe))
+    }
+    failures = failed_checks(old, new, job.config.checks) if job.config.checks else []
+    remedies = ["Mend the data or, if it is right, change `checks` for one run with --set."] * bool(failures)
+    if objections and not job.force:
+        failures += objections.values()
+        remedies.append("Mend what was wrong with that version, or pass --force to publish all the same.")
+    if not failures:
+        return list(objections)
+    place = messages.path(job.draft.set_aside())
+    shown = failures[:_MOST_FAILURES] + [f"And {len(failures) - _MOST_FAILURES:,} more."] * (
+        len(failures) > _MOST_FAILURES
+    )
+    look = f"`shardmill inspect` and `shardmill diff` can open it as {place}, until the next build."
+    raise CheckError(
+        "\n".join(["The new version was not published:", *(f"  {line}" for line in shown), look, *remedies])
     )
 
 
-def _statistics(written: Sequence[Written], manifest: Manifest, tally: Tally) -> Statistics:
-    parse, samples = RecordParser(manifest.features), {}
-    for split in {item.split for item in written}:
-        frames = b"".join(item.sample for item in written if item.split == split)
-        samples[split] = parse(Spans.between(frames, codec.scan(frames)[0]).payloads())
-    records = {name: split.records for name, split in manifest.splits.items()}
-    return assemble(manifest.features, records, tally.totals, samples)
-
-
-def _hashed_aspects(features: Features) -> dict[str, Any]:
-    """What of the features bears on the hash of a whole row."""
-    bearing = {"type", "dtype", "default", "value"}
-    return {name: feature.model_dump_json(include=bearing) for name, feature in features.items()}
-
-
-def _split_warnings(manifest: Manifest, job: Job) -> Iterator[str]:
-    config = job.config
-    for name, split in manifest.splits.items():
-        if not split.records:
-            yield f"Split {name!r} is empty. Give it a larger share, or more rows with distinct values to split by."
-    hashed = len(config.splits) > 1 and any(source.split is None for source in config.sources)
-    previous = job.draft.output.latest_manifest() if hashed and not (config.key or config.split_by) else None
-    if previous and _hashed_aspects(previous.features) != _hashed_aspects(manifest.features):
-        yield (
-            "The features have changed since the last version, so rows have moved between splits. "
-            "Set `key` or `split_by` to keep each row in its split."
-        )
-
-
-def _date_orders(features: Features, job: Job) -> list[str]:
-    settled = {name: getattr(features[name], "format", "iso") for name in unsettled(job.config.features)}
-    return [f"feature {name!r}: {order} dates." for name, order in settled.items() if order != "iso"]
-
-
-def _run_record(manifest: Manifest, plan: Plan, tally: Tally, layout: Layout, job: Job) -> dict[str, Any]:
-    now = time.time()
-    causes: Counter[tuple[str | None, str]] = sum((part.causes for part in tally.rejects), Counter())
-    return {
-        "started": datetime.datetime.fromtimestamp(job.started, datetime.UTC).isoformat(timespec="seconds"),
-        "runner": job.runner,
-        "codec": codec.backend().__name__.rpartition(".")[2],
-        "versions": {"shardmill": shardmill.__version__, "python": platform.python_version()}
-        | {library: importlib.metadata.version(library) for library in _LIBRARIES}
-        | {"zlib": zlib.ZLIB_RUNTIME_VERSION},
-        "seconds": {
-            "plan": round(plan.finished - job.started, 3),
-            "encode": round(layout.finished - plan.finished, 3),
-            "write": round(now - layout.finished, 3),
-            "total": round(now - job.started, 3),
-        },
-        "rejects": [{"feature": feature, "reason": reason, "rows": n} for (feature, reason), n in causes.most_common()],
-        "detected": plan.detected + _date_orders(manifest.features, job),
-        "warnings": [*plan.warnings, *tally.warnings, *_split_warnings(manifest, job)],
-    }
-
-
-def publish(written: Sequence[Written], plan: Plan, features: Features, tally: Tally, layout: Layout, job: Job) -> str:
+def publish(
+    written: Sequence[Written],
+    summaries: Sequence[Summary],
+    surveys: Sequence[Survey],
+    totals: Sequence[SplitTotals],
+    features: Features | None,
+    plan: Plan | None,
+    layout: Layout,
+    job: Job,
+) -> str:
     """Returns the version's folder."""
-    draft = job.draft
+    draft, features = job.draft, features or job.config.features
+    if draft.is_published:
+        return draft.published_folder
+    tally, old = tally_rows(summaries, plan, job), _previous(job)
     try:
-        manifest = _manifest(_complete_splits(written, layout, job), features, plan, tally, job)
-        Manifest.model_validate_json(manifest.to_json())  # Never publish what cannot be opened.
-        with draft.create(REJECTS) as file:
-            join_rejects(tally.rejects, file)
-        described = {STATISTICS: _statistics(written, manifest, tally).to_json().encode()} | tfds.metadata(manifest)
-        for name, content in described.items():
-            with draft.create(name) as file:
-                file.write(content)
-        with draft.create(RUN) as file:
-            file.write(json.dumps(_run_record(manifest, plan, tally, layout, job), indent=2).encode() + b"\n")
-        with draft.create(MANIFEST) as file:
-            file.write(manifest.to_json().encode())
+        written = list(_with_empty_shards(written, layout, job))
+        new = _complete(describe.Outcome(written, surveys, add_up(totals), tally, features, plan, layout), old, job)
     except FileNotFoundError:
-        if not draft.is_published:  # Otherwise another run of this step has moved the draft away.
+        if not storage.is_file(draft.output.path(draft.version, MANIFEST)):
             raise
-    inferred = {name: features[name] for name in labels_to_infer(job.config.features)}
+        draft.publish()  # Another run of this step has checked it, and moved it into place.
+        return draft.published_folder
+    overruled = _require_passed(old, new, job)
+    room = sum(item.shard.bytes for item in written) + sum(len(survey.files) for survey in surveys)
+    reuse.write_index((report.cached for report in tally.reports), room, job)
     job.monitor.advance("Writing", 0)  # The last moment at which the build can be stopped.
-    draft.add_classes({name: list(item.classes or ()) for name, item in inferred.items() if isinstance(item, Label)})
+    inferred = {name: features[name] for name in labels_to_infer(job.config.features)}
+    classes = {name: list(label.classes or ()) for name, label in inferred.items() if isinstance(label, Label)}
+    draft.output.add_classes(classes, draft.scratch())
     draft.publish()
+    for version in overruled:
+        History(draft.output).release(version)
     return draft.published_folder
+
+
+def tidy(folder: str, job: Job) -> str:
+    """Where no process waits for the build. It is a step of its own, since it removes what `publish` reads."""
+    job.draft.clear()
+    clear_leftovers(job.draft.output)
+    History(job.draft.output).prune(job.config.keep, job.config.keep_for)
+    return folder

@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 import itertools
 import json
-import shutil
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any, BinaryIO, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from shardmill import messages
+from shardmill import messages, storage
 from shardmill.errors import DataError
 from shardmill.sources.base import Rows
 from shardmill.sources.csv import OTHER_MARK, STRAY_QUOTE
@@ -62,33 +61,31 @@ def _decode(data: bytes | None) -> str | None:
     return None if data is None else data.decode(errors="backslashreplace")
 
 
-def save_rejects(rejects: list[Reject], rows: Rows, first_row: int, job: Job) -> ChunkRejects:
+def save_rejects(rejects: list[Reject], rows: Rows, job: Job) -> ChunkRejects:
     if not rejects:
         return ChunkRejects(Counter(), None)
-    path, source_name = job.draft.scratch(f"rejects-{first_row}"), functools.cache(job.source_name)
-    with job.draft.write_whole(path) as file:
-        for row, feature, reason, value in sorted(rejects, key=lambda reject: reject.row):
-            record = {
-                "source": source_name(rows.path(row)),
-                "line": int(rows.lines[row]) or None,
-                "feature": feature,
-                "reason": reason,
-                "value": _decode(value),
-                "text": _decode(rows.text(row)),
-            }
-            file.write(messages.json_line(record).encode() + b"\n")
-    return ChunkRejects(Counter((reject.feature, reject.reason) for reject in rejects), path)
+    lines, source_name = [], functools.cache(job.source_name)
+    for row, feature, reason, value in sorted(rejects, key=lambda reject: reject.row):
+        record = {
+            "source": source_name(rows.path(row)) or None,
+            "line": int(rows.lines[row]) or None,
+            "feature": feature,
+            "reason": reason,
+            "value": _decode(value),
+            "text": _decode(rows.text(row)),
+        }
+        lines.append(messages.json_line(record).encode() + b"\n")
+    causes = Counter((reject.feature, reject.reason) for reject in rejects)
+    return ChunkRejects(causes, job.draft.save_part(b"".join(lines)))
 
 
-def join_rejects(parts: Iterable[ChunkRejects], into: BinaryIO) -> None:
-    for part in parts:
-        if part.path:
-            with open(part.path, "rb") as file:
-                shutil.copyfileobj(file, into)
+def joined(parts: Iterable[ChunkRejects]) -> Iterator[bytes]:
+    """One block's rejects are in memory at a time."""
+    return (storage.read(part.path) for part in parts if part.path)
 
 
-def describe_place(source: str, line: int | None, job: Job) -> str:
-    return messages.path(job.config.locate(source)) + (f":{line}" if line else "")
+def describe_place(source: str | None, line: int | None, job: Job) -> str:
+    return messages.path(job.config.locate(source)) + (f":{line}" if line else "") if source else "in the PCollection"
 
 
 def _describe(record: dict[str, Any], job: Job) -> str:
@@ -106,9 +103,8 @@ def _describe(record: dict[str, Any], job: Job) -> str:
 def fail_on_rejects(parts: Sequence[ChunkRejects], headline: str, remedy: str, job: Job) -> DataError:
     """Saves the rejects where they outlast the draft, and shows the first few."""
     path = job.draft.output.path(FAILED_REJECTS)
-    with job.draft.write_whole(path) as file:
-        join_rejects(parts, file)
-    with open(path, "rb") as file:
+    storage.write(path, joined(parts), job.draft.scratch())
+    with storage.open_file(path) as file:
         first = [json.loads(line) for line in itertools.islice(file, _SHOWN)]
     remedies = dict.fromkeys(_REMEDIES[record["reason"]] for record in first if record["reason"] in _REMEDIES)
     shown = [f"  {_describe(record, job)}" for record in first]

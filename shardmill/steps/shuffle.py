@@ -1,4 +1,4 @@
-"""Cuts runs at the boundaries of shards, and merges each shard's pieces."""
+"""Cuts runs into a piece for each group of shards, and reads a group's pieces back a range of keys at a time."""
 
 from __future__ import annotations
 
@@ -6,115 +6,128 @@ import dataclasses
 import functools
 import itertools
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO, cast
 
 import numpy as np
 
 from shardmill import codec
-from shardmill.codec.data import Flags, Hashes, Integers, Spans, offsets_of
-from shardmill.statistics.sample import sample_size
+from shardmill.codec.data import Array, Hashes, Integers, Spans, offsets_of
 from shardmill.steps.job import Job
 from shardmill.steps.layout import Layout, SplitLayout
-from shardmill.steps.placement import hash_numbers
 from shardmill.steps.runs import ENTRY, Run
-from shardmill.steps.stash import Stashed
-from shardmill.store.manifest import Shard
-from shardmill.store.shards import shard_name, write_shard
+from shardmill.steps.stash import InFile, read_together
 
 
 @dataclass(frozen=True)
 class Piece:
-    """The part of a run that belongs to one shard."""
+    """The part of a run that belongs to one group."""
 
     run: Run
-    cuts: Integers
-    """A record and its offset, for the start of each of the shard's ranges and for the end of the last."""
+    position: int | None = None
+    """Where source order is kept: the bytes of its split that come before it."""
 
 
-@dataclass(frozen=True)
-class Written:
-    split: str
-    shard: Shard
-    sample: bytes
-    """The frames of its records that are in the split's sample."""
+GroupKey = tuple[str, int]
+Group = tuple[GroupKey, Iterable[Piece]]
 
 
-@functools.lru_cache(maxsize=16)
-def _starts(span: int, parts: int) -> Hashes:
-    """Where each of some equal parts of [0, span) starts."""
-    return np.array([-(-part * span // parts) for part in range(parts)], np.uint64)
+@functools.lru_cache(maxsize=64)
+def _starts(span: int, parts: int, wanted: range) -> Hashes:
+    """Where some of so many equal parts of [0, span) start."""
+    return np.array([-(-part * span // parts) for part in wanted], np.uint64)
 
 
-def cut_run(run: Run, layout: Layout, job: Job) -> Iterator[tuple[tuple[str, int], Piece]]:
-    """A shard is a range of keys or, in source order, the records that start in a range of bytes."""
-    split, entries = layout.splits[run.split], run.read_entries()
+def _cuts(piece: Piece, split: SplitLayout, parts: int, wanted: range) -> Integers:
+    """A record and its offset, for the start of each wanted part of a split, and then for the piece's end.
+
+    A part is a range of keys or, in source order, the records that start in a range of bytes.
+    """
+    entries = piece.run.read_entries()
     offsets = offsets_of(entries["size"])
-    if split.run_offsets is None:
+    if piece.position is None:
         span, positions = 2**64, entries["key"]
     else:
-        span, positions = split.bytes, (offsets[:-1] + split.run_offsets[run.first_row]).astype(np.uint64)
-    records = np.append(np.searchsorted(positions, _starts(span, split.shards * split.ranges)), len(entries))
-    cuts = np.column_stack([records, offsets[records]])
-    for shard in np.flatnonzero(np.diff(records[:: split.ranges])).tolist():
-        own = cuts[shard * split.ranges : (shard + 1) * split.ranges + 1]
-        yield (run.split, shard), Piece(run.part(own[0].tolist(), own[-1].tolist()), own - own[0])
+        span, positions = split.bytes, (offsets[:-1] + piece.position).astype(np.uint64)
+    records = np.append(np.searchsorted(positions, _starts(span, parts, wanted)), len(entries))
+    return np.column_stack([records, offsets[records]])
 
 
-def _read_together(parts: Sequence[Stashed]) -> memoryview:
-    bounds = list(itertools.accumulate((part.size for part in parts), initial=0))
-    buffer = np.empty(bounds[-1], np.uint8).data
-    for part, (start, end) in zip(parts, itertools.pairwise(bounds), strict=True):
-        if end > start:
-            part.read_into(buffer[start:end])
-    return buffer
+def _read(runs: Sequence[Run]) -> tuple[Array, Spans]:
+    entries = np.frombuffer(read_together([run.entries for run in runs]), ENTRY)
+    return entries, Spans.between(read_together([run.frames for run in runs]), offsets_of(entries["size"]))
 
 
-def read_ranges(pieces: Iterable[Piece]) -> Iterator[tuple[Hashes, Spans]]:
-    """The keys and frames of each range of a shard, unsorted. Only one range is in memory at a time."""
-    with tempfile.NamedTemporaryFile(prefix="shardmill-") as temporary:
-        spool, waiting = cast(BinaryIO, temporary), []
-        for piece in pieces:
+def _join(runs: Sequence[Run]) -> tuple[Array, bytes]:
+    """The entries and frames of one run that has all their records."""
+    entries, frames = _read(runs)
+    order = np.argsort(entries["key"])
+    return entries[order].view(np.uint8), codec.join(frames.select(order))
+
+
+class Cutter:
+    """Joins small runs before it cuts them, or many small files would shatter into far more pieces."""
+
+    def __init__(self, layout: Layout, job: Job) -> None:
+        self._layout, self._job = layout, job
+        self._waiting: dict[str, list[Run]] = {}
+        self._held = 0
+
+    def _cut(self, run: Run) -> Iterator[tuple[GroupKey, Piece]]:
+        split = self._layout.splits[run.split]
+        start = None if split.run_offsets is None else split.run_offsets[run.first_row]
+        cuts = _cuts(Piece(run, start), split, split.shards, range(0, split.shards, split.group_size)).tolist()
+        for group, (first, last) in enumerate(itertools.pairwise(cuts)):
+            if first != last:
+                yield (run.split, group), Piece(run.part(first, last), None if start is None else start + first[1])
+
+    def add(self, run: Run) -> Iterator[tuple[GroupKey, Piece]]:
+        split, tuning = self._layout.splits[run.split], self._job.tuning
+        if split.run_offsets is not None or split.groups == 1 or run.frames.size >= split.groups * tuning.piece_bytes:
+            yield from self._cut(run)
+            return
+        self._waiting.setdefault(run.split, []).append(run)
+        self._held += run.frames.size
+        if self._held >= tuning.block_bytes:
+            yield from self.flush()
+
+    def flush(self) -> Iterator[tuple[GroupKey, Piece]]:
+        waiting, self._waiting, self._held = self._waiting, {}, 0
+        for split, runs in waiting.items():
+            yield from self._cut(runs[0] if len(runs) == 1 else Run(split, 0, *self._job.stash.put(*_join(runs))))
+
+
+def _on_disk(pieces: Iterable[Piece], least: int, spool: BinaryIO, job: Job) -> Iterator[Piece]:
+    """Pieces of fewer than `least` bytes are joined, or each range would take a tiny read from each."""
+    small: list[Run] = []
+    held = 0
+    for piece in itertools.chain(pieces, [None]):
+        if piece and (piece.position is not None or piece.run.frames.size >= least):
             entries, frames = piece.run.entries.on_disk(spool), piece.run.frames.on_disk(spool)
-            waiting.append((dataclasses.replace(piece.run, entries=entries, frames=frames), piece.cuts.tolist()))
+            yield Piece(dataclasses.replace(piece.run, entries=entries, frames=frames), piece.position)
+        elif piece:
+            small.append(piece.run)
+            held += piece.run.frames.size
+        if small and (piece is None or held >= job.tuning.block_bytes):
+            yield Piece(Run(small[0].split, 0, *(InFile.append(spool, data) for data in _join(small))))
+            small, held = [], 0
+
+
+def read_ranges(group: Group, layout: Layout, job: Job) -> Generator[tuple[Hashes, Spans], None, None]:
+    """The keys and frames of each range of each of a group's shards, unsorted. One is in memory at a time."""
+    (name, number), pieces = group
+    split = layout.splits[name]
+    shards = split.shards_of(number)
+    ranges = range(shards.start * split.ranges, shards.stop * split.ranges)
+    with tempfile.NamedTemporaryFile(prefix="shardmill-", dir=job.stash.folder) as spool:
+        least = (len(ranges) - 1) * job.tuning.piece_bytes // 8
+        held = list(_on_disk(pieces, least, cast(BinaryIO, spool), job))
         spool.flush()
-        for index in range(len(waiting[0][1]) - 1 if waiting else 0):
-            parts = [run.part(cuts[index], cuts[index + 1]) for run, cuts in waiting]
-            table = np.frombuffer(_read_together([part.entries for part in parts]), ENTRY)
-            data = _read_together([part.frames for part in parts])
-            yield table["key"], Spans.between(data, offsets_of(table["size"]))
-
-
-def sort_frames(keys: Hashes, frames: Spans) -> Spans:
-    """By key. Different `key` values can share a hash, and then their records' bytes decide."""
-    order = np.argsort(keys)
-    ordered = keys[order]
-    for key in np.unique(ordered[1:][ordered[1:] == ordered[:-1]]):
-        tied = order[np.searchsorted(ordered, key) : np.searchsorted(ordered, key, "right")]
-        tied[:] = [index for _, index in sorted(zip(frames.select(tied).payloads().tolist(), tied, strict=True))]
-    return frames.select(order)
-
-
-def _in_sample(keys: Hashes, split: SplitLayout, job: Job) -> Flags | slice:
-    """The head of a shuffled split. In source order the keys are row numbers, so they are hashed first."""
-    wanted = sample_size(split.records, split.bytes)
-    if wanted == split.records:
-        return slice(None)
-    return (keys if job.config.shuffle else hash_numbers(keys, 0)) < np.uint64(2**64 * wanted // split.records)
-
-
-def merge_shard(group: tuple[tuple[str, int], Iterable[Piece]], layout: Layout, job: Job) -> Written:
-    (split, number), pieces = group
-    sample = []
-
-    def blocks() -> Iterator[tuple[bytes, Integers]]:
-        for keys, frames in read_ranges(pieces):
-            sample.append(codec.join(frames.select(_in_sample(keys, layout.splits[split], job))))
-            ordered = sort_frames(keys, frames)
-            yield codec.join(ordered), offsets_of(ordered.ends - ordered.starts)
-            job.monitor.advance("Writing", len(keys))
-
-    name = shard_name(split, number, layout.splits[split].shards, job.config.compression)
-    shard = write_shard(job.draft, name, job.config.compression, blocks())
-    return Written(split, shard, b"".join(sample))
+        cuts = np.zeros((len(held), len(ranges) + 1, 2), np.int64)
+        for row, piece in enumerate(held):
+            cuts[row] = _cuts(piece, split, split.shards * split.ranges, ranges)
+        for index in range(len(ranges)):
+            filled = np.flatnonzero(cuts[:, index, 0] < cuts[:, index + 1, 0]).tolist()
+            entries, frames = _read([held[row].run.part(*cuts[row, index : index + 2].tolist()) for row in filled])
+            yield entries["key"], frames

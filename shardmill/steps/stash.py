@@ -6,13 +6,18 @@ keeps every element in memory, so there they go to files, and the elements refer
 
 from __future__ import annotations
 
+import itertools
+import os
+import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
+
+import numpy as np
 
 from shardmill import messages
 from shardmill.codec.data import Buffer
 from shardmill.errors import DataLossError
-from shardmill.store.output import Draft
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,13 +73,21 @@ class InFile:
 Stashed = InElement | InFile
 
 
+def read_together(parts: Sequence[Stashed]) -> memoryview:
+    bounds = list(itertools.accumulate((part.size for part in parts), initial=0))
+    buffer = np.empty(bounds[-1], np.uint8).data
+    for part, (start, end) in zip(parts, itertools.pairwise(bounds), strict=True):
+        part.read_into(buffer[start:end])
+    return buffer
+
+
 @dataclass(frozen=True)
 class Stash:
-    draft: Draft | None
-    """Whose scratch folder takes the bytes. With None, they stay in the elements."""
+    folder: str | None = None
+    """On a local disk. With None, the bytes stay in the elements."""
 
     def put(self, *buffers: Buffer) -> list[Stashed]:
-        if self.draft is None:
+        if self.folder is None:
             return [InElement(bytes(buffer)) for buffer in buffers]
-        with open(self.draft.unique_scratch(), "xb") as file:
+        with open(os.path.join(self.folder, secrets.token_hex(12)), "xb") as file:
             return [InFile.append(file, buffer) for buffer in buffers]

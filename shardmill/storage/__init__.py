@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from io import BufferedReader
@@ -14,11 +15,36 @@ from shardmill.storage.disk import Disk
 
 __all__ = ["Entry", "Store"]
 
+SCHEMES = ("gs://", "s3://")
+
 _DISK = Disk()
 
 
 def is_url(path: str) -> bool:
-    return "://" in path
+    return "://" in path and re.match(r"[a-z][a-z0-9+]*://", path) is not None
+
+
+def is_root(path: str) -> bool:
+    """Whether it has no parent to look at."""
+    return "/" not in path.partition("://")[2].rstrip("/") if is_url(path) else path == os.path.dirname(path)
+
+
+def join(folder: str, path: str) -> str:
+    """`path` as seen from a folder. In a bucket, `.` and `..` are worked out here, as nothing else would."""
+    if not is_url(path):
+        path = os.path.join(folder, os.path.expanduser(path))
+    scheme, _, key = path.partition("://")
+    return f"{scheme}://{os.path.normpath(key)}" if is_url(path) else path
+
+
+def relative(path: str, start: str) -> str:
+    """A path that `join` turns back. It is relative, unless the two are in different places."""
+    if not is_url(path) and not is_url(start):
+        is_below = path.startswith(f"{start}/") and "/." not in path and "//" not in path and not path.endswith("/")
+        return path[len(start) + 1 :] if is_below else os.path.relpath(path, start)
+    if path.split("/")[:3] != start.split("/")[:3]:
+        return path
+    return os.path.relpath("/" + path.partition("://")[2], "/" + start.partition("://")[2])
 
 
 def of(path: str) -> Store:
@@ -31,6 +57,13 @@ def open_file(path: str) -> BufferedReader:
 
 def read(path: str, offset: int = 0, size: int | None = None) -> bytes:
     return of(path).read(path, offset, size)
+
+
+def read_if_there(path: str) -> bytes | None:
+    try:
+        return read(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
 
 
 def stat(path: str) -> Entry | None:
@@ -64,7 +97,7 @@ def real(path: str) -> str:
 
 
 def absolute(path: str) -> str:
-    return path.rstrip("/") if is_url(path) else os.path.abspath(os.path.expanduser(path))
+    return join("", path) if is_url(path) else os.path.abspath(os.path.expanduser(path))
 
 
 def make_folders(folder: str) -> None:
@@ -83,8 +116,10 @@ def write(path: str, parts: Iterable[bytes], scratch: str | None = None, *, dura
             file.write(part)
 
 
-def remove(path: str) -> None:
-    of(path).remove(path)
+def remove(*paths: str) -> None:
+    """Files or empty folders, all in one place. Anything else is left as it is."""
+    if paths:
+        of(paths[0]).remove(paths)
 
 
 def remove_tree(folder: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from io import BufferedReader
 from typing import BinaryIO, NamedTuple
@@ -43,8 +43,8 @@ class Store(abc.ABC):
         """The file appears whole, or not at all. Until then it may be kept in the folder `scratch`."""
 
     @abc.abstractmethod
-    def remove(self, path: str) -> None:
-        """A file, or an empty folder. Anything else is left as it is."""
+    def remove(self, paths: Sequence[str]) -> None:
+        """Files, or empty folders. Anything else is left as it is."""
 
     @abc.abstractmethod
     def remove_tree(self, folder: str) -> None: ...

@@ -9,7 +9,7 @@ import os
 import secrets
 import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from io import BufferedReader
 from typing import BinaryIO
 
@@ -102,12 +102,13 @@ class Disk(Store):
                 os.remove(temporary)
             raise
 
-    def remove(self, path: str) -> None:
-        try:
-            (os.rmdir if os.path.isdir(path) and not os.path.islink(path) else os.remove)(path)
-        except OSError as error:
-            if error.errno not in (*_ABSENT, errno.ENOTEMPTY, errno.EEXIST):
-                raise
+    def remove(self, paths: Sequence[str]) -> None:
+        for path in paths:
+            try:
+                (os.rmdir if os.path.isdir(path) and not os.path.islink(path) else os.remove)(path)
+            except OSError as error:
+                if error.errno not in (*_ABSENT, errno.ENOTEMPTY, errno.EEXIST):
+                    raise
 
     def remove_tree(self, folder: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)

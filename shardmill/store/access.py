@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from shardmill import codec, messages
+from shardmill import codec, messages, storage
 from shardmill.codec.data import FRAME_OVERHEAD, Flags, IndexedFrames, Integers, Spans, offsets_of
 from shardmill.codec.streams import AGAIN, Inflater
 from shardmill.errors import DataLossError
-from shardmill.store.locate import Version
+from shardmill.store.locate import KEEP_IT, Version
+from shardmill.store.manifest import MANIFEST
 from shardmill.store.mapping import map_file
 from shardmill.store.shards import INDEX_DTYPE, ShardFile
-from shardmill.store.verify import check_size
 
 INFLATE_LIMIT = 256 << 20
 """A compressed split that is no larger than this uncompressed is kept in memory."""
@@ -160,15 +160,11 @@ class SplitReader(ShardReader):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.version, self.split)
 
-    def check_sizes(self) -> None:
-        for shard in self._shards:
-            check_size(shard.path, shard.bytes)
-            check_size(shard.index_path, (shard.records + 1) * INDEX_DTYPE.itemsize)
-
     def damage_error(self, number: int) -> DataLossError:
         path, record = self.locate(number)
-        if not os.path.isdir(self.version.folder):
-            return DataLossError(f"{messages.path(self.version.folder)} was deleted while it was being read.")
+        if not storage.is_file(self.version.path(MANIFEST)):
+            place = messages.path(self.version.folder)
+            return DataLossError(f"{place} was pruned or deleted while it was being read. {KEEP_IT}")
         problem = "its checksum is wrong, so the file or its index is damaged"
         return DataLossError(
             f"{messages.path(path)}, record {record}: {problem if os.path.exists(path) else 'the file is gone'}. "

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-import glob
+import json
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from shardmill import messages, storage
 from shardmill.errors import ConfigError, DataLossError
 from shardmill.statistics.model import Statistics
-from shardmill.store.manifest import MANIFEST, STATISTICS, Manifest, Split, read_manifest
-from shardmill.store.output import DRAFTS, FAILED_REJECTS, LATEST
+from shardmill.storage.globbing import Walker
+from shardmill.store.manifest import MANIFEST, RUN, STATISTICS, Manifest, Split, read_manifest
+from shardmill.store.output import DRAFTS, FAILED, FAILED_REJECTS, LATEST, Output, time_of
+
+KEEP_IT = "To keep a version that is in use, pin it with `shardmill versions --pin`, or raise `keep` or `keep_for`."
 
 
 @dataclass(frozen=True)
 class Version:
     folder: str
-    """With links resolved, so that it stays the same when `latest` moves."""
+    """With pointers followed, so that it stays the same when `latest` moves."""
     manifest: Manifest
 
     @property
@@ -34,6 +38,14 @@ class Version:
         except (FileNotFoundError, ValueError):
             raise DataLossError(f"{messages.path(path)} is missing or damaged. Copy or build it again.") from None
 
+    def run_record(self) -> dict[str, Any]:
+        """Empty if it is missing or damaged, since the data does not depend on it."""
+        try:
+            record = json.loads(storage.read(self.path(RUN)))
+        except (FileNotFoundError, ValueError):
+            return {}
+        return record if isinstance(record, dict) else {}
+
     def split(self, name: str) -> Split:
         if name not in self.manifest.splits:
             suggestion = messages.suggest(name, self.manifest.splits)
@@ -41,52 +53,57 @@ class Version:
         return self.manifest.splits[name]
 
 
+def _follow(path: str) -> str:
+    if os.path.basename(path) in (LATEST, FAILED) and (target := storage.of(path).read_pointer(path)):
+        path = storage.join(os.path.dirname(path), target)
+    return storage.real(path)
+
+
 def find_version(path: str) -> Version | None:
     """The version that a folder is, or the latest in an output folder. None if it is neither."""
-    for folder in (path, os.path.join(path, LATEST)):
-        if os.path.isfile(os.path.join(folder, MANIFEST)):
-            resolved = os.path.realpath(folder)
-            return Version(resolved, read_manifest(resolved))
-    if any(os.path.lexists(os.path.join(path, name)) for name in (LATEST, DRAFTS, FAILED_REJECTS)):
+    path = storage.absolute(path)
+    for folder in map(_follow, (path, os.path.join(path, LATEST))):
+        if storage.is_file(os.path.join(folder, MANIFEST)):
+            return Version(folder, read_manifest(folder))
+    if Output(path).target_of(LATEST) or any(storage.stat(os.path.join(path, n)) for n in (DRAFTS, FAILED_REJECTS)):
         raise ConfigError(f"{messages.path(path)} has no latest version. Build the dataset first.")
+    if time_of(os.path.basename(path)) and storage.is_folder(os.path.dirname(path)) and not storage.stat(path):
+        raise ConfigError(f"{messages.path(path)} is not there, and may have been pruned. {KEEP_IT}")
     return None
 
 
 def open_version(path: str, name: str | None = None) -> Version:
     """The latest version at a path, or the one of that name."""
-    if name not in (None, LATEST) and os.path.basename(os.path.realpath(path)) != name:
+    if name not in (None, LATEST) and os.path.basename(_follow(storage.absolute(path))) != name:
         if version := find_version(os.path.join(path, name)):
             return version
-        if os.path.isdir(path):
+        if storage.is_folder(path):
             raise ConfigError(
                 f"{messages.path(path)} has no version {name!r}. {messages.suggest(name, list_versions(path))}"
             )
     elif version := find_version(path):
         return version
-    problem = "has no manifest" if os.path.exists(path) else "is not there"
+    problem = "has no manifest" if storage.stat(path) else "is not there"
     raise ConfigError(
         f"{messages.path(path)} {problem}. Name the output folder of a build, or read other files with TFRecordDataset."
     )
 
 
 def list_versions(folder: str) -> list[str]:
-    """Oldest first."""
-    names = (name for name in os.listdir(folder) if name != LATEST)
-    return sorted(name for name in names if os.path.isfile(os.path.join(folder, name, MANIFEST)))
+    """Oldest first, with any copies that were put there under other names."""
+    folders = (os.path.basename(entry.path) for entry in storage.entries(folder) if entry.is_folder)
+    return sorted(name for name in folders if name not in (LATEST, FAILED) and Output(folder).is_published(name))
 
 
 def find_files(patterns: Iterable[str]) -> list[str]:
     """Files, globs and folders, in the order given. The files of each are sorted, without hidden ones."""
-    files = []
-    for pattern in map(os.path.expanduser, patterns):
-        if os.path.isdir(pattern):
-            matches = glob.glob(os.path.join(glob.escape(pattern), "**"), recursive=True)
-        else:
-            matches = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
-        matches = sorted((match for match in matches if not os.path.isdir(match)), key=os.fsencode)
-        if not matches:
-            raise ConfigError(f"No file matches {pattern!r}, from the folder {os.getcwd()}. Check the path.")
-        files += matches
+    files, walker = [], Walker()
+    for pattern in patterns:
+        found = walker.find(pattern, "")
+        if not found.named and not found.in_folders:
+            place = "" if storage.is_url(pattern) else f", from the folder {os.getcwd()}"
+            raise ConfigError(f"No file matches {pattern!r}{place}. Check the path.")
+        files += sorted({entry.path for entry in found.named + found.in_folders}, key=os.fsencode)
     return files
 
 

@@ -10,11 +10,13 @@ from typing import Annotated, Any
 import pydantic
 import xxhash
 
-from shardmill import messages
+from shardmill import messages, storage
 from shardmill.errors import DataError, DataLossError
 from shardmill.spec.features import Feature, Features
 
 FORMAT_VERSION = 1
+INDEXES = "index"
+INPUTS = "inputs.jsonl"
 MANIFEST = "manifest.json"
 REJECTS = "rejects.jsonl"
 RUN = "run.json"
@@ -73,7 +75,7 @@ class Manifest(_Entry):
 
 
 def index_path(shard_path: str) -> str:
-    return posixpath.join("index", shard_path.partition(".")[0] + ".index")
+    return posixpath.join(INDEXES, shard_path.partition(".")[0] + ".index")
 
 
 def describe_features(features: Features) -> dict[str, Any]:
@@ -90,8 +92,7 @@ def fingerprint(features: Features, splits: dict[str, Split]) -> str:
 def read_manifest(folder: str) -> Manifest:
     path = os.path.join(folder, MANIFEST)
     try:
-        with open(path, "rb") as file:
-            data = json.load(file)
+        data = json.loads(storage.read(path))
         version = data.get("format_version") if isinstance(data, dict) else None
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise DataError(

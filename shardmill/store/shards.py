@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple
 
 import crc32c
@@ -13,9 +15,10 @@ import xxhash
 from shardmill.codec.data import Buffer, Integers
 from shardmill.codec.streams import SUFFIXES, Compressor
 from shardmill.store.manifest import Shard, index_path
-from shardmill.store.output import Draft
 
 INDEX_DTYPE = np.dtype("<i8")
+
+Create = Callable[[str], AbstractContextManager[BinaryIO]]
 
 
 class ShardFile(NamedTuple):
@@ -47,7 +50,7 @@ class Checksums:
 
 def _start_writeback(file: BinaryIO, size: int) -> None:
     """Has the disk take the last bytes while the next are sorted, rather than all at the closing sync."""
-    if size and hasattr(os, "posix_fadvise"):
+    if size and isinstance(file, io.BufferedWriter) and hasattr(os, "posix_fadvise"):
         os.posix_fadvise(file.fileno(), file.tell() - size, size, os.POSIX_FADV_DONTNEED)
 
 
@@ -55,12 +58,12 @@ def shard_name(split: str, number: int, total: int, compression: str) -> str:
     return f"{split}-{number:05}-of-{total:05}.tfrecord{SUFFIXES[compression]}"
 
 
-def write_shard(draft: Draft, name: str, compression: str, blocks: Iterable[tuple[Buffer, Integers]]) -> Shard:
+def write_shard(create: Create, name: str, compression: str, blocks: Iterable[tuple[Buffer, Integers]]) -> Shard:
     """From blocks of frames, each with the offsets between them."""
     checksums = Checksums()
     records = position = 0
     shard: BinaryIO
-    with draft.create(name) as shard, draft.create(index_path(name)) as index:
+    with create(name) as shard, create(index_path(name)) as index:
 
         def store(data: Buffer) -> None:
             checksums.update(data)

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
+from typing import BinaryIO
 
 import numpy as np
 
-from shardmill import messages
-from shardmill.codec.data import BadRecord, Parsed
+from shardmill import messages, storage
+from shardmill.codec.data import BadRecord, Integers, Parsed
 from shardmill.codec.streams import read_checked_frames, record_error
 from shardmill.errors import DataLossError
 from shardmill.spec import features as spec
 from shardmill.store.locate import Version
-from shardmill.store.manifest import MANIFEST, REJECTS, Shard, fingerprint
+from shardmill.store.manifest import INDEXES, MANIFEST, REJECTS, STATISTICS, Shard, fingerprint
 from shardmill.store.records import RecordParser
 from shardmill.store.shards import INDEX_DTYPE, Checksums
 
@@ -48,21 +48,43 @@ def _check_values(name: str, feature: spec.AnyFeature, parsed: Parsed) -> None:
         raise BadRecord(record, f"feature {name!r} holds {values[first]}, which is outside its range.")
 
 
-def check_size(path: str, expected: int) -> None:
-    if not os.path.exists(path):
+def _check_size(path: str, size: int | None, expected: int) -> None:
+    if size is None:
         raise DataLossError(f"{messages.path(path)} is missing. {_AGAIN}")
-    if (size := os.path.getsize(path)) != expected:
+    if size != expected:
         raise DataLossError(f"{messages.path(path)} has {size:,} bytes, but should have {expected:,}. {_AGAIN}")
+
+
+def _expected_sizes(version: Version, shard: Shard) -> dict[str, int]:
+    index_size = (shard.records + 1) * INDEX_DTYPE.itemsize
+    return {version.path(shard.path): shard.bytes, version.path(shard.index_path): index_size}
+
+
+def check_sizes(version: Version, split: str | None = None) -> None:
+    """Of every shard and index, or those of one split, from two listings."""
+    sizes = {
+        entry.path: entry.size
+        for folder in (version.folder, version.path(INDEXES))
+        for entry in storage.entries(folder)
+    }
+    for item in version.manifest.splits.values() if split is None else [version.split(split)]:
+        for shard in item.shards:
+            for path, expected in _expected_sizes(version, shard).items():
+                _check_size(path, sizes.get(path), expected)
+
+
+def _read_offsets(index: BinaryIO, count: int) -> Integers:
+    return np.frombuffer(index.read(count * INDEX_DTYPE.itemsize), INDEX_DTYPE)
 
 
 def verify_shard(version: Version, shard: Shard) -> None:
     """Raises DataLossError for the shard's first fault."""
     path, index_path, features = (version.path(shard.path), version.path(shard.index_path), version.manifest.features)
-    check_size(path, shard.bytes)
-    check_size(index_path, (shard.records + 1) * INDEX_DTYPE.itemsize)
+    for file, expected in _expected_sizes(version, shard).items():
+        _check_size(file, entry.size if (entry := storage.stat(file)) else None, expected)
     parse, records = RecordParser(features), 0
-    with open(index_path, "rb") as index:
-        index_agrees = not np.fromfile(index, INDEX_DTYPE, 1).any()
+    with storage.open_file(index_path) as index:
+        index_agrees = not _read_offsets(index, 1).any()
         for block in read_checked_frames(path):
             try:
                 parsed = parse(block.frames.payloads())
@@ -70,12 +92,12 @@ def verify_shard(version: Version, shard: Shard) -> None:
                     _check_values(name, feature, parsed[name])
             except BadRecord as bad:
                 raise record_error(path, block.first + bad.index, bad.problem) from None
-            ends = np.fromfile(index, INDEX_DTYPE, block.frames.size)
+            ends = _read_offsets(index, block.frames.size)
             index_agrees &= np.array_equal(ends, block.frames.ends + block.offset)
             records += block.frames.size
     checksums = Checksums()
-    with open(path, "rb") as file:
-        while data := file.read(1 << 20):
+    with storage.open_file(path) as stored:
+        while data := stored.read(1 << 20):
             checksums.update(data)
     for field, value in checksums.describe(shard.path, records):
         if value != getattr(shard, field):
@@ -92,14 +114,20 @@ def _manifest_problems(version: Version) -> Iterator[str]:
     for name, split in manifest.splits.items():
         if split.records != sum(shard.records for shard in split.shards):
             yield f"{place}: the records of split {name!r} are not the sum of its shards'."
-    if manifest.rows_read != manifest.rejected + sum(split.records for split in manifest.splits.values()):
+    counts = {name: split.records for name, split in manifest.splits.items()}
+    if manifest.rows_read != manifest.rejected + sum(counts.values()):
         yield f"{place}: `rows_read` is not the records plus the rejects."
+    try:
+        if {name: split.records for name, split in version.statistics().splits.items()} != counts:
+            yield f"{messages.path(version.path(STATISTICS))} does not have the manifest's counts."
+    except DataLossError:
+        yield f"{messages.path(version.path(STATISTICS))} is missing or damaged."
     listed = {shard.path for split in manifest.splits.values() for shard in split.shards}
-    for name in sorted(set(os.listdir(version.folder)) - listed):
+    for name in sorted(set(storage.names_in(version.folder)) - listed):
         if ".tfrecord" in name and not name.startswith("."):
             yield f"{messages.path(version.path(name))} is not in the manifest, but a glob would read it."
     try:
-        with open(version.path(REJECTS), "rb") as file:
+        with storage.open_file(version.path(REJECTS)) as file:
             rejects = sum(1 for _ in file)
     except FileNotFoundError:
         rejects = 0

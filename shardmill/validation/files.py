@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.codec.data import Integers
+from shardmill.spec.features import AnyFeature
+from shardmill.spec.limits import Limits
 from shardmill.spec.templates import split_template
 from shardmill.validation import text
 from shardmill.validation.findings import Fault, Findings
@@ -30,13 +32,31 @@ class Loaded:
     """Upright, and before any resizing."""
 
 
-def read_named_file(cell: bytes, folder: str) -> bytes | None:
-    # As written first: the others are for a space after the delimiter, and for a list made on Windows.
-    spellings = [cell, cell.strip(), cell.strip().replace(b"\\", b"/")]
-    for path in filter(os.path.isfile, (os.path.join(folder, os.fsdecode(item)) for item in spellings)):
-        with open(path, "rb") as file:
-            return file.read()
-    return None
+class Finder(Protocol):
+    def find(self, cell: bytes, folder: str) -> tuple[bytes, Callable[[], bytes]] | None:
+        """The digest of the file that a cell names, and a function that gives its content."""
+
+
+class Memo(Protocol):
+    """Remembers what a feature made of a file. Where the file is stored as it is, `stored` is None."""
+
+    def get(self, feature: str, digest: bytes) -> Loaded | None: ...
+
+    def put(self, feature: str, digest: bytes, loaded: Loaded) -> None: ...
+
+
+class FileAccess(NamedTuple):
+    finder: Finder | None = None
+    cell_folder: str = ""
+    """What a path in a cell is relative to."""
+    template_folder: str = ""
+    block_bytes: int = 1 << 25
+    limits: Limits = Limits()
+    memo: Memo | None = None
+
+    def find(self, cell: bytes, feature: AnyFeature) -> tuple[bytes, Callable[[], bytes]] | None:
+        folder = self.template_folder if feature.template else self.cell_folder
+        return self.finder.find(cell, folder) if self.finder else None
 
 
 def fill_template(template: str, columns: Sequence[pa.Array]) -> pa.Array:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
+from collections.abc import Callable
 
 import pyarrow as pa
 import xxhash
@@ -12,7 +14,7 @@ from shardmill.codec import arrow, images
 from shardmill.spec import features as spec
 from shardmill.spec.limits import Limits
 from shardmill.validation import text
-from shardmill.validation.files import NOT_THERE, Loaded, read_named_file
+from shardmill.validation.files import NOT_THERE, FileAccess, Loaded
 from shardmill.validation.lists import flatten_levels
 from shardmill.validation.values import MISSING
 
@@ -47,13 +49,13 @@ def _convert_mask(data: bytes, image: Image.Image, feature: spec.Mask, digest: b
     return Loaded(stored, (len(resized), resized.shape[1], 1), digest, source_size=image.size)
 
 
-def _convert(data: bytes, feature: spec.Image, most_pixels: int) -> Loaded:
+def _convert(data: bytes, digest: bytes, feature: spec.Image, most_pixels: int) -> Loaded:
     if Image.MAX_IMAGE_PIXELS and most_pixels > Image.MAX_IMAGE_PIXELS:  # Pillow has no limit but a global one.
         Image.MAX_IMAGE_PIXELS = None
     image: Image.Image = images.open_image(data)
     if image.width * image.height > most_pixels:
         raise Image.DecompressionBombError
-    tidy, digest = images.check_whole(data, image), xxhash.xxh3_128_digest(data)
+    tidy = images.check_whole(data, image)
     if isinstance(feature, spec.Mask):
         return _convert_mask(data, image, feature, digest)
     turn = feature.exif == "apply" and images.is_rotated(image)
@@ -100,21 +102,9 @@ def _from_pixels(column: pa.Array) -> bytes | None:
     return images.to_file(Image.fromarray(pixels), "png")
 
 
-def load_image(column: pa.Array, row: int, folder: str, feature: spec.Image, limits: Limits) -> Loaded:
-    if column[row].is_valid and arrow.is_list(column.type) and not text.is_text(column.type.value_type):
-        data, fault = _from_pixels(column.slice(row, 1)), "is not uint8 [height, width] or [height, width, channels]"
-    else:
-        cell = column[row].as_py()
-        cell = (cell or [None])[0] if isinstance(cell, list) and len(cell) < 2 else cell
-        cell = cell if cell is None or isinstance(cell, bytes) else str(cell).encode()
-        if not cell or cell.isspace():
-            return Loaded(fault=None if feature.optional else MISSING)
-        is_content = images.has_signature(cell) and b"\0" in cell
-        data, fault = cell if is_content else read_named_file(cell, folder), NOT_THERE
-    if data is None:
-        return Loaded(fault=fault)
+def _convert_or_reject(data: bytes, digest: bytes, feature: spec.Image, limits: Limits) -> Loaded:
     try:
-        return _convert(data, feature, limits.image_pixels)
+        return _convert(data, digest, feature, limits.image_pixels)
     except Image.DecompressionBombError:
         return Loaded(fault=f"has too many pixels: {limits.exceeded('image_pixels')}")
     except images.UnsupportedImage as error:
@@ -122,3 +112,28 @@ def load_image(column: pa.Array, row: int, folder: str, feature: spec.Image, lim
     except images.DECODE_ERRORS as error:
         foreign = isinstance(error, UnidentifiedImageError) and not images.has_signature(data)
         return Loaded(fault="is not JPEG, PNG, WebP, TIFF, BMP or GIF" if foreign else "is a cut or damaged image")
+
+
+def _load(name: str, digest: bytes, read: Callable[[], bytes], feature: spec.Image, access: FileAccess) -> Loaded:
+    if access.memo and (loaded := access.memo.get(name, digest)):
+        return loaded if loaded.stored or loaded.fault else dataclasses.replace(loaded, stored=read())
+    loaded = _convert_or_reject(data := read(), digest, feature, access.limits)
+    if access.memo:
+        access.memo.put(name, digest, dataclasses.replace(loaded, stored=None) if loaded.stored is data else loaded)
+    return loaded
+
+
+def load_image(name: str, column: pa.Array, row: int, feature: spec.Image, access: FileAccess) -> Loaded:
+    if column[row].is_valid and arrow.is_list(column.type) and not text.is_text(column.type.value_type):
+        if (data := _from_pixels(column.slice(row, 1))) is None:
+            return Loaded(fault="is not uint8 [height, width] or [height, width, channels]")
+    else:
+        cell = column[row].as_py()
+        cell = (cell or [None])[0] if isinstance(cell, list) and len(cell) < 2 else cell
+        data = cell if cell is None or isinstance(cell, bytes) else str(cell).encode()
+        if not data or data.isspace():
+            return Loaded(fault=None if feature.optional else MISSING)
+        if not images.has_signature(data) or b"\0" not in data:
+            found = access.find(data, feature)
+            return _load(name, *found, feature, access) if found else Loaded(fault=NOT_THERE)
+    return _load(name, xxhash.xxh3_128_digest(data), lambda: data, feature, access)

@@ -5,31 +5,20 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 
 from shardmill.codec import arrow
 from shardmill.spec import features as spec
-from shardmill.spec.limits import Limits
 from shardmill.validation import scalars, values
-from shardmill.validation.files import NOT_THERE, FileColumn, Loaded, fill_template, read_named_file
+from shardmill.validation.files import NOT_THERE, FileAccess, FileColumn, Loaded, fill_template
 from shardmill.validation.findings import Fault, Findings
 from shardmill.validation.images import load_image
 from shardmill.validation.vectors import items_of
 
 Cells = Mapping[str, Sequence[pa.Array]]
 """The columns that each feature reads."""
-
-
-class FileAccess(NamedTuple):
-    cell_folder: str = ""
-    """What a path in a cell is relative to."""
-    template_folder: str = ""
-    block_bytes: int = 1 << 25
-    limits: Limits = Limits()
 
 
 @dataclass
@@ -66,14 +55,13 @@ def with_paths(cells: Cells, features: spec.Features) -> Cells:
     return {**cells, **{name: [fill_template(template, cells[name])] for name, template in templates.items()}}
 
 
-def _load(column: pa.Array, row: int, feature: spec.AnyFeature, access: FileAccess) -> Loaded:
-    folder = access.template_folder if feature.template else access.cell_folder
+def _load(name: str, column: pa.Array, row: int, feature: spec.AnyFeature, access: FileAccess) -> Loaded:
     if isinstance(feature, spec.Image):
-        return load_image(column, row, folder, feature, access.limits)
+        return load_image(name, column, row, feature, access)
     if (path := column[row].as_py()) is None:
         return Loaded(fault=None if feature.optional else values.MISSING)
-    data = read_named_file(path, folder)
-    return Loaded(fault=NOT_THERE) if data is None else Loaded(data, digest=xxhash.xxh3_128_digest(data))
+    found = access.find(path, feature)
+    return Loaded(found[1](), digest=found[0]) if found else Loaded(fault=NOT_THERE)
 
 
 def _load_files(
@@ -86,7 +74,7 @@ def _load_files(
     count = held = 0
     while count < len(rows) and held < access.block_bytes:
         for name, column in loaded.items():
-            column.append(_load(cells[name][0], rows[count], features[name], access))
+            column.append(_load(name, cells[name][0], rows[count], features[name], access))
             held += len(column[-1].stored or b"")
         count += 1
     return count, {name: FileColumn(column) for name, column in loaded.items()}

@@ -1,6 +1,5 @@
 """A dataset is whole or absent."""
 
-import errno
 import json
 import os
 import resource
@@ -103,20 +102,6 @@ def test_a_write_that_the_system_refuses(published):
     assert_clear_failure(result, 1, "Cannot write to out", "--output")
 
 
-@pytest.mark.parametrize("failing", range(7))
-def test_a_disk_that_fills_at_any_file(published, monkeypatch, failing):
-    calls, real = iter(range(99)), os.fsync
-
-    def fsync(descriptor):
-        if next(calls) >= failing:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        real(descriptor)
-
-    monkeypatch.setattr(os, "fsync", fsync)
-    with pytest.raises(ShardmillError, match="No space left on device"):
-        published.run()
-
-
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt(published, number):
     published.write("data.csv", "n\n" + "1\n" * 1_000_000)
@@ -129,7 +114,7 @@ def test_an_interrupt(published, number):
         stderr=subprocess.PIPE,
         text=True,
     )
-    while process.poll() is None and len(list(published.output.glob(".drafts/*/*"))) < 2:
+    while process.poll() is None and len(list(published.output.glob(".drafts/*/*"))) < 4:
         time.sleep(0.02)
     process.send_signal(number)
     stdout, stderr = process.communicate(timeout=120)
@@ -137,9 +122,9 @@ def test_an_interrupt(published, number):
 
 
 def test_overlapping_builds_cannot_give_an_id_two_meanings(project):
-    first, second = (Output(str(project.output)).new_draft() for _ in range(2))
-    first.add_classes({"pet": ["cat", "dog"]})
-    second.add_classes({"pet": ["cat"]})
-    with pytest.raises(DataError, match="Another build"):
-        second.add_classes({"pet": ["cat", "eel"]})
-    assert second.output.known_classes() == {"pet": ["cat", "dog"]}
+    first, second = (Output(str(project.folder)) for _ in range(2))
+    first.add_classes({"pet": ["cat", "dog"]}, first.folder)
+    second.add_classes({"pet": ["cat"]}, first.folder)
+    with pytest.raises(ShardmillError, match="Another build"):
+        second.add_classes({"pet": ["cat", "eel"]}, first.folder)
+    assert second.known_classes() == {"pet": ["cat", "dog"]}

@@ -14,7 +14,7 @@ import xxhash
 from PIL import Image
 
 import shardmill
-from shardmill.pipelines.build import build
+from shardmill.pipelines.version import build_version
 from shardmill.spec.loading import load_config
 from shardmill.store.verify import verify_version
 from tests.support import ROOT, listed, plain
@@ -27,7 +27,7 @@ def jobs(tmp_path_factory):
     runpy.run_path(str(folder / "make_data.py"), run_name="__main__")
     for config in folder.glob("*.yaml"):
         for options in ({}, {"shuffle": False, "output": f"ordered/{config.stem}"}):
-            assert verify_version(build(load_config(config, **options))) == []
+            assert verify_version(build_version(load_config(config, options))) == []
     return folder
 
 

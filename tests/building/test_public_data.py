@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from shardmill.pipelines.build import build
+from shardmill.pipelines.version import build_version
 from shardmill.spec.loading import load_config
 from shardmill.store.verify import verify_version
 from tests.support import ROOT, example_values, read_with_tensorflow
@@ -39,6 +39,6 @@ def test_grocery_photos_from_folders_and_from_a_list(project, public_data):
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.stem)
 def test_each_example_config_builds_and_verifies(tmp_path, path):
-    version = build(load_config(path, output=str(tmp_path)))
+    version = build_version(load_config(path, {"output": str(tmp_path)}))
     assert version.manifest.rows_read > version.manifest.rejected == 0
     assert verify_version(version) == []

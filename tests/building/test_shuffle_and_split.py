@@ -10,7 +10,7 @@ from shardmill.codec import reference
 from shardmill.codec.data import Spans
 from shardmill.steps import placement
 from shardmill.steps.job import Tuning
-from shardmill.steps.shuffle import sort_frames
+from shardmill.steps.merge import sort_frames
 from tests.support import TINY
 
 SPLITS = {"train": 0.7, "validation": 0.2, "test": 0.1}
@@ -110,7 +110,8 @@ def test_a_change_of_features_warns_where_it_moves_rows(project):
     assert (
         "rows have moved between splits" in project.build({"n": "int64", "group": "int64"}, splits=SPLITS).warnings[0]
     )
-    assert project.build({"n": "int64"}, splits=SPLITS, key="n").warnings == []
+    project.build({"n": "int64", "group": "int64"}, splits=SPLITS, key="n")
+    assert project.build({"n": "int64"}, splits=SPLITS, key="n").warnings == ["Feature 'group' was removed."]
 
 
 def test_a_repeated_key_names_both_rows_even_across_splits(project):

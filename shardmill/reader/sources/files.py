@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from shardmill import codec, messages
+from shardmill import codec, messages, storage
 from shardmill.codec.data import Spans
 from shardmill.codec.streams import DamagedStream, read_blocks, read_checked_frames, read_frames
 from shardmill.errors import ConfigError, DataLossError
@@ -87,7 +87,7 @@ class TFRecords:
         read = read_checked_frames if self.checksums else read_frames
         blocks = self._intact_frames(path) if self.skip_damaged else (b.frames for b in read(path, self.compression))
         for frames in blocks:
-            yield list(map(record_type(os.path.abspath(path)), frames.payloads().tolist()))
+            yield list(map(record_type(storage.absolute(path)), frames.payloads().tolist()))
 
 
 def _content(path: str, compression: str | None) -> Iterator[bytes]:

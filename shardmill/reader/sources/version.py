@@ -19,6 +19,7 @@ from shardmill.reader.features import Decoder
 from shardmill.reader.node import Node, Pass
 from shardmill.reader.sources.memory import grain_for
 from shardmill.store.access import SplitReader, are_intact
+from shardmill.store.verify import check_sizes
 
 
 class Load(Node):
@@ -30,7 +31,7 @@ class Load(Node):
         if skip_damaged:  # Found now, so that the length and every position are known.
             self.damaged = np.concatenate([self.damaged, *reader.find_damaged(self.grain)])
         else:
-            reader.check_sizes()
+            check_sizes(reader.version, reader.split)
         if len(self.damaged):
             count, (path, _) = messages.count(len(self.damaged), "damaged record"), reader.locate(self.damaged[0])
             warnings.warn(f"Skipped {count}, the first in {messages.path(path)}.", stacklevel=3)

@@ -1,0 +1,39 @@
+"""What a build needs of a runner."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from shardmill import messages
+from shardmill.errors import ShardmillError
+
+
+@dataclass
+class Runner:
+    name: str
+    engine: Any
+    options: PipelineOptions
+    is_local: bool = False
+    is_dry: bool = False
+    """Whether it only validates the graph."""
+    job: dict[str, Any] = field(default_factory=dict)
+    """What to tell the user of a job that goes on by itself."""
+    _result: Any = None
+
+    def run(self, pipeline: Any) -> None:
+        self._result = pipeline.run()
+        self._result.wait_until_finish()
+
+    def cancel(self) -> None:
+        if self._result is not None and not self.is_local:
+            self._result.cancel()
+
+    def explain(self, error: BaseException) -> BaseException:
+        """A runner's own errors are long, and the last lines say the most."""
+        if isinstance(error, ShardmillError | OSError):
+            return error
+        last = [messages.shorten(line, 300) for line in str(error).strip().splitlines()[-5:]]
+        return ShardmillError("\n".join([f"The job failed on {self.name}, with {type(error).__name__}:", *last]))

@@ -1,0 +1,210 @@
+"""The whole of `shardmill build`: decide, build, and tidy up. It imports Beam only if there is work to do."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import errno
+import logging
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from shardmill import messages, storage
+from shardmill.errors import ConfigError, ShardmillError, SupersededError
+from shardmill.spec.config import Config
+from shardmill.spec.loading import ConfigLike, load_config
+from shardmill.steps.freshness import changes_since
+from shardmill.steps.listing import Listed, list_here
+from shardmill.steps.recipe import local_code, recipe_of
+from shardmill.store.draft import Draft, clear_leftovers
+from shardmill.store.history import History
+from shardmill.store.locate import Version
+from shardmill.store.output import LATEST, Output
+
+_ATTEMPTS = 3
+_log = logging.getLogger("shardmill")
+
+
+class _Decision(NamedTuple):
+    base: str | None
+    reasons: list[str]
+    """Why to build. With none, `latest` stays."""
+    latest: Version | None = None
+    held: str | None = None
+    """A version that was rolled back, and that a build would only make again."""
+    listed: list[Listed] | None = None
+
+
+def _open(output: Output, name: str | None) -> Version | None:
+    manifest = output.manifest_of(name)
+    return Version(storage.real(output.path(str(name))), manifest) if manifest else None
+
+
+def _decide(config: Config, output: Output, force: bool) -> _Decision:
+    base = output.target_of(LATEST)
+    latest = _open(output, base)
+    if force or latest is None:
+        cause = "the latest version cannot be read" if base else "there is no version yet"
+        return _Decision(base, ["it was forced" if force else cause])
+    recipe, listed = recipe_of(config, local_code(config)), list_here(config)
+    sources = [files for files, _ in listed]
+    reasons = changes_since(latest, config, recipe, sources)
+    for name, _ in History(output).holds() if reasons else ():
+        if (bad := _open(output, name)) and not changes_since(bad, config, recipe, sources):
+            return _Decision(base, [], latest, name, listed)
+    return _Decision(base, reasons, latest, None, listed)
+
+
+def _summarize(version: Version) -> dict[str, Any]:
+    manifest, run = version.manifest, version.run_record()
+    splits = {
+        name: {"records": split.records, "shards": len(split.shards), "bytes": sum(s.bytes for s in split.shards)}
+        for name, split in manifest.splits.items()
+    }
+    return {
+        "version": version.name,
+        "path": version.folder,
+        "fingerprint": manifest.fingerprint,
+        "rows_read": manifest.rows_read,
+        "records": manifest.rows_read - manifest.rejected,
+        "rejected": manifest.rejected,
+        "splits": splits,
+        "bytes": sum(split["bytes"] for split in splits.values()),
+        "reused": run.get("reused", 0),
+    } | {key: run.get(key, []) for key in ("rejects", "detected", "warnings")}
+
+
+def _skipped(decision: _Decision) -> dict[str, Any]:
+    assert decision.latest is not None
+    warnings = [warning for item in decision.listed or () for warning in item.warnings]
+    if decision.held:
+        warnings.append(
+            f"The sources and config are still those of {decision.held}, which was rolled back. "
+            "Mend them, or pass --force to publish them all the same."
+        )
+    status = "held" if decision.held else "unchanged"
+    return {"status": status} | _summarize(decision.latest) | {"reused": 0, "detected": [], "warnings": warnings}
+
+
+def _plan(config: Config, decision: _Decision) -> dict[str, Any]:
+    listed, history = decision.listed or list_here(config), History(Output(config.output_folder))
+    sources = [
+        {"format": source.format, "split": source.split, "files": len(files), "bytes": sum(f.size for f in files)}
+        for source, (files, _) in zip(config.sources, listed, strict=True)
+    ]
+    planned = {"status": "planned", "warnings": [warning for item in listed for warning in item.warnings]}
+    would_prune = history.expired(config.keep, config.keep_for, coming=int(bool(decision.reasons)))
+    return (planned if decision.reasons else _skipped(decision)) | {"sources": sources, "would_prune": would_prune}
+
+
+def _tidy(config: Config, output: Output, summary: dict[str, Any]) -> None:
+    """Trouble here is no reason to call the night a failure."""
+    try:
+        summary["pruned"] = History(output).prune(config.keep, config.keep_for)
+        clear_leftovers(output)
+    except OSError as error:
+        summary["warnings"].append(f"Old versions were not all pruned: {error}")
+
+
+@contextlib.contextmanager
+def explained(output: Output) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise ShardmillError(
+                f"Cannot write to {messages.path(output.folder)}: {error.strerror}.\n"
+                "A build needs room for about twice the uncompressed dataset. Free some, or choose another --output."
+            ) from error
+        place = messages.path(error.filename or output.folder)
+        advice = "" if storage.is_url(place) else "\nCheck the path and its permissions."
+        raise ShardmillError(f"Cannot use {place}: {error.strerror or error}.{advice}") from error
+
+
+def _attempt(config: Config, force: bool, dry_run: bool, options: dict[str, Any]) -> dict[str, Any]:
+    output = Output(config.output_folder)
+    decision = _decide(config, output, force)
+    if dry_run:
+        return {"reasons": decision.reasons} | _plan(config, decision)
+    if decision.reasons:
+        _log.info("Building %s, since %s.", config.name, ", and ".join(decision.reasons))
+        from shardmill.pipelines.version import build_version
+
+        clear_leftovers(output)
+        draft = Draft.following(output, decision.base)
+        result = build_version(config, draft, reasons=decision.reasons, force=force, **options)
+        if not isinstance(result, Version):
+            return {"reasons": decision.reasons} | result
+        summary = {"status": "built"} | _summarize(result)
+    else:
+        summary = _skipped(decision)
+    _tidy(config, output, summary)
+    return {"reasons": decision.reasons} | summary
+
+
+def regenerate(config: Config, *, force: bool = False, dry_run: bool = False, **options: Any) -> dict[str, Any]:
+    """`options` are those of `build_version`. A build that another overtakes decides again."""
+    started = time.monotonic()
+    if options.get("beam_arguments") or config.runner or not options.get("wait", True):
+        from shardmill.pipelines.runners import choose_runner
+
+        # Even if there is nothing to build, or a wrong option would show only on some later night.
+        choose_runner(config, options.get("beam_arguments", ()), options.get("workers"), options.get("wait", True))
+    with explained(Output(config.output_folder)):
+        for attempt in range(1, _ATTEMPTS + 1):
+            try:
+                summary = _attempt(config, force, dry_run, options)
+                break
+            except SupersededError as error:
+                if attempt == _ATTEMPTS:
+                    raise
+                _log.info("%s", str(error).replace("Build again.", "Starting again."))
+    common: dict[str, Any] = {"name": config.name, "status": None, "warnings": [], "pruned": []}
+    return common | summary | {"seconds": round(time.monotonic() - started, 3)}
+
+
+def prepare(
+    config: ConfigLike,
+    output: str | os.PathLike[str] | None,
+    overrides: Mapping[str, Any] | None,
+    date: datetime.date | str | None,
+) -> Config:
+    placed = {} if output is None else {"output": storage.absolute(os.fspath(output))}
+    return load_config(config, {**(overrides or {}), **placed}, date)
+
+
+def build(
+    config: ConfigLike,
+    *,
+    output: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    date: datetime.date | str | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+    workers: int | None = None,
+    beam_options: Sequence[str] = (),
+    wait: bool = True,
+) -> dict[str, Any]:
+    """Does what `shardmill build` does, and returns what its `--json` prints.
+
+    It logs to the logger `shardmill`. A failure raises a ShardmillError, and leaves `latest` as it was.
+
+    Args:
+        config: The path of a config file, or the same keys as a dict, with paths from the current folder.
+        output: Replaces the config's `output`.
+        overrides: Keys to replace, as with `--set`: `{"checks.min_records": 1000}`.
+        date: What `days` count from. The default is today in UTC.
+        force: Builds even if nothing has changed, or if the same data was rolled back.
+        dry_run: Decides, and writes nothing.
+        workers: The local runner's threads. The default is one per core.
+        beam_options: Such as `["--runner=DataflowRunner", "--project=..."]`.
+        wait: False returns as soon as a Dataflow job is submitted.
+    """
+    if isinstance(beam_options, str):
+        raise ConfigError('beam_options is a list, such as ["--runner=DaskRunner"].')
+    if workers is not None and workers < 1:
+        raise ConfigError(f"workers must be at least 1, not {workers}.")
+    options = {"workers": workers, "beam_arguments": beam_options, "wait": wait}
+    return regenerate(prepare(config, output, overrides, date), force=force, dry_run=dry_run, **options)

@@ -1,0 +1,158 @@
+"""Runs the Beam job that builds and publishes one version."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import contextlib
+import logging
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import apache_beam as beam
+
+from shardmill import storage
+from shardmill.errors import ShardmillError
+from shardmill.pipelines.base import Runner
+from shardmill.pipelines.runners import choose_runner
+from shardmill.spec.config import Config
+from shardmill.steps.job import CLUSTER, Job, Tuning
+from shardmill.steps.monitor import Progress, Stopped, watch
+from shardmill.steps.recipe import local_code, recipe_of
+from shardmill.steps.reuse import newest_cache
+from shardmill.steps.stash import Stash
+from shardmill.store.draft import Draft
+from shardmill.store.locate import Version, open_version
+from shardmill.store.output import LATEST, Output
+from shardmill.transforms.read import ReadSources
+from shardmill.transforms.write import WriteDataset
+
+_POLL_SECONDS = 0.1
+_STOP_SECONDS = 3
+_log = logging.getLogger("shardmill")
+
+
+def make_pipeline(job: Job, runner: Runner) -> Any:
+    pipeline = beam.Pipeline(runner.engine, runner.options)
+    pipeline | ReadSources(job) | WriteDataset(job)
+    return pipeline
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Beam logs a traceback for each error that we then raise, and advises against the threads that we chose."""
+    is_ours = isinstance(record.exc_info and record.exc_info[1], ShardmillError | Stopped | OSError)
+    return not is_ours and "direct_num_workers" not in str(record.msg)
+
+
+@contextlib.contextmanager
+def _quiet_beam() -> Iterator[None]:
+    loggers = [
+        logging.getLogger(f"apache_beam.runners.{name}") for name in ("common", "portability.fn_api_runner.fn_runner")
+    ]
+    for logger in loggers:
+        logger.addFilter(_is_news)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeFilter(_is_news)
+
+
+def _in_background(function: Callable[[], object]) -> concurrent.futures.Future[object]:
+    """Unlike a pool's thread, this one cannot keep the process from ending."""
+    future: concurrent.futures.Future[object] = concurrent.futures.Future()
+
+    def run() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="shardmill-build", daemon=True).start()
+    return future
+
+
+def _run_watched(job: Job, runner: Runner, on_progress: Callable[[Progress], None]) -> None:
+    """Beam runs in a thread, so that Ctrl-C lands here. The workers get a moment to end before their files go."""
+    with watch(job.token, keeps_failures=job.is_local) as monitor, _quiet_beam():
+        running = _in_background(lambda: runner.run(make_pipeline(job, runner)))
+        try:
+            while not concurrent.futures.wait([running], _POLL_SECONDS).done:
+                if job.is_local:
+                    on_progress(monitor.progress)
+        except BaseException:
+            monitor.stop()
+            runner.cancel()
+            concurrent.futures.wait([running], _STOP_SECONDS)
+            raise
+        if error := monitor.failure or running.exception():
+            raise error if job.is_local else job.draft.saved_failure() or runner.explain(error)
+
+
+def _stash(draft: Draft, on_disk: bool, cleanup: contextlib.ExitStack) -> Stash:
+    if on_disk and storage.is_url(draft.folder):
+        return Stash(
+            cleanup.enter_context(tempfile.TemporaryDirectory(prefix="shardmill-", ignore_cleanup_errors=True))
+        )
+    return Stash(draft.scratch() if on_disk else None)
+
+
+def _close(draft: Draft) -> None:
+    try:
+        draft.close()
+    except OSError as error:
+        _log.warning("Some scratch files are left for the next build to clear: %s", error)
+
+
+def build_version(
+    config: Config,
+    draft: Draft | None = None,
+    *,
+    reasons: Sequence[str] = (),
+    force: bool = False,
+    wait: bool = True,
+    workers: int | None = None,
+    beam_arguments: Sequence[str] = (),
+    on_progress: Callable[[Progress], None] = lambda progress: None,
+    tuning: Tuning | None = None,
+    stash_on_disk: bool | None = None,
+) -> Version | dict[str, Any]:
+    """Returns the new version or, if the job was only submitted or only validated, what is known of the job.
+
+    If it fails, the versions stay as they were. `tuning` and `stash_on_disk` change how the work is
+    done, and never the result.
+    """
+    output, code = Output(config.output_folder), local_code(config)
+    runner = choose_runner(config, beam_arguments, workers, wait)
+    with contextlib.ExitStack() as cleanup:
+        draft = draft or Draft.following(output, output.target_of(LATEST))
+        job = Job(
+            config=config,
+            tuning=tuning or (Tuning() if runner.is_local else CLUSTER),
+            stash=_stash(draft, runner.is_local if stash_on_disk is None else stash_on_disk, cleanup),
+            is_local=runner.is_local,
+            code=code,
+            draft=draft,
+            recipe=recipe_of(config, code),
+            runner=runner.name,
+            reasons=tuple(reasons),
+            force=force,
+            cache=newest_cache(output) if config.reuse and not force else None,
+            is_attended=wait,
+        )
+        if runner.is_dry:
+            runner.run(make_pipeline(job, runner))
+            return {"status": "planned"}
+        try:
+            draft.begin(cleanup if wait else None)
+            _run_watched(job, runner, on_progress)
+        except BaseException as error:
+            if not draft.is_surely_published():
+                _close(draft)
+                raise
+            _log.warning("The version was published before the build was cut short: %r", error)
+        if not wait:
+            return {"status": "submitted", "version": draft.version, "path": draft.published_folder} | runner.job
+        _close(draft)
+    return open_version(draft.published_folder)

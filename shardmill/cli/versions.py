@@ -1,0 +1,78 @@
+"""`shardmill versions` and `shardmill rollback`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from shardmill import messages, storage
+from shardmill.cli import display
+from shardmill.errors import ConfigError
+from shardmill.store.history import History
+from shardmill.store.locate import Version
+from shardmill.store.output import FAILED, LATEST, Output, time_of
+
+
+def _history_of(path: str) -> History:
+    output = Output(storage.absolute(path))
+    if not output.own_names() and not output.target_of(FAILED):
+        raise ConfigError(f"{messages.path(output.folder)} has no versions. Name the output folder of a build.")
+    return History(output)
+
+
+def _describe(history: History) -> list[dict[str, Any]]:
+    output, found = history.output, []
+    latest, failed = output.target_of(LATEST), output.target_of(FAILED)
+    states: dict[str, Sequence[str | None]] = {
+        "latest": [latest],
+        "pinned": history.pinned(),
+        "rolled_back": history.rolled_back(),
+        "failed": [failed],
+    }
+    for place in [*output.versions(), *filter(None, [failed])]:
+        manifest, name = output.manifest_of(place), place.rpartition("/")[2]
+        run = Version(output.path(place), manifest).run_record() if manifest else {}
+        shards = [shard for split in manifest.splits.values() for shard in split.shards] if manifest else []
+        found.append(
+            {"version": name, "started": (started := time_of(name)) and started.isoformat()}
+            | {"fingerprint": manifest and manifest.fingerprint, "reasons": run.get("reasons", [])}
+            | {key: sum(getattr(shard, key) for shard in shards) for key in ("records", "bytes")}
+            | {state: place in names for state, names in states.items()}
+        )
+    return found
+
+
+def run_versions(path: str, pin: list[str], unpin: list[str], as_json: bool) -> None:
+    history = _history_of(path)
+    for name in pin:
+        history.pin(name)
+    for name in unpin:
+        history.unpin(name)
+    versions = _describe(history)
+    if as_json:
+        print(messages.json_line(versions))
+        return
+    rows = (
+        (
+            item["version"],
+            f"{item['records']:,}" if item["fingerprint"] else "damaged",
+            messages.size(item["bytes"]),
+            ", ".join(
+                state.replace("_", " ") for state in ("latest", "pinned", "rolled_back", "failed") if item[state]
+            ),
+            messages.shorten(", and ".join(item["reasons"]), 70),
+        )
+        for item in versions
+    )
+    display.show_table(
+        {"version": False, "records": True, "size": True, "": False, "built since": False}, rows, display.out
+    )
+
+
+def run_rollback(path: str, to: str | None, as_json: bool) -> None:
+    before, after = _history_of(path).roll_back(to)
+    display.say(f"`latest` is now {after}, and was {before}.", "bold")
+    if before and after < before:
+        display.say("The data that was rolled back will not be published again, unless a build has --force.")
+    if as_json:
+        print(messages.json_line({"from": before, "to": after}))

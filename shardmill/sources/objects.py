@@ -1,0 +1,51 @@
+"""Python values of any mix of types as one column, in which each leaf is its text."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shardmill.codec import arrow
+
+Cell = tuple[Any, int]
+"""A value with bytes for its leaves, and how deep in lists they are."""
+
+
+class Irregular(Exception):
+    """A value that no Arrow column can hold, or none that the first rows predict."""
+
+
+def as_cell(value: Any, simplify: Callable[[Any], Any] = lambda value: value) -> Cell:
+    value = simplify(value)
+    if isinstance(value, dict):
+        raise Irregular
+    if value is None or isinstance(value, bytes):
+        return value, 0
+    if not isinstance(value, list | tuple):
+        return (json.dumps(value) if isinstance(value, bool) else str(value)).encode(errors="surrogatepass"), 0
+    items = [as_cell(item, simplify) for item in value]
+    depths = {depth for item, depth in items if item not in (None, [])}
+    if len(depths) > 1 or (depths == {0} and ([], 1) in items):
+        raise Irregular
+    return [item for item, _ in items], 1 + max((depth for _, depth in items), default=0)
+
+
+def to_column(cells: list[Cell]) -> pa.Array:
+    """A union, if some rows have lists where others have not."""
+    deepest = max((depth for _, depth in cells), default=0)
+    cells = [(value, deepest if value == [] else depth) for value, depth in cells]
+    depths = sorted({depth for value, depth in cells if value is not None}) or [0]
+    children = []
+    for depth in depths:
+        kind = pa.binary()
+        for _ in range(depth):
+            kind = pa.list_(kind)
+        children.append(pa.array([value if found == depth else None for value, found in cells], kind))
+    if len(children) == 1:
+        return children[0]
+    which = np.searchsorted(depths, [depth for _, depth in cells]).astype(np.int8)
+    return pa.UnionArray.from_sparse(arrow.number_array(which), children)

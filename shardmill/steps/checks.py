@@ -1,0 +1,117 @@
+"""What must hold before a version is published."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from shardmill import messages
+from shardmill.spec import features as spec
+from shardmill.spec.changes import feature_changes
+from shardmill.spec.checks import EVERY, Checks, limit_for
+from shardmill.statistics.drift import drift
+from shardmill.statistics.model import Statistics
+from shardmill.store.manifest import Manifest
+
+_SMALL_SPLIT = 100
+"""In fewer records than this, a share says little."""
+
+
+class Candidate(NamedTuple):
+    manifest: Manifest
+    statistics: Statistics
+    recipe: dict[str, Any]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """By split, and their sum under EVERY."""
+        counts = {name: split.records for name, split in self.manifest.splits.items()}
+        return {EVERY: sum(counts.values())} | counts
+
+
+def _subject(split: str) -> str:
+    return "the dataset" if split == EVERY else f"split {split}"
+
+
+def _limit(share: Any) -> str:
+    return f"{float(share) * 100:g}%"
+
+
+def _too_few(new: Candidate, checks: Checks) -> Iterator[str]:
+    for split, least in checks.min_records.items():
+        if (count := new.counts.get(split, 0)) < least:
+            yield f"min_records: {_subject(split)} has {messages.count(count, 'record')}, and needs {least:,}."
+
+
+def _count_changes(old: Candidate, new: Candidate, checks: Checks) -> Iterator[str]:
+    """A split's count also moves by chance, by about its square root."""
+    for split, before in old.counts.items() if checks.max_count_change is not None else ():
+        after, by_chance = new.counts.get(split, 0), 0 if split == EVERY else 4 * math.sqrt(before)
+        is_whole = split != EVERY and (before, after) == (old.counts[EVERY], new.counts[EVERY])
+        if before and not is_whole and abs(after - before) > max((checks.max_count_change or 0) * before, by_chance):
+            yield (
+                f"max_count_change: {_subject(split)} went from {before:,} to {after:,} records "
+                f"({after / before - 1:+.1%}), and the limit is {_limit(checks.max_count_change)}."
+            )
+
+
+def _too_much_missing(new: Candidate, checks: Checks) -> Iterator[str]:
+    splits = new.statistics.splits
+    for name in new.manifest.features:
+        if (limit := limit_for(name, checks.max_missing)) is not None:
+            counts = {
+                key: split.features[name].missing + split.features[name].defaulted for key, split in splits.items()
+            }
+            judged = {key: count for key, count in counts.items() if new.counts[key] >= _SMALL_SPLIT}
+            for split, count in ({EVERY: sum(counts.values())} | judged).items():
+                if count > limit * new.counts[split]:
+                    found = f"{count / new.counts[split]:.1%} of {_subject(split)}"
+                    yield f"max_missing: {name!r} is missing in {found}, and the limit is {_limit(limit)}."
+                    break
+
+
+def _drifts(old: Candidate, new: Candidate, checks: Checks) -> Iterator[str]:
+    """Keys and times move on by nature, so they are checked only by name."""
+    splits = [split for split in new.statistics.splits if split in old.statistics.splits]
+    for name, feature in new.manifest.features.items():
+        moves_on = name in new.manifest.key or isinstance(feature, spec.Timestamp)
+        limit = checks.max_drift.get(name) if moves_on else limit_for(name, checks.max_drift)
+        for split in splits if limit is not None and name in old.manifest.features else ():
+            distance, aspect = drift(name, old.statistics.splits[split], new.statistics.splits[split])
+            if distance > float(limit or 0):
+                found = f"{aspect} of {name!r} have drifted by {distance:.1%} in split {split}"
+                yield f"max_drift: the {found}, and the limit is {_limit(limit)}."
+
+
+def _split_rule(candidate: Candidate) -> Any:
+    """Whatever decides a row's hashed split, or None where no split is hashed."""
+    manifest, config = candidate.manifest, candidate.recipe.get("config", {})
+    if len(config.get("splits", ())) < 2 or all("split" in source for source in config.get("sources", [{}])):
+        return None
+    bearing, names = {"type", "dtype", "default", "value"}, manifest.split_by or manifest.key or manifest.features
+    return config["splits"], {name: manifest.features[name].model_dump_json(include=bearing) for name in names}
+
+
+def breaking_changes(old: Candidate, new: Candidate) -> Iterator[str]:
+    """What could mislead a model, or a program, that was made for the old version."""
+    for change in feature_changes(old.manifest.features, new.manifest.features):
+        if not change.is_compatible:
+            yield f"Feature {change.feature!r} {change.text}."
+    before, after = _split_rule(old), _split_rule(new)
+    if before and after and before != after:
+        if new.manifest.split_by or new.manifest.key or before[0] != after[0]:
+            yield "What decides a row's split has changed since the last version, so rows have moved between splits."
+        else:
+            yield (
+                "The features have changed since the last version, so rows have moved between splits. "
+                "Set `key` or `split_by` to keep each row in its split."
+            )
+
+
+def failed_checks(old: Candidate | None, new: Candidate, checks: Checks) -> list[str]:
+    failures = [*_too_few(new, checks), *_too_much_missing(new, checks)]
+    if old:
+        failures += [*_count_changes(old, new, checks), *_drifts(old, new, checks)]
+        failures += [] if checks.allow_spec_change else [f"allow_spec_change: {x}" for x in breaking_changes(old, new)]
+    return failures

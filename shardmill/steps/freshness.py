@@ -1,0 +1,102 @@
+"""Whether a version is still what a build would give. It needs no Beam."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from shardmill import machine, messages, storage
+from shardmill.errors import DataLossError
+from shardmill.sources.base import File
+from shardmill.spec.config import Config
+from shardmill.storage.checksums import checksum_of
+from shardmill.store.inputs import InputFile, from_lines
+from shardmill.store.locate import Version
+from shardmill.store.manifest import INPUTS
+from shardmill.store.verify import check_sizes
+
+_PARTS = {
+    "config": "the config has changed at",
+    "transform": "the transform has changed in",
+    "encoder": "there is another version of",
+}
+_AT_ONCE, _BUCKET_THREADS = 4096, 32
+
+
+def _differing_keys(old: Any, new: Any, above: str = "") -> Iterator[str]:
+    if isinstance(old, list) and isinstance(new, list) and above == "sources" and len(old) == len(new):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in {**old, **new}:
+            yield from _differing_keys(old.get(key), new.get(key), f"{above}.{key}" if above else key)
+    elif old != new:
+        yield above
+
+
+def _recipe_changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    for part, text in _PARTS.items():
+        if keys := list(_differing_keys(old.get(part, {}), new[part])):
+            named = [key for key in keys if key != "feature_order"] or ["features"]
+            yield f"{text} {messages.listing(named, 3)}"
+
+
+def _about(names: Sequence[str], one: str, many: str) -> Iterator[str]:
+    if names:
+        yield f"{messages.listing(names, 2)} {one if len(names) == 1 else many}"
+
+
+def _is_unchanged(config: Config, listed: dict[str, File], record: InputFile) -> bool:
+    """In a bucket, the store's own checksum tells. On a disk, only the content does."""
+    path = config.locate(record.path)
+    found = listed.get(record.path) or (storage.stat(path) if record.source is None else None)
+    if found is None or getattr(found, "is_folder", False):
+        return record.bytes is None
+    if found.size != record.bytes:
+        return False
+    return found.stamp == record.stamp if storage.is_url(path) else f"{checksum_of(path):032x}" == record.xxh3_128
+
+
+def _changed_files(config: Config, listed: dict[str, File], records: Iterable[InputFile]) -> list[str]:
+    """The first few. Reading stops there."""
+    distinct = list({record.path: record for record in records}.values())
+    is_remote = any(storage.is_url(config.locate(record.path)) for record in distinct[-1:])
+    with ThreadPoolExecutor(_BUCKET_THREADS if is_remote else machine.cores()) as pool:
+        for start in range(0, len(distinct), _AT_ONCE):
+            some = distinct[start : start + _AT_ONCE]
+            verdicts = pool.map(functools.partial(_is_unchanged, config, listed), some)
+            if changed := [record.path for record, same in zip(some, verdicts, strict=True) if not same]:
+                return changed
+    return []
+
+
+def _input_changes(config: Config, sources: Sequence[Sequence[File]], records: list[InputFile]) -> Iterator[str]:
+    now = {(storage.relative(f.path, config.folder), index): f for index, files in enumerate(sources) for f in files}
+    before = {(record.path, record.source): record for record in records if record.source is not None}
+    resized = [key[0] for key, file in now.items() if key in before and before[key].bytes != file.size]
+    listed = {path: file for (path, _), file in now.items()}
+    if now.keys() == before.keys() and not resized:
+        resized = _changed_files(config, listed, records)
+    old_paths = {path for path, _ in before}
+    yield from _about([path for path in listed if path not in old_paths], "is new", "are new")
+    yield from _about([path for path, _ in before if path not in listed], "is no longer read", "are no longer read")
+    moved = [path for path, source in now if path in old_paths and (path, source) not in before]
+    yield from _about(moved, "is now in another source", "are now in other sources")
+    yield from _about(resized, "has changed", "have changed")
+
+
+def changes_since(
+    version: Version, config: Config, recipe: dict[str, Any], sources: Sequence[Sequence[File]]
+) -> list[str]:
+    """Why a build would give something else, in a few phrases. Nothing, if it would not."""
+    try:
+        check_sizes(version)
+        version.statistics()
+        with storage.open_file(version.path(INPUTS)) as file:
+            records = list(from_lines(file))
+    except (DataLossError, FileNotFoundError, ValueError, KeyError):
+        return ["the latest version has missing or damaged files"]
+    if not (earlier := version.run_record().get("recipe")):
+        return ["the latest version does not record how it was made"]
+    return list(_recipe_changes(earlier, recipe)) or list(_input_changes(config, sources, records))

@@ -1,0 +1,113 @@
+"""From a file, a folder or a glob to files, the same on a disk as in a bucket."""
+
+from __future__ import annotations
+
+import fnmatch
+import glob
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from shardmill import storage
+from shardmill.storage.base import Entry
+
+_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "_success"}
+
+Listings = Mapping[str, list[Entry]]
+"""The entries of some folders."""
+
+
+class Found(NamedTuple):
+    root: Entry
+    """The part of the pattern that is there as it is written."""
+    rest: list[str]
+    named: list[Entry]
+    in_folders: list[Entry]
+    """The files at any depth in the folders that the pattern names."""
+    has_match: bool
+
+
+def _existing(path: str) -> Entry | None:
+    return storage.stat(path or os.curdir) or (Entry(path) if os.path.islink(path) else None)
+
+
+def split_glob(pattern: str, folder: str) -> tuple[Entry, list[str]]:
+    """The longest start of the pattern that is there, even if it holds brackets, and the rest."""
+    root, rest = storage.join(folder, pattern), list[str]()
+    while (entry := _existing(root)) is None and not storage.is_root(root):
+        root, name = os.path.split(root)
+        rest = [name, *rest] if name else rest
+    if root and not storage.is_url(root):
+        # A `..` that follows a link leads to the parent of its target, which normpath cannot know.
+        plain = os.path.normpath(root)
+        root = plain if os.path.realpath(plain) == os.path.realpath(root) else os.path.realpath(root)
+    return (entry or Entry(root, is_folder=True))._replace(path=root), rest
+
+
+class Walker:
+    """It keeps out of hidden files, loops of links and one folder to `avoid`, and lists each folder once."""
+
+    def __init__(self, avoid: str | None = None, listings: Listings | None = None) -> None:
+        self.avoid = avoid and storage.real(avoid)
+        self.listings = dict(listings or {})
+        self.skipped: set[str] = set()
+
+    def _entries(self, folder: str) -> list[Entry]:
+        if folder not in self.listings:
+            entries = storage.entries(folder or os.curdir)
+            self.listings[folder] = entries if folder else [e._replace(path=os.path.basename(e.path)) for e in entries]
+        return self.listings[folder]
+
+    def children(self, folder: str, pattern: str) -> Iterator[Entry]:
+        for entry in self._entries(folder):
+            name = entry.path.rpartition("/")[2]
+            if pattern != "*" and not fnmatch.fnmatchcase(name, pattern):
+                continue
+            if (name.startswith((".", "~$")) and not pattern.startswith(".")) or name.lower() in _CLUTTER:
+                self.skipped.add(entry.path)
+            elif not entry.is_folder or storage.real(entry.path) != self.avoid:
+                yield entry
+
+    def _folders(self, folder: Entry, above: tuple[str, ...] = ()) -> Iterator[Entry]:
+        """The folder and all those below it."""
+        if (real := storage.real(folder.path)) not in above:
+            yield folder
+            for entry in self.children(folder.path, "*"):
+                if entry.is_folder:
+                    yield from self._folders(entry, (*above, real))
+
+    def _match(self, entry: Entry, parts: list[str]) -> Iterator[Entry]:
+        if not parts or parts == ["**"]:
+            yield entry
+        elif not entry.is_folder:
+            return
+        elif parts[0] == "**":
+            for folder in self._folders(entry):
+                yield from self._match(folder, parts[1:])
+        else:
+            literal = os.path.join(entry.path, parts[0])
+            if glob.has_magic(parts[0]):
+                same = [child for child in self._entries(entry.path) if child.path == literal]
+                children = same or list(self.children(entry.path, parts[0]))
+            else:
+                children = list(filter(None, [_existing(literal)]))
+            for child in children:
+                yield from self._match(child, parts[1:])
+
+    def below(self, root: Entry, rest: list[str]) -> Found:
+        matches = list(self._match(root, rest))
+        folders = itertools.chain.from_iterable(self._folders(entry) for entry in matches if entry.is_folder)
+        in_folders = [entry for folder in folders for entry in self.children(folder.path, "*") if not entry.is_folder]
+        return Found(root, rest, [entry for entry in matches if not entry.is_folder], in_folders, bool(matches))
+
+    def find(self, pattern: str, folder: str) -> Found:
+        return self.below(*split_glob(pattern, folder))
+
+    def branches(self, pattern: str, folder: str) -> Iterator[tuple[Entry, list[str]]]:
+        """Arguments of `below` that, between them, list the folders under a pattern's first."""
+        root, rest = split_glob(pattern, folder)
+        is_deep = not rest or rest[0] == "**"
+        if root.is_folder and (is_deep or glob.has_magic(rest[0])):
+            children = self.children(root.path, "*" if is_deep else rest[0])
+            yield from ((child, rest if is_deep else rest[1:]) for child in children if child.is_folder)
