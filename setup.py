@@ -11,7 +11,11 @@ MAPPED = {"shardmill.pipelines": "pipelines", "shardmill.transforms": "transform
 setup(
     packages=sorted({*find_packages(include=["shardmill", "shardmill.*"]), *MAPPED}),
     package_dir=MAPPED,
-    package_data={"shardmill": ["py.typed"], "shardmill.codec": ["*.pyi"], "shardmill.inspection.pages": ["page.*"]},
+    package_data={
+        "shardmill": ["py.typed"],
+        "shardmill.codec": ["*.pyi", "kernel/*"],
+        "shardmill.inspection.pages": ["page.*"],
+    },
     include_package_data=False,
     ext_modules=[
         Extension(

@@ -46,7 +46,7 @@ def _decide(config: Config, output: Output, force: bool) -> _Decision:
     base = output.target_of(LATEST)
     latest = _open(output, base)
     if force or latest is None:
-        cause = "the latest version cannot be read" if base else "there is no version yet"
+        cause = "`latest` is missing or damaged" if base or output.versions() else "there is no version yet"
         return _Decision(base, ["it was forced" if force else cause])
     recipe, listed = recipe_of(config, local_code(config)), list_here(config)
     sources = [files for files, _ in listed]
@@ -147,11 +147,18 @@ def _attempt(config: Config, force: bool, dry_run: bool, options: dict[str, Any]
 def regenerate(config: Config, *, force: bool = False, dry_run: bool = False, **options: Any) -> dict[str, Any]:
     """`options` are those of `build_version`. A build that another overtakes decides again."""
     started = time.monotonic()
+    common: dict[str, Any] = {"name": config.name, "status": None, "warnings": [], "pruned": []}
     if options.get("beam_arguments") or config.runner or not options.get("wait", True):
         from shardmill.pipelines.runners import choose_runner
+        from shardmill.pipelines.version import validate_graph
 
         # Even if there is nothing to build, or a wrong option would show only on some later night.
-        choose_runner(config, options.get("beam_arguments", ()), options.get("workers"), options.get("wait", True))
+        runner = choose_runner(
+            config, options.get("beam_arguments", ()), options.get("workers"), options.get("wait", True)
+        )
+        if runner.is_dry:
+            validate_graph(config, runner)
+            return common | {"status": "planned", "reasons": ["Dataflow accepts its graph"], "seconds": 0}
     with explained(Output(config.output_folder)):
         for attempt in range(1, _ATTEMPTS + 1):
             try:
@@ -161,7 +168,6 @@ def regenerate(config: Config, *, force: bool = False, dry_run: bool = False, **
                 if attempt == _ATTEMPTS:
                     raise
                 _log.info("%s", str(error).replace("Build again.", "Starting again."))
-    common: dict[str, Any] = {"name": config.name, "status": None, "warnings": [], "pruned": []}
     return common | summary | {"seconds": round(time.monotonic() - started, 3)}
 
 

@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, StandardOptions, TypeOptions
+from apache_beam.options.pipeline_options import (
+    DirectOptions,
+    PipelineOptions,
+    TestOptions,
+    TypeOptions,
+)
 from apache_beam.runners import create_runner
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
@@ -72,7 +78,6 @@ def _local(options: PipelineOptions, arguments: Sequence[str], workers: int | No
         )
     given = any(argument.startswith("--direct_num_workers") for argument in arguments)
     direct.direct_num_workers = workers or (direct.direct_num_workers if given else 0) or cores()
-    options.view_as(StandardOptions).runner = None
     return Runner("DirectRunner", FnApiRunner(bundle_repeat=direct.direct_runner_bundle_repeat), options, is_local=True)
 
 
@@ -83,16 +88,35 @@ def _engine(name: str) -> Any:
         raise ConfigError(f"Cannot use the runner {messages.quote(name)}: {error}") from None
 
 
+def _dask() -> Any:
+    try:
+        return importlib.import_module("shardmill.pipelines.dask")
+    except ImportError as error:
+        raise ConfigError(
+            f"DaskRunner needs the `dask` extra ({error}).\n"
+            "Install it with `pip install '.[dask]'` in Shardmill's folder."
+        ) from None
+
+
 def choose_runner(config: Config, arguments: Sequence[str], workers: int | None, wait: bool) -> Runner:
-    """DirectRunner, the default, means its in-process engine with a thread for each worker."""
+    """DirectRunner, the default, means its in-process engine with a thread for each worker. It touches no store."""
     name = _name_in(config, arguments)
     kind = name.lower().removesuffix("runner")
     if kind not in _LOCAL_NAMES and workers is not None:
         raise ConfigError(f"--workers is for DirectRunner. Use the options of {name} to size it.")
     if kind != "dataflow" and not wait:
         raise ConfigError(f"Only a Dataflow job goes on by itself, so {name} cannot take --no-wait.")
-    engine = None if kind in _LOCAL_NAMES else _engine(name)
+    # First, since a runner's options exist only once it is imported.
+    engine = None if kind in _LOCAL_NAMES else _dask().DaskRunner() if kind == "dask" else _engine(name)
     arguments = _checked(config, arguments) if arguments or config.runner else []
     options = PipelineOptions(arguments)
     options.view_as(TypeOptions).pipeline_type_check = False  # mypy has checked the steps.
-    return _local(options, arguments, workers) if engine is None else Runner(name, engine, options)
+    if kind != "dataflow" and options.view_as(TestOptions).dry_run:
+        raise ConfigError("--dry_run validates a graph for Dataflow. Did you mean --dry-run?")
+    if engine is None:
+        return _local(options, arguments, workers)
+    if kind == "dataflow":
+        from shardmill.pipelines.dataflow import Dataflow
+
+        return Dataflow("DataflowRunner", engine, options, config=config, wait=wait)
+    return _dask().Dask("DaskRunner", engine, options) if kind == "dask" else Runner(name, engine, options)

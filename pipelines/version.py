@@ -13,7 +13,7 @@ from typing import Any
 import apache_beam as beam
 
 from shardmill import storage
-from shardmill.errors import ShardmillError
+from shardmill.errors import ConfigError, ShardmillError
 from shardmill.pipelines.base import Runner
 from shardmill.pipelines.runners import choose_runner
 from shardmill.spec.config import Config
@@ -34,7 +34,10 @@ _log = logging.getLogger("shardmill")
 
 
 def make_pipeline(job: Job, runner: Runner) -> Any:
-    pipeline = beam.Pipeline(runner.engine, runner.options)
+    try:
+        pipeline = beam.Pipeline(runner.engine, runner.options)
+    except ValueError as error:
+        raise ConfigError(f"Beam refuses these options. {error}") from None
     pipeline | ReadSources(job) | WriteDataset(job)
     return pipeline
 
@@ -83,7 +86,8 @@ def _run_watched(job: Job, runner: Runner, on_progress: Callable[[Progress], Non
                     on_progress(monitor.progress)
         except BaseException:
             monitor.stop()
-            runner.cancel()
+            with contextlib.suppress(Exception):
+                runner.cancel()
             concurrent.futures.wait([running], _STOP_SECONDS)
             raise
         if error := monitor.failure or running.exception():
@@ -105,6 +109,13 @@ def _close(draft: Draft) -> None:
         _log.warning("Some scratch files are left for the next build to clear: %s", error)
 
 
+def validate_graph(config: Config, runner: Runner) -> None:
+    """Dataflow's own dry run, which needs no store and no credentials."""
+    code, draft = local_code(config), Draft(Output(config.output_folder), "dry-run")
+    job = Job(config=config, code=code, draft=draft, recipe=recipe_of(config, code), runner=runner.name)
+    runner.run(make_pipeline(job, runner))
+
+
 def build_version(
     config: Config,
     draft: Draft | None = None,
@@ -118,7 +129,7 @@ def build_version(
     tuning: Tuning | None = None,
     stash_on_disk: bool | None = None,
 ) -> Version | dict[str, Any]:
-    """Returns the new version or, if the job was only submitted or only validated, what is known of the job.
+    """Returns the new version or, if the job was only submitted, what is known of the job.
 
     If it fails, the versions stay as they were. `tuning` and `stash_on_disk` change how the work is
     done, and never the result.
@@ -141,9 +152,6 @@ def build_version(
             cache=newest_cache(output) if config.reuse and not force else None,
             is_attended=wait,
         )
-        if runner.is_dry:
-            runner.run(make_pipeline(job, runner))
-            return {"status": "planned"}
         try:
             draft.begin(cleanup if wait else None)
             _run_watched(job, runner, on_progress)

@@ -7,6 +7,8 @@ from tests.support import SHARED_DATA, Project
 
 # No library may look for cloud credentials or a metadata server.
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", TF_CPP_MIN_LOG_LEVEL="3")
+os.environ.update(AWS_ACCESS_KEY_ID="test", AWS_SECRET_ACCESS_KEY="test", AWS_DEFAULT_REGION="us-east-1")
+os.environ.update(FSSPEC_GS_TOKEN="anon", FSSPEC_GS_PROJECT="test", GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false")
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)

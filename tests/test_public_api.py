@@ -1,7 +1,7 @@
 """What is listed here is promised: programs that use it must keep working."""
 
 import shardmill
-from shardmill import queues
+from shardmill import queues, transforms
 
 TOP = """
 AUTOTUNE CheckError ConfigError DataError DataLossError Dataset DatasetIterator FeedableIterator FixedLenFeature
@@ -17,6 +17,10 @@ range_input_producer shuffle_batch shuffle_batch_join slice_input_producer start
 
 
 def test_the_public_names():
-    for module, names in ((shardmill, TOP), (queues, QUEUES)):
+    for module, names in (
+        (shardmill, TOP),
+        (queues, QUEUES),
+        (transforms, "Block ReadDataset ReadSources WriteDataset"),
+    ):
         assert sorted(module.__all__) == names.split()
         assert all(getattr(module, name) is not None for name in module.__all__)

@@ -1,1 +1,8 @@
-"""PTransforms: thin wiring around the plain functions in `shardmill.steps`."""
+"""Shardmill in your own Beam pipeline. `shardmill build` is `ReadSources` followed by `WriteDataset`."""
+
+from shardmill.steps.blocks import Block
+from shardmill.transforms.dataset import ReadDataset
+from shardmill.transforms.read import ReadSources
+from shardmill.transforms.write import WriteDataset
+
+__all__ = ["Block", "ReadDataset", "ReadSources", "WriteDataset"]

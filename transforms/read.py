@@ -69,9 +69,11 @@ class ReadSources(beam.PTransform):
 
 def origin_of(elements: Any) -> Origin | None:
     """None unless they are known to be the Blocks of one ReadSources."""
+    if elements.element_type is not Block and not hasattr(elements, "shardmill_origin"):
+        return None
     while not hasattr(elements, "shardmill_origin"):
         inputs = list(elements.producer.inputs) if getattr(elements, "producer", None) else []
-        if elements.element_type is not Block or len(inputs) != 1:
+        if len(inputs) != 1:
             return None
         [elements] = inputs
     return elements.shardmill_origin

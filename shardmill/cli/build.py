@@ -76,7 +76,7 @@ def run_build(
         with display.logging_to_stderr(), display.progress_bar("Starting", logs=True) as update:
             summary = regenerate(config, on_progress=lambda progress: update(*progress), **options)
     except KeyboardInterrupt:
-        raise ShardmillError("Interrupted. `latest` is a whole version, and no other was harmed.") from None
+        raise ShardmillError("Interrupted. The published versions are unharmed.") from None
     _show(summary)
     if as_json:
         print(messages.json_line(summary))

@@ -22,14 +22,16 @@ def run_index(patterns: list[str], dali: str | None) -> None:
     for path in paths:
         indexes.require_uncompressed(path)
     # Files of one name may come from several folders, which their indexes then keep.
-    root, records = os.path.commonpath(list(map(os.path.dirname, paths))), 0
+    root, records = os.path.dirname(paths[0]), 0
+    while not storage.is_root(root) and not all(path.startswith(f"{root}/") for path in paths):
+        root = os.path.dirname(root)
     with display.progress_bar("Indexing") as update:
         for done, path in enumerate(paths):
             update("Indexing", done, len(paths))
             if dali is None:
                 records += indexes.write_index(path)
             else:
-                target = os.path.join(storage.absolute(dali), os.path.relpath(path, root) + ".idx")
+                target = os.path.join(storage.absolute(dali), storage.relative(path, root) + ".idx")
                 records += indexes.write_text_index(path, target)
     place = f"{indexes.FOLDER}, beside them" if dali is None else messages.path(dali)
     found = f"{messages.count(records, 'record')} in {messages.count(len(paths), 'file')}"

@@ -23,8 +23,8 @@ def read_subject(paths: list[str]) -> Subject:
 
 
 def save_page(page: str, path: str) -> None:
-    if storage.is_folder(path):
-        raise ConfigError(f"{messages.path(path)} is a folder. Name a file, such as report.html.")
+    if (old := storage.stat(path)) and (old.is_folder or storage.read(path, 0, 9).lower() not in (b"", b"<!doctype")):
+        raise ConfigError(f"{messages.path(path)} is there already, and is no page. Name another file.")
     storage.make_folders(os.path.dirname(path) or os.curdir)
     storage.write(path, [page.encode()], durable=False)
     display.say(f"Page: {messages.path(path)}")
@@ -79,9 +79,11 @@ def _show(subject: Subject, split: str | None) -> None:
         display.say(text, style, display.out)
 
     kind = subject.survey.kind if subject.survey else foreign.EXAMPLE
-    records = "records that are not Examples" if kind == foreign.OTHER else f"{kind} records"
+    nouns = (
+        ("record that is no Example", "records that are not Examples") if kind == foreign.OTHER else (f"{kind} record",)
+    )
     compression = "not compressed" if subject.compression == "none" else f"compression: {subject.compression}"
-    say(f"{subject.name}: {subject.records:,} {records}, {compression}.", "bold")
+    say(f"{subject.name}: {messages.count(subject.records, *nouns)}, {compression}.", "bold")
     if version := subject.version:
         rejected = messages.count(version.manifest.rejected, "row")
         say(f"Version {version.name}, with fingerprint {version.manifest.fingerprint}. {rejected} rejected.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from shardmill.codec.data import Array, BadRecord, Column, Hashes, Kind, Parsed,
 from shardmill.codec.streams import record_error
 from shardmill.inspection import foreign
 from shardmill.inspection.remarks import Remark
-from shardmill.inspection.subject import Subject
+from shardmill.inspection.subject import Subject, open_subject
 from shardmill.spec import features as spec
 from shardmill.spec.changes import Change, feature_changes
 from shardmill.statistics.drift import drift
@@ -60,9 +61,10 @@ class Comparison:
     """Where both have the same `key`."""
 
     @property
-    def is_identical(self) -> bool:
+    def is_identical(self) -> bool | None:
+        """None for plain files, which have no fingerprint."""
         first, second = self.before.version, self.after.version
-        return bool(first and second and first.manifest.fingerprint == second.manifest.fingerprint)
+        return first.manifest.fingerprint == second.manifest.fingerprint if first and second else None
 
     @property
     def counts(self) -> dict[str, tuple[int | None, int | None]]:
@@ -187,8 +189,11 @@ def _record_changes(before: Subject, after: Subject, names: list[str]) -> Record
 
 
 def _comparable(subject: Subject, other: Subject) -> Subject:
-    """Plain files have no splits, so they are compared with a version's largest."""
-    return subject.only(next(iter(subject.filled))) if subject.version and not other.version else subject
+    """Plain files have no splits and no types of ours, so they are compared with a version's largest as plain files."""
+    if other.version or not subject.version:
+        return subject
+    plain = open_subject([file.path for file in subject.files[next(iter(subject.filled))]])
+    return dataclasses.replace(plain, name=subject.name, place=subject.place)
 
 
 def compare(before: Subject, after: Subject) -> Comparison:

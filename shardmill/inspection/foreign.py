@@ -190,7 +190,7 @@ class _Surveyor:
         features = {name: _nearest_type(found[name], records, sampled[name]) for name in found if name in sampled}
         exact = {(SPLIT, name): item.totals._replace(missing=records - item.present) for name, item in found.items()}
         statistics = sample.assemble(features, {SPLIT: records}, exact, {SPLIT: sampled} if features else {})
-        return Survey(self.kind if found else OTHER, files, found, features, statistics)
+        return Survey(self.kind if records else OTHER, files, found, features, statistics)
 
 
 def read_records(path: str) -> Iterator[tuple[int, Spans]]:

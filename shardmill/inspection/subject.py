@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -45,11 +44,6 @@ class Subject:
 
     def bytes_in(self, split: str) -> int:
         return sum(file.bytes for file in self.files[split])
-
-    def only(self, split: str) -> Subject:
-        """One split, as though it were some files with no splits."""
-        splits, files = {foreign.SPLIT: self.splits[split]}, {foreign.SPLIT: self.files[split]}
-        return dataclasses.replace(self, splits=splits, files=files)
 
 
 def of_version(version: Version) -> Subject:

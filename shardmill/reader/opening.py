@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from shardmill import messages
+from shardmill import messages, storage
 from shardmill.errors import ConfigError
 from shardmill.reader import state as states
 from shardmill.reader.dataset import Dataset, Paths, match_files, thread_count
@@ -23,8 +23,10 @@ from shardmill.reader.sources.files import (
 from shardmill.reader.sources.indexed import open_indexed
 from shardmill.reader.sources.memory import TensorSlices
 from shardmill.reader.sources.version import Load
+from shardmill.spec.base import parse_size
 from shardmill.spec.features import Features, Image
 from shardmill.store.access import SplitReader
+from shardmill.store.cache import ShardCache
 from shardmill.store.locate import KEEP_IT, Version, find_version, list_versions, open_version
 from shardmill.store.manifest import MANIFEST, read_manifest
 
@@ -57,6 +59,15 @@ def select_features(version: Version, names: Sequence[str] | str | None) -> Feat
     return {name: features[name] for name in wanted}
 
 
+def _cache(folder: str | os.PathLike[str], size: int | str) -> ShardCache:
+    if storage.is_url(os.fspath(folder)):
+        raise ConfigError(f"cache_dir is a folder on this machine, and not {folder}.")
+    try:
+        return ShardCache(storage.absolute(os.fspath(folder)), parse_size(size))
+    except ValueError as error:
+        raise ConfigError(f"In cache_size, {error}") from None
+
+
 def load(
     path: str | os.PathLike[str],
     split: str = "train",
@@ -68,13 +79,15 @@ def load(
     image_size: tuple[int, int] | None = None,
     checksums: bool = True,
     skip_damaged: bool = False,
+    cache_dir: str | os.PathLike[str] | None = None,
+    cache_size: int | str = "50GB",
 ) -> Dataset:
     """One split of a dataset that Shardmill built, as dicts of arrays.
 
     `latest` is resolved once, here, so a later build never changes what this Dataset reads.
 
     Args:
-        path: An output folder, or one version in it.
+        path: An output folder, or one version in it, on a disk or in a bucket.
         split: The split's name.
         version: A version's name. The default is the latest.
         state: An iterator's saved state. The version that it came from is opened.
@@ -83,8 +96,10 @@ def load(
         image_size: The (height, width) to resize images to.
         checksums: Whether each record's checksum is checked.
         skip_damaged: Reads the split through now, and leaves out the records that are damaged.
+        cache_dir: For a dataset in a bucket, a local folder to keep copies of its shards in.
+        cache_size: The most that folder may hold.
     """
-    folder = os.path.expanduser(path)
+    folder = storage.absolute(os.fspath(path))
     if version is not None and state is not None:
         raise ConfigError("`version` and `state` each choose the version. Pass one.")
     opened = open_version(folder, version) if state is None else _version_of_state(folder, state)
@@ -95,7 +110,8 @@ def load(
         if not isinstance(image_size, tuple | list) or len(image_size) != 2:
             raise ConfigError(f"image_size is (height, width), not {image_size!r}.")
         image_size = whole_number("The height", image_size[0], 1), whole_number("The width", image_size[1], 1)
-    return Dataset(Load(SplitReader(opened, split), Decoder(selected, decode, image_size), checksums, skip_damaged))
+    reader = SplitReader(opened, split, None if cache_dir is None else _cache(cache_dir, cache_size))
+    return Dataset(Load(reader, Decoder(selected, decode, image_size), checksums, skip_damaged))
 
 
 def _read_files(name: str, filenames: Paths | Dataset, format: FileFormat, num_parallel_reads: int | None) -> Node:

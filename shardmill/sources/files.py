@@ -101,6 +101,12 @@ def changed_error(path: str) -> DataError:
     )
 
 
+def read_whole(path: str, size: int) -> bytes:
+    if len(data := storage.read(path)) != size:
+        raise changed_error(path)
+    return data
+
+
 class Extent(NamedTuple):
     """Part of a file, as a scan saw it."""
 
@@ -148,7 +154,7 @@ class ReferredFiles:
             if entry is None or entry.is_folder:
                 self.seen.append((path, None, b""))
                 continue
-            digest = xxhash.xxh3_128_digest(data := storage.read(path))
+            digest = xxhash.xxh3_128_digest(data := read_whole(path, entry.size))
             self.seen.append((path, entry, digest))
             return digest, functools.partial(bytes, data)
         return None

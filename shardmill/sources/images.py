@@ -15,6 +15,7 @@ import xxhash
 from shardmill import storage
 from shardmill.codec import images
 from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned, Wanted
+from shardmill.sources.files import read_whole
 from shardmill.spec.sources import ImagesSource
 
 _Files = dict[File, bytes]
@@ -78,7 +79,7 @@ class ImagesFormat(Format[ImagesSource, _Files]):
             yield group
 
     def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[_Files] | Scanned]:
-        digests = {file: xxhash.xxh3_128_digest(storage.read(file.path)) for file in files}
+        digests = {file: xxhash.xxh3_128_digest(read_whole(file.path, file.size)) for file in files}
         checksum = sum(xxhash.xxh3_128_intdigest(_portable(_relative(f)) + b"\0" + digests[f]) for f in files)
         yield Chunk(len(files), sum(file.size for file in files), digests)
         yield Scanned(files[0].root, checksum, digests={f.path: int.from_bytes(digests[f]) for f in files})

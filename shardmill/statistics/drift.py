@@ -7,13 +7,12 @@ rarely be so far apart.
 
 from __future__ import annotations
 
+import bisect
 import math
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from shardmill.statistics.model import Distribution, Frequent, SplitStatistics
+from shardmill.statistics.model import Frequent, SplitStatistics
 
 ASPECTS = {"values": "values", "lengths": "lengths", "bytes": "sizes", "heights": "heights", "widths": "widths"}
 """The distributions of a sample, and what to call them."""
@@ -29,11 +28,10 @@ class Drift(NamedTuple):
     aspect: str | None = None
 
 
-def _between_numbers(a: Distribution, b: Distribution) -> float:
-    """Kolmogorov and Smirnov's statistic, from the percentiles."""
-    first, second = (np.array(item.percentiles[1:], np.float64) for item in (a, b))
-    points = np.concatenate([first, second])
-    return float(np.abs(np.searchsorted(first, points, "right") - np.searchsorted(second, points, "right")).max()) / 100
+def _between_percentiles(a: Sequence[Any], b: Sequence[Any], chance: float) -> float:
+    """Kolmogorov and Smirnov's statistic."""
+    distance = max(abs(bisect.bisect(a, point, 1) - bisect.bisect(b, point, 1)) for point in {*a, *b}) / 100
+    return distance if distance > _RARELY * chance + _RESOLUTION else 0
 
 
 def _shares(counts: Mapping[str, int], total: int) -> dict[str, float]:
@@ -54,7 +52,10 @@ def _between_shares(
 
 def _between_frequent(a: Frequent, b: Frequent, chance: float) -> float:
     first, second = (item.top[-1][1] / item.count if item.distinct > len(item.top) else 0 for item in (a, b))
-    return _between_shares(_shares(dict(a.top), a.count), _shares(dict(b.top), b.count), chance, (first, second))
+    of_top = _between_shares(_shares(dict(a.top), a.count), _shares(dict(b.top), b.count), chance, (first, second))
+    return max(
+        of_top, _between_percentiles(a.percentiles, b.percentiles, chance) if a.percentiles and b.percentiles else 0
+    )
 
 
 def _chance(first: float, second: float) -> float:
@@ -67,14 +68,16 @@ def _distances(name: str, before: SplitStatistics, after: SplitStatistics) -> It
     yield Drift(gap if gap > _RARELY * _chance(before.records, after.records) else 0, "missing values")
     # The values of one record go together, so it is records that count as a sample's size.
     present = before.records - a.missing, after.records - b.missing
+    gap = abs(a.not_finite / max(a.values, 1) - b.not_finite / max(b.values, 1))
+    yield Drift(gap if gap > _RARELY * _chance(*present) else 0, "NaNs and infinities")
     if a.classes is not None and b.classes is not None and a.values and b.values:
         shares = _shares(a.classes, a.values), _shares(b.classes, b.values)
         yield Drift(_between_shares(*shares, _chance(*present)), "classes")
     chance = _chance(*(n * s.sample_records / s.records for n, s in zip(present, (before, after), strict=True)))
     for aspect, label in ASPECTS.items():
         first, second = getattr(a.sampled, aspect), getattr(b.sampled, aspect)
-        if first and second and (distance := _between_numbers(first, second)) > _RARELY * chance + _RESOLUTION:
-            yield Drift(distance, label)
+        if first and second:
+            yield Drift(_between_percentiles(first.percentiles, second.percentiles, chance), label)
     if a.sampled.frequent and b.sampled.frequent:
         yield Drift(_between_frequent(a.sampled.frequent, b.sampled.frequent, chance), "values")
 

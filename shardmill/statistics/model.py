@@ -33,6 +33,8 @@ class Frequent(_Entry):
     distinct: int
     top: list[tuple[str, int]]
     """The commonest values as text, with their counts."""
+    percentiles: list[str] | None = None
+    """Of strings in order, where there are more than `top` can list."""
 
 
 class Sampled(_Entry):

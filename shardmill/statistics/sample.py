@@ -44,9 +44,14 @@ def bin_edges(low: float, high: float, whole: bool) -> list[float]:
     return [float(low), *(edge for edge in edges if float(low) < edge < float(high)), float(high)]
 
 
+def _ranks(count: int) -> Array:
+    """Where the percentiles from 0 to 100 are, among so many values in order."""
+    return (-(-np.arange(101) * count // 100) - 1).clip(0)
+
+
 def _distribution(ordered: Array, edges: list[float]) -> Distribution:
     count, wide = len(ordered), ordered.astype(np.float64)
-    percentiles = ordered[(-(-np.arange(101) * count // 100) - 1).clip(0)] + 0
+    percentiles = ordered[_ranks(count)] + 0
     bounds = [0, *np.searchsorted(wide, edges[1:-1]).tolist(), count]
     scale = math.ldexp(1, math.frexp(max(-wide[0], wide[-1]))[1] - 1)  # So that no square overflows.
     wide /= scale
@@ -64,7 +69,12 @@ def _frequent(values: Array) -> Frequent | None:
         counts = Counter(values.tolist())
         least = sorted(counts.values())[-_TOP:][0]
         common = sorted((-count, value) for value, count in counts.items() if count >= least)[:_TOP]
-        return Frequent(count=len(values), distinct=len(counts), top=[(as_text(value), -n) for n, value in common])
+        listed, percentiles = [(as_text(value), -n) for n, value in common], None
+        if len(counts) > _TOP:
+            distinct = sorted(counts)
+            places = np.searchsorted(np.cumsum([counts[value] for value in distinct]), _ranks(len(values)), "right")
+            percentiles = [distinct[place][:_LONGEST_TEXT].decode("latin-1") for place in places.tolist()]
+        return Frequent(count=len(values), distinct=len(counts), top=listed, percentiles=percentiles)
     starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
     sizes = np.diff(starts, append=len(values))
     top = [(str(values[starts[i]]), int(sizes[i])) for i in np.argsort(-sizes, kind="stable")[:_TOP]]

@@ -13,6 +13,7 @@ from shardmill.errors import DataError
 from shardmill.spec.features import AnyFeature, Features, Label, Timestamp
 from shardmill.steps.elements import open_element
 from shardmill.steps.job import Job
+from shardmill.store.history import History
 from shardmill.store.output import Output
 from shardmill.validation.table import find_classes
 from shardmill.validation.timestamps import find_orders, settle_order
@@ -59,19 +60,19 @@ def sort_classes(names: Iterable[str]) -> list[str]:
     return sorted(ordered, key=Decimal) if numeric else ordered
 
 
-def _earlier_classes(name: str, output: Output) -> list[str]:
-    """Those of the newest version that has the label, where the output folder has no list of its own."""
-    manifests = map(output.manifest_of, reversed(output.versions()))
-    labels = (manifest.features.get(name) for manifest in manifests if manifest)
-    return next((list(label.classes or ()) for label in labels if isinstance(label, Label)), [])
+def _known_classes(name: str, output: Output) -> list[str]:
+    """The output folder's list, or the last version's if that goes further, as one with its own `classes` may."""
+    labels = (version.manifest.features.get(name) for version in History(output).good_versions())
+    used = next((list(label.classes or ()) for label in labels if isinstance(label, Label)), [])
+    listed = output.known_classes().get(name, [])
+    return used if used[: len(listed)] == listed else listed
 
 
 def resolve_features(parts: Iterable[Found], job: Job) -> Features:
     """The config's features, with every label's classes. Those of earlier versions keep their ids."""
     features, found, output = dict(job.config.features), merge_classes(parts), job.draft.output
-    listed = output.known_classes()
     for name, label in labels_to_infer(features).items():
-        known = listed.get(name) or _earlier_classes(name, output)
+        known = _known_classes(name, output)
         constants = {item for c in (label.default, label.value) if c is not None for item in label.filling(c)}
         new = sort_classes((found.get(name, set()) | constants) - set(known))
         features[name] = label.model_copy(update={"classes": (*known, *new)})

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import atexit
-import functools
 import importlib
-import importlib.util
 import os
-import shutil
+import re
 import sys
-import tempfile
 import threading
 import traceback
 from collections.abc import Callable
@@ -19,64 +15,46 @@ import pyarrow as pa
 
 from shardmill import messages
 from shardmill.errors import ConfigError, DataError
+from shardmill.steps.importing import import_from
 from shardmill.steps.job import Reading
+from shardmill.steps.recipe import installed_code
 
 _importing = threading.Lock()
 
-Code = tuple[tuple[str, bytes], ...]
+_installed: dict[str, dict[str, bytes]] = {}
+"""The source that each installed module had when this process first used it."""
 
 
 def _own_traceback(error: BaseException) -> str:
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
-    frames = [frame for frame in frames if not frame.filename.startswith("<frozen")]
+    ours = ("<frozen", os.path.dirname(__file__), os.path.dirname(importlib.__file__))
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
     return "".join([*traceback.format_list(frames), *traceback.format_exception_only(error)]).rstrip()
 
 
-def _unpack(code: Code) -> str:
-    """For a worker that cannot see the config's folder."""
-    folder = tempfile.mkdtemp(prefix="shardmill-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    for file, source in code:
-        os.makedirs(os.path.dirname(os.path.join(folder, file)), exist_ok=True)
-        with open(os.path.join(folder, file), "wb") as copy:
-            copy.write(source)
-    return folder
+def _import(name: str, job: Reading) -> Any:
+    with _importing:
+        if job.code:
+            return import_from(name, job.config.folder, job.code)
+        return importlib.import_module(name)
 
 
-@functools.lru_cache(1)
-def _run_file(first: str, folder: str, code: Code) -> Any:
-    """Not by its name, which another config's module may share. Its neighbours are imported afresh."""
-    folder = folder if os.path.isfile(os.path.join(folder, first)) else _unpack(code)
-    if folder not in sys.path:
-        sys.path.append(folder)
-    for file, _ in code:
-        name = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-        if str(getattr(sys.modules.get(name), "__file__", "")).endswith(f"/{file}") and name != "__main__":
-            del sys.modules[name]
-    importlib.invalidate_caches()
-    path = os.path.join(folder, first)
-    spec = importlib.util.spec_from_file_location(f"shardmill_transform_{abs(hash((path, code)))}", path)
-    assert spec is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    exec(compile(dict(code)[first], path, "exec"), module.__dict__)
-    return module
+def require_fresh(job: Reading) -> None:
+    """Python imports an installed module once, so after an edit this process would run its old code."""
+    name, source = str(job.config.transform).partition(":")[0], {} if job.code else installed_code(job.config)
+    if _installed.setdefault(name, source) != source and name in sys.modules and source:
+        raise ConfigError(f"The module {name!r} has changed since this process imported it. Build in a new process.")
 
 
 def load_transform(job: Reading) -> Callable[[pa.RecordBatch], Any]:
     """From a file beside the config, or else from an installed module."""
     name, _, function = str(job.config.transform).partition(":")
-    file = name.replace(".", "/") + ".py"
     try:
-        with _importing:
-            is_local = file in job.code
-            module = (
-                _run_file(file, job.config.folder, tuple(job.code.items()))
-                if is_local
-                else importlib.import_module(name)
-            )
+        module = _import(name, job)
     except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and name.startswith(str(error.name)):
-            place = messages.path(job.config.locate(file))
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(
+            re.sub(r"^shardmill_\w+\.", "", f"{error.name}.")
+        ):
+            place = messages.path(job.config.locate(name.replace(".", "/") + ".py"))
             raise ConfigError(f"`transform` names the module {name!r}, but there is no {place}.") from None
         raise ConfigError(f"The module of `transform` cannot be imported:\n{_own_traceback(error)}") from error
     if not callable(getattr(module, function, None)):

@@ -12,9 +12,10 @@ from shardmill.errors import DataLossError
 from shardmill.sources.base import File
 from shardmill.spec.config import Config
 from shardmill.storage.checksums import checksum_of
-from shardmill.store.inputs import InputFile, from_lines
+from shardmill.store import tfds
+from shardmill.store.inputs import InputFile
 from shardmill.store.locate import Version
-from shardmill.store.manifest import INPUTS
+from shardmill.store.manifest import REJECTS
 from shardmill.store.verify import check_sizes
 
 _PARTS = {
@@ -86,16 +87,21 @@ def _input_changes(config: Config, sources: Sequence[Sequence[File]], records: l
     yield from _about(resized, "has changed", "have changed")
 
 
+def _is_whole(version: Version) -> bool:
+    """As far as can be told without reading the shards."""
+    try:
+        check_sizes(version)
+        version.statistics()
+    except DataLossError:
+        return False
+    return {REJECTS, *tfds.metadata(version.manifest)} <= set(storage.names_in(version.folder))
+
+
 def changes_since(
     version: Version, config: Config, recipe: dict[str, Any], sources: Sequence[Sequence[File]]
 ) -> list[str]:
     """Why a build would give something else, in a few phrases. Nothing, if it would not."""
-    try:
-        check_sizes(version)
-        version.statistics()
-        with storage.open_file(version.path(INPUTS)) as file:
-            records = list(from_lines(file))
-    except (DataLossError, FileNotFoundError, ValueError, KeyError):
+    if not _is_whole(version) or (records := version.inputs()) is None:
         return ["the latest version has missing or damaged files"]
     if not (earlier := version.run_record().get("recipe")):
         return ["the latest version does not record how it was made"]

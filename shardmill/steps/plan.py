@@ -15,7 +15,7 @@ from shardmill.sources import format_of
 from shardmill.sources.base import Chunk, ChunkSize, File, Scanned
 from shardmill.sources.files import changed_error
 from shardmill.steps import listing
-from shardmill.steps.custom import load_transform
+from shardmill.steps.custom import load_transform, require_fresh
 from shardmill.steps.job import Reading
 from shardmill.steps.stash import Stashed
 from shardmill.storage.globbing import Listings
@@ -88,6 +88,7 @@ def list_branch(numbered: tuple[int, listing.Branch], job: Reading) -> Listings:
 
 def list_inputs(listings: Sequence[Listings] | None, job: Reading) -> Iterator[Input]:
     if job.config.transform:
+        require_fresh(job)
         load_transform(job)  # A wrong name is reported before any work.
     numbers, total = itertools.count(), 0
     for index, (files, warnings) in enumerate(listing.list_sources(job.config, listings or ())):

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from shardmill import messages, storage
 from shardmill.errors import CheckError, DataLossError
 from shardmill.spec.features import Features, Label
+from shardmill.statistics.model import Statistics
 from shardmill.statistics.totals import SplitTotals, add_up
 from shardmill.steps import describe, reuse
 from shardmill.steps.checks import Candidate, breaking_changes, failed_checks
@@ -40,12 +41,14 @@ def _with_empty_shards(written: Sequence[Written], layout: Layout, job: Job) -> 
 
 
 def _previous(job: Job) -> Candidate | None:
-    output = job.draft.output
-    if job.draft.base and (manifest := output.manifest_of(job.draft.base)):
-        version = Version(output.path(job.draft.base), manifest)
-        with contextlib.suppress(DataLossError):
-            return Candidate(manifest, version.statistics(), version.run_record().get("recipe", {}))
-    return None
+    """Even if `latest` is lost, or the checks would let anything through just then."""
+    others = (version for version in History(job.draft.output).good_versions() if version.name != job.draft.version)
+    if (version := next(others, None)) is None:
+        return None
+    statistics = Statistics(splits={})
+    with contextlib.suppress(DataLossError):
+        statistics = version.statistics()
+    return Candidate(version.manifest, statistics, version.run_record().get("recipe", {}))
 
 
 def _complete(outcome: describe.Outcome, old: Candidate | None, job: Job) -> Candidate:
@@ -53,8 +56,8 @@ def _complete(outcome: describe.Outcome, old: Candidate | None, job: Job) -> Can
     manifest = describe.manifest_of(outcome, job)
     new = Candidate(manifest, describe.statistics_of(outcome, manifest), job.recipe)
     warnings = list(breaking_changes(old, new))[:_MOST_FAILURES] if old else []
-    if job.draft.base and not old:
-        warnings.append("The last version cannot be read, so this one was not compared with it.")
+    if old and not old.statistics.splits:
+        warnings.append("The last version's statistics cannot be read, so drift was not checked.")
     files: dict[str, Iterable[bytes]] = {
         INPUTS: describe.input_lines(outcome, job),
         REJECTS: joined(report.rejects for report in outcome.tally.reports),
@@ -75,7 +78,7 @@ def _require_passed(old: Candidate | None, new: Candidate, job: Job) -> list[str
     objections = {
         version: f"It {objection} version {version}, which was rolled back."
         for version, hold in History(job.draft.output).holds()
-        if (objection := hold.objection(new.manifest, job.recipe))
+        if (objection := hold.objection(Version(job.draft.folder, new.manifest), job.recipe))
     }
     failures = failed_checks(old, new, job.config.checks) if job.config.checks else []
     remedies = ["Mend the data or, if it is right, change `checks` for one run with --set."] * bool(failures)

@@ -75,7 +75,7 @@ def local_code(config: Config) -> dict[str, bytes]:
     return _modules_in(config.folder, config.transform.partition(":")[0], bool) if config.transform else {}
 
 
-def _installed_code(config: Config) -> dict[str, bytes]:
+def installed_code(config: Config) -> dict[str, bytes]:
     name = str(config.transform).partition(":")[0]
     top = name.partition(".")[0]
     with contextlib.suppress(ImportError, ValueError):
@@ -95,7 +95,7 @@ def encoder_of(config: Config) -> dict[str, Any]:
 
 
 def recipe_of(config: Config, code: dict[str, bytes]) -> dict[str, Any]:
-    modules = code or (_installed_code(config) if config.transform else {})
+    modules = code or (installed_code(config) if config.transform else {})
     return {
         "config": resolved(config) | {"feature_order": list(config.features)},
         "transform": {file: xxhash.xxh3_128_hexdigest(source) for file, source in modules.items()},

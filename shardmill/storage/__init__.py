@@ -1,4 +1,4 @@
-"""Files by their paths. Everything that reads a source or a dataset, or writes one, goes through here."""
+"""Files by their paths, on a disk or in a bucket. Sources and datasets are read and written through here."""
 
 from __future__ import annotations
 
@@ -48,7 +48,11 @@ def relative(path: str, start: str) -> str:
 
 
 def of(path: str) -> Store:
-    return _DISK
+    if not is_url(path):
+        return _DISK
+    from shardmill.storage.bucket import Bucket
+
+    return Bucket()
 
 
 def open_file(path: str) -> BufferedReader:

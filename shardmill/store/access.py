@@ -2,128 +2,133 @@
 
 from __future__ import annotations
 
-import bisect
-import contextlib
 import functools
-import os
-import zlib
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from shardmill import codec, messages, storage
-from shardmill.codec.data import FRAME_OVERHEAD, Flags, IndexedFrames, Integers, Spans, offsets_of
+from shardmill.codec.data import FRAME_OVERHEAD, Buffer, Flags, IndexedFrames, Integers, Spans, offsets_of
 from shardmill.codec.streams import AGAIN, Inflater
 from shardmill.errors import DataLossError
+from shardmill.store.cache import ShardCache
 from shardmill.store.locate import KEEP_IT, Version
 from shardmill.store.manifest import MANIFEST
 from shardmill.store.mapping import map_file
+from shardmill.store.ranges import CompressedShard, OpenFiles
 from shardmill.store.shards import INDEX_DTYPE, ShardFile
 
-INFLATE_LIMIT = 256 << 20
-"""A compressed split that is no larger than this uncompressed is kept in memory."""
+IN_MEMORY_LIMIT = 256 << 20
+"""A split that is compressed or in a bucket is kept in memory, if it is no larger than this uncompressed."""
 
 _MOST_OPEN_SHARDS = 16_384  # Two maps each, and Linux allows a process 65,530.
 _MOST_BOOKMARKS = 1024
-
-
-class _CompressedShard:
-    """Reads from the nearest earlier bookmark: where the last read ended, or one of a few left on the way."""
-
-    def __init__(self, path: str, compression: str, spacing: int) -> None:
-        self._path = path
-        self._spacing = spacing
-        self._bookmarks = {0: Inflater(compression)}
-
-    def read(self, start: int, end: int, recent: Inflater | None = None) -> tuple[bytes, Inflater]:
-        """Content, which is short if the stream is damaged, and a bookmark near its end."""
-        marks = sorted([*self._bookmarks.values(), *filter(None, [recent])], key=lambda mark: mark.offset)
-        last = marks[bisect.bisect_right([mark.offset for mark in marks], start) - 1]
-        inflater, parts = last.copy(), []
-        with open(self._path, "rb") as file, contextlib.suppress(EOFError, zlib.error):
-            while inflater.offset < end:
-                last = inflater.copy()
-                self._bookmarks.setdefault(last.stored_offset // self._spacing, last)
-                if not (block := inflater.read(file)):
-                    break
-                parts.append(block[max(start - last.offset, 0) : end - last.offset])
-        return b"".join(parts), last
+_GAP_BYTES = 1 << 20
+"""It is quicker to read past so many unwanted bytes than to start another read."""
+_DOWNLOADS = 8
+_OFFSET = INDEX_DTYPE.itemsize
 
 
 class ShardReader:
-    """Safe to share among threads, and to pickle. It keeps no file open."""
+    """Safe to share among threads, and to pickle. It keeps no local file open."""
 
-    def __init__(self, shards: Sequence[ShardFile], compression: str = "none") -> None:
-        self._shards, self._compression = shards, compression
+    def __init__(self, shards: Sequence[ShardFile], compression: str = "none", cache: ShardCache | None = None) -> None:
+        self._shards, self._compression, self._cache = shards, compression, cache
         self._starts = offsets_of(np.array([shard.records for shard in shards], np.int64))
         self.records = int(self._starts[-1])
         self.stored_bytes = sum(shard.bytes for shard in shards)
-        self._open = functools.lru_cache(_MOST_OPEN_SHARDS)(self._open_shard)
-        self._streams: dict[int, _CompressedShard] = {}
+        self.is_remote = any(storage.is_url(shard.path) for shard in shards)
+        self._cached = cache.fitting(shards) if cache and self.is_remote else 0
+        if cache and self._cached:
+            cache.make_room(shards[: self._cached])
+        self._open = functools.lru_cache(_MOST_OPEN_SHARDS)(self._open_whole)
+        self._opened: set[int] = set()
+        self._files = OpenFiles()
+        self._streams: dict[int, CompressedShard] = {}
         self._recent: dict[int, Inflater] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._shards, self._compression)
+        return type(self), (self._shards, self._compression, self._cache)
 
     @functools.cached_property
     def is_sequential(self) -> bool:
         """Whether reading out of order is slow."""
-        if self._compression == "none" or self.stored_bytes > INFLATE_LIMIT:
-            return self._compression != "none"
-        return sum(int(self._index(shard)[-1]) for shard in range(len(self._shards))) > INFLATE_LIMIT
+        if self._compression == "none":
+            return self.is_remote and self._cached < len(self._shards) and self.stored_bytes > IN_MEMORY_LIMIT
+        ends = (self._offsets(item.index_path, item.records, 0, _read_range) for item in self._shards)
+        return self.stored_bytes > IN_MEMORY_LIMIT or sum(int(end[0]) for end in ends) > IN_MEMORY_LIMIT
 
     def locate(self, number: int) -> tuple[str, int]:
         """A record's file, and its number in that file."""
         shard = int(np.searchsorted(self._starts, number, "right")) - 1
-        return self._path(shard), number - int(self._starts[shard])
+        return self._shards[shard].path, number - int(self._starts[shard])
 
     def paths_of(self, numbers: Integers) -> Iterator[str]:
-        return map(self._path, (np.searchsorted(self._starts, numbers, "right") - 1).tolist())
+        return (self._shards[shard].path for shard in (np.searchsorted(self._starts, numbers, "right") - 1).tolist())
 
-    def _path(self, shard: int) -> str:
-        return self._shards[shard].path
+    def _places(self, shard: int) -> tuple[str, str]:
+        """Of a shard and its index."""
+        item = self._shards[shard]
+        return self._cache.fetch(item) if self._cache and shard < self._cached else (item.path, item.index_path)
 
-    def _index(self, shard: int) -> Integers:
-        path, count = self._shards[shard].index_path, self._shards[shard].records + 1
-        content = map_file(path)[: count * INDEX_DTYPE.itemsize] if os.path.exists(path) else b""
-        if len(content) < count * INDEX_DTYPE.itemsize:
-            raise self.damage_error(int(self._starts[shard]))
-        return np.frombuffer(content, INDEX_DTYPE)
+    def _offsets(self, path: str, first: int, count: int, read: Callable[[str, int, int], Buffer]) -> Integers:
+        """Around some records. Zeros, if the index is cut or gone, so that none of them can be read."""
+        try:
+            content = read(path, first * _OFFSET, (first + count + 1) * _OFFSET)
+        except FileNotFoundError:
+            content = b""
+        is_whole = len(content) == (count + 1) * _OFFSET
+        return np.frombuffer(content, INDEX_DTYPE) if is_whole else np.zeros(count + 1, INDEX_DTYPE)
 
-    def _stream(self, shard: int) -> _CompressedShard:
+    def _inflate(self, shard: int, path: str, start: int, end: int) -> bytes:
         if shard not in self._streams:
-            spacing = max(self.stored_bytes // _MOST_BOOKMARKS, 1 << 18)
-            self._streams[shard] = _CompressedShard(self._path(shard), self._compression, spacing)
-        return self._streams[shard]
+            self._streams[shard] = CompressedShard(
+                self._compression, max(self.stored_bytes // _MOST_BOOKMARKS, 1 << 18)
+            )
+        with self._files.borrow(path) as file:
+            data, bookmark = self._streams[shard].read(file, start, end, self._recent.get(shard))
+        self._recent = {shard: bookmark}
+        return data
 
-    def _open_shard(self, shard: int) -> IndexedFrames:
-        index = self._index(shard)
-        if not os.path.exists(self._path(shard)):
-            return IndexedFrames(b"", index)
-        if self._compression == "none":
-            return IndexedFrames(map_file(self._path(shard)), index)
-        return IndexedFrames(b"" if self.is_sequential else self._stream(shard).read(0, int(index[-1]))[0], index)
+    def _read(self, shard: int, first: int, count: int, read: Callable[[str, int, int], Buffer]) -> IndexedFrames:
+        try:
+            path, index_path = self._places(shard)
+            offsets = self._offsets(index_path, first, count, read)
+            start, end = (max(int(offset), 0) for offset in offsets[[0, -1]])
+            if self._compression == "none":
+                data = read(path, start, min(end, self._shards[shard].bytes))
+            else:
+                data = self._inflate(shard, path, start, end)
+        except FileNotFoundError:
+            return IndexedFrames(b"", np.zeros(count + 1, INDEX_DTYPE))
+        return IndexedFrames(data, offsets - start if start else offsets)
+
+    def _open_whole(self, shard: int) -> IndexedFrames:
+        frames = self._read(shard, 0, self._shards[shard].records, _read_range)
+        self._opened.add(shard)
+        return frames
+
+    def _each(self, function: Callable[..., IndexedFrames], *arguments: Iterable[Any]) -> list[IndexedFrames]:
+        if not self.is_remote:
+            return list(map(function, *arguments))
+        with ThreadPoolExecutor(_DOWNLOADS) as pool:
+            return list(pool.map(function, *arguments))
 
     def _gather_runs(self, numbers: Integers, shards: Integers) -> Spans:
-        """Decompresses each run of consecutive records once, in the order of the files."""
+        """Reads each run of nearby records once. A lone run probably follows the last, so it is read ahead of."""
         distinct, first = np.unique(numbers, return_index=True)
-        shards = shards[first]
-        opens_run = np.append(True, (np.diff(distinct) > 1) | (np.diff(shards) > 0))
-        bounds = np.append(np.flatnonzero(opens_run), len(distinct))
-        runs = []
-        for start, count in zip(bounds[:-1].tolist(), np.diff(bounds).tolist(), strict=True):
-            shard = int(shards[start])
-            row = int(distinct[start] - self._starts[shard])
-            offsets = self._open(shard).offsets[row : row + count + 1].clip(0)
-            data = b""
-            with contextlib.suppress(FileNotFoundError):
-                data, bookmark = self._stream(shard).read(int(offsets[0]), int(offsets[-1]), self._recent.get(shard))
-                self._recent = {shard: bookmark}
-            runs.append(IndexedFrames(data, offsets - offsets[0]))
-        places = np.searchsorted(distinct, numbers)
-        which = np.searchsorted(bounds, places, "right") - 1
-        return codec.gather(runs, which, places - bounds[which])
+        shards, gap = shards[first], 1 + _GAP_BYTES * self.records // max(self.stored_bytes, 1)
+        opens_run = np.append(True, (np.diff(distinct) > gap) | (np.diff(shards) > 0))
+        firsts, lasts = distinct[opens_run], distinct[np.append(opens_run[1:], True)]
+        owners = shards[opens_run]
+        read = self._files.read if len(firsts) == 1 else _read_range
+        rows, counts = (firsts - self._starts[owners]).tolist(), (lasts - firsts + 1).tolist()
+        runs = self._each(self._read, owners.tolist(), rows, counts, itertools.repeat(read))
+        which = np.searchsorted(firsts, numbers, "right") - 1
+        return codec.gather(runs, which, numbers - firsts[which])
 
     def gather(self, numbers: Integers) -> Spans:
         """Unchecked frames. One that cannot be read is empty."""
@@ -131,7 +136,8 @@ class ShardReader:
         if self.is_sequential:
             return self._gather_runs(numbers, shards)
         used = np.bincount(shards) > 0
-        opened = map(self._open, np.flatnonzero(used).tolist())
+        wanted = np.flatnonzero(used).tolist()
+        opened = map(self._open, wanted) if self._opened.issuperset(wanted) else self._each(self._open, wanted)
         return codec.gather(opened, (np.cumsum(used) - 1)[shards], numbers - self._starts[shards])
 
     def damage_error(self, number: int) -> DataLossError:
@@ -148,17 +154,21 @@ class ShardReader:
             yield numbers[~codec.check(self.gather(numbers))]
 
 
+def _read_range(path: str, start: int, end: int) -> Buffer:
+    return storage.read(path, start, max(end - start, 0)) if storage.is_url(path) else map_file(path)[start:end]
+
+
 class SplitReader(ShardReader):
-    def __init__(self, version: Version, split: str) -> None:
+    def __init__(self, version: Version, split: str, cache: ShardCache | None = None) -> None:
         self.version, self.split = version, split
         shards = [
             ShardFile(version.path(item.path), version.path(item.index_path), item.records, item.bytes, item.xxh3_128)
             for item in version.split(split).shards
         ]
-        super().__init__(shards, version.manifest.compression)
+        super().__init__(shards, version.manifest.compression, cache)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.version, self.split)
+        return type(self), (self.version, self.split, self._cache)
 
     def damage_error(self, number: int) -> DataLossError:
         path, record = self.locate(number)
@@ -167,7 +177,7 @@ class SplitReader(ShardReader):
             return DataLossError(f"{place} was pruned or deleted while it was being read. {KEEP_IT}")
         problem = "its checksum is wrong, so the file or its index is damaged"
         return DataLossError(
-            f"{messages.path(path)}, record {record}: {problem if os.path.exists(path) else 'the file is gone'}. "
+            f"{messages.path(path)}, record {record}: {problem if storage.is_file(path) else 'the file is gone'}. "
             f"{AGAIN} To go on without such records, pass skip_damaged=True."
         )
 

@@ -58,9 +58,7 @@ class Draft:
 
     @classmethod
     def following(cls, output: Output, base: str | None) -> Draft:
-        if base is None and storage.is_folder(output.path(LATEST)):
-            place = messages.path(output.path(LATEST))
-            raise ConfigError(f"{place} must be a link to a version. Move it, or change `output`.")
+        output.require_link()
         return cls(output, output.new_name(), base)
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import functools
+import itertools
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -14,7 +15,6 @@ from shardmill import messages, storage
 from shardmill.errors import ConfigError, DataLossError
 from shardmill.store.draft import Draft
 from shardmill.store.locate import Version, open_version
-from shardmill.store.manifest import Manifest
 from shardmill.store.output import CACHE, LATEST, Output, time_of
 from shardmill.store.verify import check_sizes
 
@@ -27,28 +27,31 @@ class Hold(NamedTuple):
 
     fingerprint: str
     recipe: dict[str, Any]
-    sources: dict[str, str]
-    """The checksums of those that differed from the version gone back to."""
+    files: dict[str, str]
+    """The checksums of its inputs that the version gone back to did not have."""
     changed_recipe: bool
 
-    def objection(self, manifest: Manifest, recipe: Mapping[str, Any]) -> str | None:
-        if manifest.fingerprint == self.fingerprint:
+    def objection(self, new: Version, recipe: Mapping[str, Any]) -> str | None:
+        if new.manifest.fingerprint == self.fingerprint:
             return "has the same records as"
-        present = {source.path: source.xxh3_128 for source in manifest.sources}
-        if recipe != self.recipe or not self.sources.items() <= present.items():
+        if recipe != self.recipe or not self.files.items() <= _checksums(new).items():
             return None
-        if self.sources:
-            return f"still holds {messages.listing(self.sources, 3)}, as did"
+        if self.files:
+            return f"still holds {messages.listing(self.files, 3)}, as did"
         return "has the same config as" if self.changed_recipe else None
+
+
+def _checksums(version: Version) -> dict[str, str]:
+    return {file.path: file.xxh3_128 for file in version.inputs() or () if file.xxh3_128}
 
 
 def _hold_on(bad: Version, good: Version) -> Hold | None:
     if bad.manifest.fingerprint == good.manifest.fingerprint:
         return None
-    known = {(source.path, source.xxh3_128) for source in good.manifest.sources}
-    sources = {s.path: s.xxh3_128 for s in bad.manifest.sources if (s.path, s.xxh3_128) not in known}
+    known = _checksums(good)
+    files = {path: checksum for path, checksum in _checksums(bad).items() if known.get(path) != checksum}
     recipe, earlier = (version.run_record().get("recipe", {}) for version in (bad, good))
-    return Hold(bad.manifest.fingerprint, recipe, sources, recipe != earlier)
+    return Hold(bad.manifest.fingerprint, recipe, files, recipe != earlier)
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,16 @@ class History:
     def unpin(self, name: str) -> None:
         storage.remove(self._mark_path(name if name in self.pinned() else self.find(name), _PINNED))
 
+    def good_versions(self) -> Iterator[Version]:
+        """Those that can be read and were not rolled back: the latest, and then the others, newest first."""
+        bad, latest = self.rolled_back(), self.output.target_of(LATEST)
+        others = (
+            name for name in reversed(self.output.own_names()) if name not in bad and self.output.is_published(name)
+        )
+        for name in itertools.chain(filter(None, [latest]), others):
+            if manifest := self.output.manifest_of(name):
+                yield Version(self.output.path(name), manifest)
+
     def holds(self) -> Iterator[tuple[str, Hold]]:
         for version in self.rolled_back():
             path = self._mark_path(version, _ROLLED_BACK)
@@ -107,6 +120,7 @@ class History:
     def roll_back(self, name: str | None) -> tuple[str | None, str]:
         """To a version, or else to the last good one before the latest. Returns where from, and where to."""
         moved: list[Any] = []
+        self.output.require_link()
 
         def choose(current: str | None) -> str:
             versions, bad = self.output.versions(), self.rolled_back()

@@ -12,7 +12,8 @@ from shardmill import messages, storage
 from shardmill.errors import ConfigError, DataLossError
 from shardmill.statistics.model import Statistics
 from shardmill.storage.globbing import Walker
-from shardmill.store.manifest import MANIFEST, RUN, STATISTICS, Manifest, Split, read_manifest
+from shardmill.store.inputs import InputFile, from_lines
+from shardmill.store.manifest import INPUTS, MANIFEST, RUN, STATISTICS, Manifest, Split, read_manifest
 from shardmill.store.output import DRAFTS, FAILED, FAILED_REJECTS, LATEST, Output, time_of
 
 KEEP_IT = "To keep a version that is in use, pin it with `shardmill versions --pin`, or raise `keep` or `keep_for`."
@@ -45,6 +46,14 @@ class Version:
         except (FileNotFoundError, ValueError):
             return {}
         return record if isinstance(record, dict) else {}
+
+    def inputs(self) -> list[InputFile] | None:
+        """None if the list is missing or damaged."""
+        try:
+            with storage.open_file(self.path(INPUTS)) as file:
+                return list(from_lines(file))
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return None
 
     def split(self, name: str) -> Split:
         if name not in self.manifest.splits:

@@ -11,7 +11,7 @@ import secrets
 from dataclasses import dataclass
 
 from shardmill import messages, storage
-from shardmill.errors import DataLossError, SupersededError
+from shardmill.errors import ConfigError, DataLossError, SupersededError
 from shardmill.storage import disk
 from shardmill.store.manifest import MANIFEST, Manifest, read_manifest
 
@@ -50,6 +50,10 @@ class Output:
 
     def target_of(self, pointer: str) -> str | None:
         return storage.of(self.folder).read_pointer(self.path(pointer))
+
+    def require_link(self) -> None:
+        if os.path.isdir(latest := self.path(LATEST)) and not os.path.islink(latest):
+            raise ConfigError(f"{messages.path(latest)} must be a link to a version, and is a folder. Move it away.")
 
     def own_names(self, *below: str) -> list[str]:
         """Those in a folder that are named as versions are, oldest first."""

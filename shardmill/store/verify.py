@@ -17,7 +17,7 @@ from shardmill.store.manifest import INDEXES, MANIFEST, REJECTS, STATISTICS, Sha
 from shardmill.store.records import RecordParser
 from shardmill.store.shards import INDEX_DTYPE, Checksums
 
-_AGAIN = "Copy or build the dataset again."
+_AGAIN = "Copy the dataset again, or build it with --force."
 
 
 def _bounds(feature: spec.AnyFeature) -> tuple[float | None, float | None]:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from shardmill import ConfigError
 from tests.support import Project, invoke, invoke_json
 
 FEATURES = {"id": "int64", "x": "float32", "y": "float32", "word": "string", "kind": "label", "many": "label"}
@@ -84,4 +85,14 @@ def test_plain_files_are_compared_with_the_largest_split(before, tmp_path):
     found = invoke_json("diff", before, before / "train-*", "--output", tmp_path / "page.html")
     [(old, new)] = found["counts"].values()
     assert (old, found["records"]) == (new, None)
-    assert found["drift"] == []
+    assert found["drift"] == found["spec"] == []
+    with pytest.raises(ConfigError, match="is no page"):
+        invoke("report", before, "--output", before / "manifest.json")
+
+
+def test_a_vocabulary_that_is_replaced(project):
+    versions = []
+    for prefix in ("us", "de"):
+        project.write("data.csv", "word\n" + "".join(f"{prefix}{n % 200}\n" for n in range(5000)))
+        versions.append(project.build({"word": "string"}).folder)
+    assert [item["distance"] for item in invoke_json("diff", *versions)["drift"]] == [1]

@@ -30,6 +30,7 @@ def guarded(project):
         ({"ids": range(500)}, {}, "the dataset went from 1,000 to 500 records (-50.0%), and the limit is 20%."),
         ({"x": lambda n: n % 10 if n % 7 else ""}, {}, "'x' is missing in 14.3% of the dataset, and the limit is 10%."),
         ({"x": lambda n: n % 10 + 5}, {}, "max_drift: the values of 'x' have drifted by"),
+        ({"x": lambda n: n % 10 if n % 3 else "inf"}, {}, "the NaNs and infinities of 'x' have drifted by"),
         ({"ids": range(5000, 6000)}, {"checks.max_drift.id": 0.5}, "'id' have drifted by 100.0% in split"),
         ({}, {"features.x": "int64"}, "allow_spec_change: Feature 'x' was float32, and is now int64."),
         ({}, {"features.pet.classes": ["dog", "cat"]}, "has other ids for the classes 'cat', 'dog'"),
@@ -42,6 +43,14 @@ def test_each_check(guarded, data, overrides, figures):
     with pytest.raises(CheckError, match=re.escape(figures)):
         guarded.night(overrides=overrides)
     assert guarded.latest.folder == good
+
+
+@pytest.mark.parametrize("lost", ["latest", "latest/statistics.json"])
+def test_checks_hold_when_the_last_version_has_lost_something(guarded, lost):
+    os.remove(guarded.output / lost)
+    export(guarded, range(500))
+    with pytest.raises(CheckError, match="max_count_change"):
+        guarded.night()
 
 
 def test_what_passes(guarded):

@@ -8,7 +8,7 @@ import pytest
 import shardmill
 from shardmill import ConfigError, DataError
 from shardmill.steps import encode, recipe
-from tests.support import image_file, invoke_json, noise, run_cli
+from tests.support import Project, image_file, invoke_json, noise, run_cli
 
 PHOTOS = {"format": "images", "paths": "photos"}
 
@@ -56,6 +56,8 @@ def test_a_build_says_why(built, monkeypatch):
     os.remove(built.latest.paths()[0])
     assert built.night()["reasons"] == ["the latest version has missing or damaged files"]
     assert built.latest.column("n") == [1, 2]
+    os.remove(built.latest.folder / "features.json")
+    assert reasons(built) == ["the latest version has missing or damaged files"]
 
 
 def test_an_unchanged_night_does_not_import_beam(built):
@@ -177,3 +179,26 @@ def test_a_config_as_a_dict(project, monkeypatch):
     config = {"sources": {"format": "csv", "paths": project.write("a.csv", "n\n1\n")}, "features": {"n": "int64"}}
     assert [shardmill.build(config, output="here")["status"] for _ in range(2)] == ["built", "unchanged"]
     assert len(shardmill.load("here")) == 1
+
+
+def test_each_config_gets_its_own_modules_and_packages(tmp_path):
+    for step in (1, 2):
+        project = Project(tmp_path / str(step))
+        project.write("data.csv", "n\n1\n")
+        project.write("pack/__init__.py", "from .own import add\n")
+        project.write(
+            "pack/own.py",
+            "import pyarrow as pa\nimport space.step\ndef add(b): return pa.record_batch({'n': [space.step.STEP]})\n",
+        )
+        project.write("space/step.py", f"STEP = {step}\n")
+        assert project.build({"n": "int64"}, transform="pack:add").column("n") == [step]
+
+
+def test_an_installed_transform_that_this_process_has_already_imported(project, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (module := tmp_path / "installed_for_a_night.py").write_text("def same(batch): return batch\n")
+    project.write("data.csv", "n\n1\n")
+    project.build({"n": "int64"}, transform="installed_for_a_night:same")
+    module.write_text("def same(batch): return batch[:]\n")
+    with pytest.raises(ConfigError, match="has changed since this process imported it"):
+        project.night()

@@ -6,7 +6,7 @@ import pytest
 import shardmill
 from shardmill import CheckError, ConfigError, DataLossError
 from shardmill.store import history
-from tests.support import invoke, invoke_json
+from tests.support import image_file, invoke, invoke_json, noise
 
 
 @pytest.fixture
@@ -116,3 +116,24 @@ def test_nowhere_to_go(project, nightly):
     with pytest.raises(DataLossError, match="is missing"):
         invoke("rollback", project.output)
     assert project.latest.folder.name == second
+
+
+def test_a_rollback_holds_single_images(project):
+    def add(name, seed):
+        project.write(f"photos/{name}.png", image_file(noise(4, 4, 3, seed=seed)))
+        return project.night()
+
+    project.config({"image": "image"}, {"format": "images", "paths": "photos"})
+    add("cat/1", 1)
+    add("dog/bad", 2)
+    invoke("rollback", project.output)
+    with pytest.raises(CheckError, match=r"still holds 'photos/dog/bad\.png'"):
+        add("cat/2", 3)
+    assert add("dog/bad", 4)["records"] == 3
+
+
+def test_ids_outlast_a_spell_of_listed_classes(project, nightly):
+    nightly(0, "b")
+    nightly(1, "a", overrides={"features.pet.classes": ["b", "d", "a"]})
+    nightly(2, "c")
+    assert project.latest.manifest["features"]["pet"]["classes"] == ["b", "d", "a", "c"]

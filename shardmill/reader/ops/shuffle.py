@@ -39,8 +39,9 @@ class Shuffle(Node):
             raise ConfigError(f"{asked} needs a dataset that ends. Shuffle before repeat.")
         if window is None and parent.is_sequential:
             raise ConfigError(
-                "A full shuffle of large compressed shards would decompress them again for each batch. Use "
-                "shuffle(buffer_size=200_000, run_length=10_000), or build with `compression: none`."
+                "A full shuffle of large shards that are compressed, or in a bucket, would read them again for each "
+                "batch. Use shuffle(buffer_size=200_000, run_length=10_000). Or build with `compression: none` and, "
+                "for a bucket, give load a cache_dir that can hold the split."
             )
 
     def arguments(self) -> str:

@@ -1,0 +1,95 @@
+"""Launching on Dataflow."""
+
+from __future__ import annotations
+
+import importlib
+import logging
+import re
+import secrets
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from apache_beam.options.pipeline_options import (
+    GoogleCloudOptions,
+    PipelineOptions,
+    SetupOptions,
+    TestOptions,
+    WorkerOptions,
+)
+
+from shardmill import messages, storage
+from shardmill.errors import ConfigError
+from shardmill.pipelines.base import Runner
+from shardmill.pipelines.package import write_package
+from shardmill.spec.config import Config
+from shardmill.storage.clients import provider_of
+
+_REQUIRED = {"project": "PROJECT", "region": "REGION", "temp_location": "gs://BUCKET/tmp"}
+_log = logging.getLogger("shardmill")
+
+
+def _places(config: Config) -> Iterator[tuple[str, str]]:
+    """Every path that a worker will open, with the key that names it."""
+    yield "output", config.output_folder
+    for index, source in enumerate(config.sources):
+        paths = (*source.paths, *filter(None, [getattr(source, "labels", None)]))
+        yield from ((f"sources[{index}]", config.locate(path)) for path in paths)
+    yield from (
+        (f"features.{name}.path", config.locate(f.template)) for name, f in config.features.items() if f.template
+    )
+
+
+def _faults(config: Config, options: PipelineOptions, wait: bool) -> Iterator[str]:
+    cloud = options.view_as(GoogleCloudOptions)
+    if missing := [f"--{name}={example}" for name, example in _REQUIRED.items() if not getattr(cloud, name)]:
+        yield f"Dataflow needs {' '.join(missing)}, as options or under `runner` in the config."
+    # Beam would answer a wrong one by making a bucket of its own.
+    if cloud.temp_location and not re.fullmatch(r"gs://[a-z0-9][\w.-]+[a-z0-9]/.+", cloud.temp_location):
+        yield f"--temp_location must be a folder in a gs:// bucket, and not {messages.quote(cloud.temp_location)}."
+    if cloud.template_location and wait:
+        yield "A classic template would build the same version every time. Use the Flex Template."
+    for key, path in _places(config):
+        if not storage.is_url(path):
+            yield f"`{key}` is {messages.path(path)}, which Dataflow's workers cannot see. Use a gs:// or s3:// URL."
+
+
+@dataclass(kw_only=True)
+class Dataflow(Runner):
+    config: Config
+    wait: bool
+
+    def __post_init__(self) -> None:
+        if faults := list(_faults(self.config, self.options, self.wait)):
+            raise ConfigError("\n".join(faults[:6]))
+        try:
+            importlib.import_module("apache_beam.runners.dataflow.internal.apiclient")
+        except ImportError as error:
+            raise ConfigError(
+                f"DataflowRunner needs the `dataflow` extra ({error}).\n"
+                "Install it with `pip install '.[dataflow]'` in Shardmill's folder."
+            ) from None
+        cloud, name = self.options.view_as(GoogleCloudOptions), re.sub("[^a-z0-9]+", "-", self.config.name.lower())
+        cloud.job_name = cloud.job_name or f"shardmill-{name[:40]}-{secrets.token_hex(4)}"
+        self.is_dry = bool(self.options.view_as(TestOptions).dry_run)
+
+    def _submit(self, pipeline: Any) -> Any:
+        """A custom container is taken to have Shardmill in it."""
+        setup = pipeline.options.view_as(SetupOptions)
+        with tempfile.TemporaryDirectory() as folder:
+            if not pipeline.options.view_as(WorkerOptions).sdk_container_image:
+                extras = {provider_of(path).extra for _, path in _places(self.config)}
+                setup.extra_packages = [write_package(folder, extras), *(setup.extra_packages or ())]
+            return pipeline.run()
+
+    def run(self, pipeline: Any) -> None:
+        self._result = self._submit(pipeline)
+        if self.is_dry or not self._result.has_job:  # For a Flex Template, its launcher submits the job.
+            return
+        cloud, job = self.options.view_as(GoogleCloudOptions), self._result.job_id()
+        link = f"https://console.cloud.google.com/dataflow/jobs/{cloud.region}/{job}?project={cloud.project}"
+        self.job = {"job": job, "link": link}
+        _log.info("The job is at %s", link)
+        if self.wait:
+            self._result.wait_until_finish()

@@ -1,0 +1,68 @@
+"""This installation of Shardmill as a source distribution, for workers that lack it."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import io
+import os
+import tarfile
+from collections.abc import Collection, Iterator
+
+from packaging.requirements import Requirement
+
+import shardmill
+
+_PINNED = ("pillow", "pydantic", "simplejpeg")
+"""They decide an image's bytes, or how the config unpickles, so workers get the launcher's versions."""
+
+# It carries the built kernel too, which serves a like machine that has no compiler.
+_SETUP = """\
+from glob import glob
+
+from setuptools import Extension, find_packages, setup
+
+kernel = Extension(
+    "shardmill.codec._kernel",
+    sorted(glob("shardmill/codec/kernel/*.c")),
+    define_macros=[("Py_LIMITED_API", "0x030B0000")],
+    extra_compile_args=["-std=c11", "-O3", "-fvisibility=hidden"],
+    py_limited_api=True,
+    optional=True,
+)
+setup(
+    name="shardmill",
+    version={version!r},
+    packages=find_packages(),
+    package_data={{"": ["*.so", "page.*"]}},
+    ext_modules=[kernel],
+    install_requires={requirements!r},
+)
+"""
+
+
+def _requirements(extras: Collection[str]) -> Iterator[str]:
+    for item in map(Requirement, importlib.metadata.requires("shardmill") or ()):
+        if not item.marker or any(item.marker.evaluate({"extra": extra}) for extra in extras):
+            wanted = f"=={importlib.metadata.version(item.name)}" if item.name in _PINNED else item.specifier
+            yield f"{item.name}{wanted}"
+
+
+def _files() -> Iterator[tuple[str, bytes]]:
+    """From a checkout, an editable install or a wheel, which all hold the kernel's source."""
+    root = os.path.dirname(shardmill.__file__)
+    for folder, _, names in sorted(os.walk(root, followlinks=True)):
+        for name in sorted(names) if os.path.basename(folder) != "__pycache__" else ():
+            with open(path := os.path.join(folder, name), "rb") as file:
+                yield os.path.join("shardmill", os.path.relpath(path, root)), file.read()
+
+
+def write_package(folder: str, extras: Collection[str]) -> str:
+    """Returns the archive's path."""
+    name = f"shardmill-{shardmill.__version__}"
+    setup = _SETUP.format(version=shardmill.__version__, requirements=list(_requirements(extras)))
+    with tarfile.open(path := os.path.join(folder, f"{name}.tar.gz"), "w:gz") as archive:
+        for file, content in [("setup.py", setup.encode()), *_files()]:
+            member = tarfile.TarInfo(f"{name}/{file}")
+            member.size, member.mtime = len(content), 10**9  # A wheel cannot hold a time before 1980.
+            archive.addfile(member, io.BytesIO(content))
+    return path

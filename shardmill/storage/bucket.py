@@ -1,0 +1,234 @@
+"""Files in a bucket. It has no folders, links, renames or locks, but it replaces a file in one step."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import io
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, BinaryIO, cast
+
+from shardmill.storage.base import Entry, Store
+from shardmill.storage.clients import Info, client_for, lasting_error, provider_of, request
+
+PART_BYTES = 16 << 20
+"""The most that one request carries. S3 allows a file 10,000 parts."""
+
+_FIRST_BLOCK, _LARGEST_BLOCK = 256 << 10, 8 << 20
+_THREADS = 16
+_DISCARD_SECONDS = 2
+
+
+def _info(path: str) -> Info | None:
+    try:
+        return request(path, lambda client, seconds: client.info(path, timeout=seconds))
+    except FileNotFoundError:
+        return None
+
+
+def _entry(path: str, info: Info) -> Entry:
+    is_file = info["type"] == "file"
+    return Entry(path, info["size"], provider_of(path).stamp(info)) if is_file else Entry(path, is_folder=True)
+
+
+def _size(path: str) -> int:
+    if (info := _info(path)) is None or info["type"] != "file":
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+    return info["size"]
+
+
+def _read_part(path: str, offset: int, size: int) -> bytes:
+    def attempt(client: Any, seconds: float) -> bytes:
+        data = client.cat_file(path, start=offset, end=offset + size, timeout=seconds)
+        if len(data) != size and len(data) != min(size, max(client.size(path, timeout=seconds) - offset, 0)):
+            raise OSError(f"{len(data):,} bytes came in place of {size:,}")
+        return data
+
+    try:
+        return request(path, attempt)
+    except OSError:
+        if size and offset >= _size(path):  # A range that starts at the end is refused.
+            return b""
+        raise
+
+
+def _read_range(path: str, offset: int, size: int) -> bytes:
+    starts = range(offset, offset + size, PART_BYTES)
+    return b"".join([_read_part(path, start, min(PART_BYTES, offset + size - start)) for start in starts])
+
+
+class _Download(io.RawIOBase):
+    """While reads follow one another, it fetches larger and larger blocks, and the next one ahead of time."""
+
+    def __init__(self, path: str) -> None:
+        self._pool = ThreadPoolExecutor(1, "shardmill-read-ahead")
+        self._path, self._size, self._position = path, _size(path), 0
+        self._blocks: list[tuple[int, bytes]] = []
+        self._ahead: Future[bytes] | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(offset + (0, self._position, self._size)[whence], 0)
+        return self._position
+
+    def _fetch(self, start: int, size: int) -> bytes:
+        size = min(size, self._size - start)
+        if len(data := _read_range(self._path, start, size)) != size:
+            raise OSError(errno.EIO, "it was replaced while it was being read", self._path)
+        return data
+
+    def _load(self, wanted: int) -> tuple[int, bytes]:
+        start, ahead, self._ahead = self._position, self._ahead, None
+        last_start, last = self._blocks[-1] if self._blocks else (-1, b"")
+        follows = start == last_start + len(last)
+        data = ahead.result() if follows and ahead else self._fetch(start, max(wanted, _FIRST_BLOCK))
+        if follows and start + len(data) < self._size:
+            self._ahead = self._pool.submit(self._fetch, start + len(data), min(4 * len(data), _LARGEST_BLOCK))
+        self._blocks = [*self._blocks[-1:], (start, data)]
+        return start, data
+
+    def readinto(self, buffer: Any) -> int:
+        if self._position >= self._size:
+            return 0
+        held = (block for block in self._blocks if 0 <= self._position - block[0] < len(block[1]))
+        start, data = next(held, None) or self._load(len(buffer))
+        part = memoryview(data)[self._position - start :][: len(buffer)]
+        buffer[: len(part)] = part
+        self._position += len(part)
+        return len(part)
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        super().close()
+
+
+class _Upload:
+    """A small file goes in one request. A larger one goes in parts, which the client retries, as they fill."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._held = bytearray()
+        self._file: Any = None
+
+    def _send(self, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except Exception as error:
+            failure = OSError(errno.EIO, f"its upload failed ({error}).\nCheck the network and try again", self._path)
+            raise lasting_error(error, self._path) or failure from error
+
+    def write(self, data: Any) -> int:
+        self._held += (view := memoryview(data).cast("B"))
+        if len(self._held) >= PART_BYTES:
+            self._file = self._file or client_for(self._path).open(self._path, "wb", block_size=PART_BYTES)
+            self._send(lambda: self._file.write(self._held))
+            self._held.clear()
+        return len(view)
+
+    def finish(self) -> None:
+        if self._file is None:
+            request(
+                self._path, lambda client, seconds: client.pipe_file(self._path, bytes(self._held), timeout=seconds)
+            )
+        else:
+            self._send(lambda: (self._file.write(self._held), self._file.close()))
+
+    def abandon(self) -> None:
+        """The client's own `close`, and so its finalizer, would publish the parts so far."""
+
+        def discard() -> None:
+            with contextlib.suppress(Exception):
+                self._file.discard()
+
+        if self._file is not None:
+            self._file.closed = True
+            (attempt := threading.Thread(target=discard, daemon=True)).start()
+            attempt.join(_DISCARD_SECONDS)  # The store may be why it failed.
+
+
+class Bucket(Store):
+    def open(self, path: str) -> io.BufferedReader:
+        return io.BufferedReader(_Download(path))
+
+    def read(self, path: str, offset: int = 0, size: int | None = None) -> bytes:
+        if size is None and not offset:  # In one request, so that it is all of one content.
+            return request(path, lambda client, seconds: client.cat_file(path, timeout=seconds))
+        return _read_range(path, offset, _size(path) - offset if size is None else size)
+
+    def stat(self, path: str) -> Entry | None:
+        return info if (info := _info(path)) is None else _entry(path, info)
+
+    def entries(self, folder: str) -> list[Entry]:
+        try:
+            # With no limit on the whole, since it takes a request for each page of 1,000.
+            found = request(folder, lambda client, _: client.ls(folder, detail=True))
+        except FileNotFoundError:
+            return []
+        paths = {f"{folder.partition('://')[0]}://{info['name'].rstrip('/')}": info for info in found}
+        return [_entry(path, info) for path, info in paths.items() if os.path.dirname(path) == folder]
+
+    def real(self, path: str) -> str:
+        return path
+
+    @contextlib.contextmanager
+    def create(self, path: str, scratch: str, durable: bool) -> Iterator[BinaryIO]:
+        upload = _Upload(path)
+        try:
+            yield cast(BinaryIO, upload)
+            upload.finish()
+        except BaseException:
+            upload.abandon()
+            raise
+
+    def remove(self, paths: Sequence[str]) -> None:
+        def remove_one(path: str) -> None:
+            with contextlib.suppress(FileNotFoundError):
+                request(path, lambda client, seconds: client.rm_file(path, timeout=seconds))
+
+        with ThreadPoolExecutor(_THREADS) as pool:
+            list(pool.map(remove_one, [path for path in paths if path.count("/") > 2]))  # Never the bucket itself.
+
+    def remove_tree(self, folder: str) -> None:
+        entries = self.entries(folder)
+        self.remove([entry.path for entry in entries if not entry.is_folder])
+        for entry in entries:
+            if entry.is_folder:
+                self.remove_tree(entry.path)
+
+    def _current(self, path: str) -> tuple[Info | None, bytes | None]:
+        """If the content is newer than the information, an upload that depends on the latter fails."""
+        info = _info(path)
+        return (info, self.read(path)) if info and info["type"] == "file" else (None, None)
+
+    def _replace(self, path: str, content: bytes, old: Info | None) -> bool:
+        condition = provider_of(path).only_if(old)
+        try:
+            request(path, lambda client, seconds: client.pipe_file(path, content, timeout=seconds, **condition))
+        except FileExistsError:
+            return self._current(path)[1] == content  # It may be our own upload, whose answer was lost.
+        return True
+
+    def update(self, path: str, change: Callable[[bytes | None], bytes | None], scratch: str) -> None:
+        while True:
+            info, old = self._current(path)
+            if (new := change(old)) is None or self._replace(path, new, info):
+                return
+
+    def read_pointer(self, path: str) -> str | None:
+        with contextlib.suppress(FileNotFoundError):
+            return os.fsdecode(self.read(path)).strip()
+        return None
+
+    def move_pointer(self, path: str, choose: Callable[[str | None], str | None], scratch: str) -> None:
+        def change(content: bytes | None) -> bytes | None:
+            target = choose(None if content is None else os.fsdecode(content).strip())
+            return None if target is None else f"{target}\n".encode()
+
+        self.update(path, change, scratch)

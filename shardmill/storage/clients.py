@@ -1,0 +1,139 @@
+"""The fsspec clients of gs:// and s3://, and what differs between the two."""
+
+from __future__ import annotations
+
+import errno
+import importlib
+import os
+import random
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from shardmill.errors import ConfigError
+
+Result = TypeVar("Result")
+Info = dict[str, Any]
+
+TIMEOUT = "SHARDMILL_BUCKET_TIMEOUT"
+_DEFAULT_SECONDS = 180
+
+
+@dataclass(frozen=True)
+class Provider:
+    module: str
+    name: str
+    extra: str
+    options: dict[str, Any]
+    sign_in: str
+    stamp: Callable[[Info], str]
+    only_if: Callable[[Info | None], dict[str, Any]]
+    """Arguments that make an upload fail unless the object is still this one, or still absent."""
+
+
+PROVIDERS = {
+    "gs": Provider(
+        "gcsfs.core",  # Not the package's default class, which adds an experimental gRPC client.
+        "GCSFileSystem",
+        "gcs",
+        {},
+        "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS",
+        lambda info: f"{info.get('crc32c', '')} {info.get('md5Hash', '')}".strip() or str(info.get("generation")),
+        lambda info: {"if_generation_match": int(info["generation"]) if info else 0},
+    ),
+    "s3": Provider(
+        "s3fs",
+        "S3FileSystem",
+        "s3",
+        {"max_concurrency": 1},
+        "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or for a public bucket FSSPEC_S3_ANON=true",
+        lambda info: str(info["ETag"]).strip('"'),
+        lambda info: {"IfMatch": info["ETag"]} if info else {"IfNoneMatch": "*"},
+    ),
+}
+
+_clients: dict[tuple[str, int], Any] = {}
+"""By process too. A fork has its parent's sockets but not its event loop, so it makes its own, and leaves those be."""
+_locks: dict[int, threading.Lock] = {}
+
+
+def provider_of(url: str) -> Provider:
+    if (scheme := url.partition("://")[0]) not in PROVIDERS:
+        raise ConfigError(f"{url!r} is a URL, and only gs:// and s3:// are supported.")
+    return PROVIDERS[scheme]
+
+
+def client_for(url: str) -> Any:
+    provider = provider_of(url)
+    key = provider.extra, os.getpid()
+    with _locks.setdefault(os.getpid(), threading.Lock()):
+        if key not in _clients:
+            try:
+                make = getattr(importlib.import_module(provider.module), provider.name)
+            except ImportError as error:
+                raise ConfigError(
+                    f"{url} needs the `{provider.extra}` extra ({error}).\n"
+                    f"Install it with `pip install '.[{provider.extra}]'` in Shardmill's folder."
+                ) from None
+            _clients[key] = make(skip_instance_cache=True, use_listings_cache=False, **provider.options)
+        return _clients[key]
+
+
+def _status(error: BaseException) -> int | None:
+    """The HTTP status behind an error, wherever its library keeps it."""
+    response = getattr(error.__cause__, "response", None)
+    status = response.get("ResponseMetadata", {}).get("HTTPStatusCode") if isinstance(response, dict) else None
+    return status or next((code for code in (getattr(error, "code", None),) if isinstance(code, int)), None)
+
+
+def lasting_error(error: Exception, url: str) -> OSError | None:
+    """What to raise, unless the error may pass."""
+    status, name, text = _status(error), type(error).__name__, " ".join(str(error).split())[:300]
+    if isinstance(error, FileNotFoundError):
+        return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url)
+    if FileExistsError in (type(error), type(error.__cause__)) or status in (409, 412):
+        return FileExistsError(errno.EEXIST, "it was changed by someone else", url)
+    if (
+        status in (401, 403)
+        or text.startswith("Forbidden")
+        or any(part in name for part in ("Credential", "Token", "Refresh", "Profile"))
+    ):
+        return PermissionError(errno.EACCES, f"access was refused ({text}).\n{provider_of(url).sign_in}", url)
+    if (
+        isinstance(error, ValueError | TypeError)
+        or "Validation" in name
+        or (status and status < 500 and status not in (408, 429))
+    ):
+        return OSError(errno.ERANGE if status == 416 else errno.EINVAL, text, url)
+    return None
+
+
+def _patience() -> float:
+    try:
+        return max(float(os.environ.get(TIMEOUT) or _DEFAULT_SECONDS), 0.1)
+    except ValueError:
+        raise ConfigError(f"{TIMEOUT} is a number of seconds, and not {os.environ[TIMEOUT]!r}.") from None
+
+
+def request(url: str, action: Callable[[Any, float], Result]) -> Result:
+    """Calls `action(client, seconds)` until it works or time is up, with longer and longer pauses."""
+    patience, pause = _patience(), 0.1
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            return action(client_for(url), max(min(deadline - time.monotonic(), patience / 2), 0.1))
+        except ConfigError:
+            raise
+        except Exception as error:
+            if lasting := lasting_error(error, url):
+                raise lasting from error
+            if time.monotonic() + pause >= deadline:
+                cause = " ".join(str(error).split())[:300] or type(error).__name__
+                advice = f"Check the network and try again, or raise {TIMEOUT}"
+                raise OSError(
+                    errno.EIO, f"the store kept failing for {patience:g} s ({cause}).\n{advice}", url
+                ) from error
+        time.sleep(pause * random.uniform(0.5, 1))
+        pause = min(pause * 2, 10)

@@ -1,0 +1,228 @@
+import io
+import itertools
+import multiprocessing
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+import shardmill
+from shardmill import ConfigError, ShardmillError, storage
+from shardmill.errors import SupersededError
+from shardmill.storage import bucket as buckets
+from shardmill.storage import clients
+from shardmill.store import access
+from shardmill.store.draft import Draft
+from shardmill.store.output import Output
+from tests.cluster.conftest import Bucket, without_inputs
+from tests.support import image_file, invoke, invoke_json, listed, noise, write_examples
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
+
+
+def downloads(bucket):
+    return [
+        path
+        for method, path, _, _ in bucket.proxy.requests
+        if method == "GET" and ("alt=media" in path or "?" not in path) and "/storage/v1" not in path[:11]
+    ]
+
+
+def test_build_verify_skip_roll_back_and_read(shop, bucket):
+    bucket.upload(shop.folder)
+    config, output, local = bucket / "config.yaml", bucket / "out", shop.run()
+    first = shardmill.build(config)
+    assert bucket.files(first["path"]) == without_inputs(local)
+    assert storage.names_in(output) == [".cache", first["version"], "classes.json", "latest"]
+    assert invoke_json("verify", output)["ok"]
+
+    storage.write(bucket / "logs/a/1.csv", [(shop.folder / "logs/a/1.csv").read_bytes()])
+    bucket.proxy.requests.clear()
+    assert shardmill.build(config)["status"] == "unchanged"
+    assert [path for path in downloads(bucket) if "logs" in path or "photos" in path] == []
+    assert any("manifest" in path for path in downloads(bucket))
+
+    storage.write(bucket / "photos/0.png", [image_file(noise(6, 6, 3, seed=5))])
+    second = shardmill.build(config, overrides={"keep": 2})
+    assert second["reasons"] == ["'photos/0.png' has changed"]
+    assert invoke_json("diff", first["path"], output)["records"]["changed"] == 8
+    assert invoke_json("rollback", output) == {"from": second["version"], "to": first["version"]}
+    assert shardmill.build(config)["status"] == "held"
+    assert listed(shardmill.load(output).shuffle(seed=1)) == listed(shardmill.load(local.folder).shuffle(seed=1))
+    assert list(shardmill.TFRecordDataset(f"{first['path']}/test-*")) == local.records("test")
+
+    with pytest.raises(shardmill.CheckError):
+        shardmill.build(config, force=True, overrides={"checks.min_records": 999})
+    assert invoke_json("inspect", f"{output}/failed")["records"] == 295
+    last = shardmill.build(config, force=True, overrides={"keep": 1})
+    assert storage.names_in(output) == [".cache", last["version"], "classes.json", "latest"]
+
+
+def test_every_other_format_and_init(project, proxies):
+    bucket, numbers = Bucket("s3", proxies["s3"]), np.arange(5)
+    pyarrow.parquet.write_table(pa.table({"label": numbers}), parquet := io.BytesIO())
+    np.savez(arrays := io.BytesIO(), label=numbers)
+    files = {
+        "a.parquet": parquet.getvalue(),
+        "a.npz": arrays.getvalue(),
+        "a.jsonl": b'{"label": 7}',
+        "p/3/a": image_file(noise(2, 2)),
+    }
+    for name, content in files.items():
+        project.write(name, content)
+    write_examples(project.folder / "a.tfrecord", [{"label": [9]}])
+    paths = {"parquet": "a.parquet", "numpy": "a.npz", "jsonl": "*.jsonl", "images": "p", "tfrecord": "a.tfrecord"}
+    project.config({"label": "int64"}, [{"format": name, "paths": bucket / path} for name, path in paths.items()])
+    bucket.upload(project.folder)
+    project.night()
+    assert project.latest.column("label") == [*range(5), *range(5), 7, 3, 9]
+    assert project.latest.manifest["sources"][0]["path"] == bucket / "a.parquet"
+    assert "label: {type: int64}" in invoke("init", bucket / "a.parquet")
+    invoke("index", bucket / "a.tfrecord")
+    assert len(shardmill.TFRecordDataset(bucket / "a.tfrecord")) == 1
+
+
+def test_listings_are_paged(proxies):
+    bucket = Bucket("s3", proxies["s3"])
+    bucket.client.pipe({bucket / f"many/{n}": b"" for n in range(1003)})
+    assert len(storage.entries(bucket / "many")) == 1003
+
+
+def test_uploads_are_streamed_and_never_half_published(bucket, monkeypatch):
+    monkeypatch.setattr(buckets, "PART_BYTES", 5 << 20)
+    content = noise(12 << 20).tobytes()
+    parts = [content[start : start + (1 << 20)] for start in range(0, len(content), 1 << 20)]
+    with pytest.raises(ZeroDivisionError):
+        storage.write(bucket / "big", (part if n < 7 else 1 / 0 for n, part in enumerate(parts)))
+    assert storage.stat(bucket / "big") is None
+    bucket.proxy.requests.clear()
+    storage.write(bucket / "big", parts)
+    with storage.open_file(bucket / "big") as file:
+        assert b"".join(iter(lambda: file.read(100_000), b"")) == content
+        assert (file.seek(-3, 2), file.read()) == (len(content) - 3, content[-3:])
+    assert [storage.read(bucket / "big", len(content) - back, 9) for back in (2, 0)] == [content[-2:], b""]
+    assert max(max(sent, received) for _, _, sent, received in bucket.proxy.requests) < 6 << 20
+
+
+def test_two_builds_cannot_overwrite_each_others_latest(bucket):
+    """The other build publishes after this one has read `latest`, and before it writes."""
+    output, store = Output(bucket / "out"), storage.of(bucket.url)
+    for base in (None, "winner"):
+        seen = []
+
+        def choose(current, seen=seen, base=base):
+            if not seen:
+                store.move_pointer(output.path("latest"), lambda _: "winner" if base is None else "next", "")
+            seen.append(current)
+            return "loser" if current == base else None
+
+        store.move_pointer(output.path("latest"), choose, "")
+        assert seen == [base, output.target_of("latest")]
+    with pytest.raises(SupersededError):
+        Draft.following(output, "winner").publish()
+
+
+def test_passing_faults_change_nothing(shop, bucket):
+    bucket.upload(shop.folder)
+    kinds = itertools.cycle(
+        fault for kind in (503, "drop", "cut", "short", "lose the answer") for fault in [None] * 17 + [kind]
+    )
+    bucket.proxy.fault = lambda _: next(kinds)
+    summary = shardmill.build(bucket / "config.yaml")
+    bucket.proxy.fault = lambda _: None
+    assert bucket.files(summary["path"]) == without_inputs(shop.run())
+
+
+@pytest.mark.parametrize("fault", [503, "drop", "cut", "short", "lose the answer"])
+def test_each_fault_is_retried(bucket, fault):
+    storage.write(bucket / "a", [b"0123456789"])
+    faults = [fault]
+    bucket.proxy.fault = lambda _: faults.pop() if faults else None
+    assert storage.read(bucket / "a", 2, 4) == b"2345"
+    calls = []
+    bucket.proxy.fault = lambda request: faults.pop() if faults and request.command in ("PUT", "POST") else None
+    faults.append(fault)
+    storage.of(bucket.url).update(bucket / "a", lambda old: calls.append(old) or old + b"!", "")
+    assert (storage.read(bucket / "a"), len(calls)) == (b"0123456789!", 1)
+
+
+@pytest.mark.parametrize(("fault", "phrase"), [(503, "kept failing for 2 s"), (403, "access was refused.*\n(Set|Run)")])
+def test_a_lasting_fault_is_a_clear_failure(bucket, monkeypatch, fault, phrase):
+    storage.write(bucket / "data.csv", [b"n\n1\n"])
+    config = {
+        "sources": {"format": "csv", "paths": bucket / "data.csv"},
+        "features": {"n": "int64"},
+        "output": bucket / "out",
+    }
+    first = shardmill.build(config)
+    monkeypatch.setenv(clients.TIMEOUT, "2")
+    bucket.proxy.fault = lambda request: fault if b"tfrecord" in request.path.encode() + request.body[:400] else None
+    with pytest.raises(ShardmillError, match=phrase):
+        shardmill.build(config, force=True)
+    assert storage.names_in(bucket / "out") == [first["version"], "latest"]
+    assert shardmill.load(bucket / "out").manifest["fingerprint"] == first["fingerprint"]
+
+
+def test_a_missing_extra_or_credential(proxies, monkeypatch):
+    monkeypatch.setattr(clients, "_clients", {})
+    monkeypatch.setitem(sys.modules, "gcsfs.core", None)
+    with pytest.raises(ConfigError, match=r"needs the `gcs` extra.*\n.*pip install '\.\[gcs\]'"):
+        shardmill.load("gs://bucket/out")
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE"):
+        monkeypatch.setenv(name, "/dev/null")
+    with pytest.raises(PermissionError, match=r"Unable to locate credentials.*\nSet AWS_PROFILE"):
+        shardmill.load("s3://bucket/out")
+
+
+@pytest.fixture(params=["none", "gzip"])
+def large(request, project, proxies, monkeypatch):
+    """As though it were too large for memory."""
+    bucket = Bucket("s3", proxies["s3"])
+    project.write("data.csv", "n\n" + "".join(f"{n}\n" for n in range(60_000)))
+    local = project.build({"n": "int64"}, shards=3, compression=request.param)
+    shardmill.build(project.folder / "config.yaml", output=bucket / "out")
+    monkeypatch.setattr(access, "IN_MEMORY_LIMIT", 1000)
+    monkeypatch.setattr(access, "_GAP_BYTES", 1000)
+    return bucket, local
+
+
+def values(dataset):
+    return np.concatenate([batch["n"] for batch in dataset.batch(5000)]).tolist()
+
+
+def test_the_reader_streams(large):
+    bucket, local = large
+    remote = shardmill.load(bucket / "out")
+    bucket.proxy.requests.clear()
+    assert values(remote) == list(range(60_000))
+    assert len(bucket.proxy.requests) < 40
+    assert values(remote.shard(7, 3)) == list(range(3, 60_000, 7))
+    order = {"buffer_size": 20_000, "run_length": 5000, "seed": 1}
+    assert values(remote.shuffle(**order)) == values(shardmill.load(local.folder).shuffle(**order))
+    with pytest.raises(ConfigError, match="cache_dir"):
+        remote.shuffle()
+
+    child = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(values(remote)[-1] != 59_999))
+    child.start()
+    child.join(200)
+    assert child.exitcode == 0
+
+
+def test_the_cache_is_bounded(large, tmp_path):
+    bucket, local = large
+    sizes = [shard["bytes"] + 8 * shard["records"] + 8 for shard in local.manifest["splits"]["train"]["shards"]]
+    (tmp_path / "mine.txt").write_text("not Shardmill's")
+    for cached in (3, 2):
+        options = {"cache_dir": tmp_path, "cache_size": sum(sizes[:cached])}
+        for _ in range(2):
+            bucket.proxy.requests.clear()
+            assert values(shardmill.load(bucket / "out", **options)) == list(range(60_000))
+        assert len({path for path in downloads(bucket) if ".tfrecord" in path}) == 3 - cached
+        assert sum(path.stat().st_size for path in tmp_path.glob("*.[si]*")) == options["cache_size"]
+        if cached == 3 and local.manifest["compression"] == "none":
+            assert sorted(values(shardmill.load(bucket / "out", **options).shuffle())) == list(range(60_000))
+    assert (tmp_path / "mine.txt").exists()

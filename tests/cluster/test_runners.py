@@ -1,0 +1,113 @@
+"""The same bytes on other runners, and with bundles run twice."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import shardmill
+from shardmill import CheckError, ConfigError, DataError
+from shardmill.steps import shuffle
+from shardmill.steps.job import Tuning
+from shardmill.transforms import wiring
+from tests.cluster.conftest import Bucket, without_inputs
+from tests.support import TINY
+
+WITNESS = """
+import os, signal
+from pathlib import Path
+
+HERE = Path(__file__).parent
+
+def note(batch):
+    (HERE / f"pid-{os.getpid()}").touch()
+    if "250" in batch["id"].to_pylist() and (HERE / "kill a worker").exists():
+        (HERE / "kill a worker").unlink()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return batch
+"""
+
+
+@pytest.fixture(scope="module")
+def dask(proxies):
+    from dask.distributed import LocalCluster
+
+    with LocalCluster(n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as cluster:
+        yield ["--runner=DaskRunner", f"--dask_client_address={cluster.scheduler_address}"]
+
+
+def on(runner, project, **options):
+    shutil.rmtree(project.output)
+    return project.run(beam_arguments=runner, tuning=TINY, **options)
+
+
+@pytest.mark.parametrize("kill", [False, True])
+def test_dask(shop, dask, kill):
+    shop.write("witness.py", WITNESS)
+    shop.write("config.yaml", (shop.folder / "config.yaml").read_text() + "transform: witness:note\n")
+    local = shop.run().files()
+    if kill:
+        shop.write("kill a worker", "")
+    built = on(dask, shop)
+    assert built.files() == local
+    assert len(built.rejects) == 5
+    assert len({path.name for path in shop.folder.glob("pid-*")} - {f"pid-{os.getpid()}"}) >= 2
+    assert not (shop.folder / "kill a worker").exists()
+
+
+def test_dask_between_buckets_and_its_errors(shop, dask, proxies):
+    bucket = Bucket("s3", proxies["s3"])
+    bucket.upload(shop.folder)
+    summary = shardmill.build(bucket / "config.yaml", beam_options=dask)
+    assert bucket.files(summary["path"]) == without_inputs(shop.run())
+    with pytest.raises(DataError, match=r"1\.csv:7: id is not a number: 'bad'"):
+        shop.night(workers=None, beam_options=dask, overrides={"max_rejects": 0})
+    with pytest.raises(ConfigError, match="needs a scheduler"):
+        shop.night(workers=None, beam_options=dask[:1])
+
+
+def test_the_portable_runner(shop):
+    from apache_beam.runners.portability.local_job_service import LocalJobServicer
+
+    service = LocalJobServicer()
+    runner = [
+        "--runner=PortableRunner",
+        f"--job_endpoint=localhost:{service.start_grpc_server(0)}",
+        "--environment_type=LOOPBACK",
+    ]
+    try:
+        local = shop.run().files()
+        assert on(runner, shop).files() == local
+        with pytest.raises(CheckError, match="has 295 records, and needs 999"):
+            shop.night(workers=None, beam_options=runner, force=True, overrides={"checks.min_records": 999})
+    finally:
+        service.stop()
+
+
+@pytest.mark.parametrize("stash_on_disk", [True, False])
+def test_every_step_run_twice_at_once_and_then_again(shop, monkeypatch, stash_on_disk):
+    local, real = shop.run().files(), wiring._CallFn.process
+
+    def process(self, *arguments, after=None):
+        with ThreadPoolExecutor(2) as pool:
+            first, _ = pool.map(lambda _: list(real(self, *arguments)), range(2))
+        list(real(self, *arguments))
+        return first
+
+    monkeypatch.setattr(
+        wiring._CallFn, "process", lambda self, element, *sides, after=None: process(self, element, *sides)
+    )
+    assert on(["--direct_runner_bundle_repeat=1"], shop, stash_on_disk=stash_on_disk).files() == local
+    assert len(os.listdir(shop.output)) == 4
+
+
+def test_many_shards_and_many_files_make_few_pieces(project, monkeypatch):
+    for file in range(100):
+        project.write(f"data/{file}.csv", "n\n" + "".join(f"{file * 200 + n}\n" for n in range(200)))
+    project.config({"n": "int64"}, {"format": "csv", "paths": "data"}, shards=300, shuffle=True)
+    expected, pieces, real = project.run().files(), [], shuffle.Cutter._cut
+    monkeypatch.setattr(shuffle.Cutter, "_cut", lambda *given: [pieces.append(1) or piece for piece in real(*given)])
+    tuning = Tuning(merge_bytes=10_000, block_bytes=200_000, piece_bytes=10_000, groups=16)
+    assert project.run(tuning=tuning, workers=1, stash_on_disk=False).files() == expected
+    assert 16 < len(pieces) <= 4 * 16  # And not one for each file and shard.
