@@ -10,6 +10,8 @@ from shardmill import load
 if __name__ == "__main__":
     workload, path = sys.argv[1:]
     started = time.perf_counter()
-    batches = load(path).shuffle(seed=0).batch(BATCH_SIZES[workload])
+    batches = (
+        load(path, image_size=(224, 224) if workload == "photos" else None).shuffle(seed=0).batch(BATCH_SIZES[workload])
+    )
     records = sum(len(batch["label"]) for batch in batches)
     print(round(records / (time.perf_counter() - started)))

@@ -8,7 +8,7 @@ import errno
 import logging
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from shardmill import messages, storage
@@ -123,13 +123,16 @@ def explained(output: Output) -> Iterator[None]:
         raise ShardmillError(f"Cannot use {place}: {error.strerror or error}.{advice}") from error
 
 
-def _attempt(config: Config, force: bool, dry_run: bool, options: dict[str, Any]) -> dict[str, Any]:
+def _attempt(
+    config: Config, force: bool, dry_run: bool, on_build: Callable[[], None], options: dict[str, Any]
+) -> dict[str, Any]:
     output = Output(config.output_folder)
     decision = _decide(config, output, force)
     if dry_run:
         return {"reasons": decision.reasons} | _plan(config, decision)
     if decision.reasons:
         _log.info("Building %s, since %s.", config.name, ", and ".join(decision.reasons))
+        on_build()
         from shardmill.pipelines.version import build_version
 
         clear_leftovers(output)
@@ -144,8 +147,18 @@ def _attempt(config: Config, force: bool, dry_run: bool, options: dict[str, Any]
     return {"reasons": decision.reasons} | summary
 
 
-def regenerate(config: Config, *, force: bool = False, dry_run: bool = False, **options: Any) -> dict[str, Any]:
-    """`options` are those of `build_version`. A build that another overtakes decides again."""
+def regenerate(
+    config: Config,
+    *,
+    force: bool = False,
+    dry_run: bool = False,
+    on_build: Callable[[], None] = lambda: None,
+    **options: Any,
+) -> dict[str, Any]:
+    """`options` are those of `build_version`. `on_build` is called just before Beam is needed.
+
+    A build that another overtakes decides again.
+    """
     started = time.monotonic()
     common: dict[str, Any] = {"name": config.name, "status": None, "warnings": [], "pruned": []}
     if options.get("beam_arguments") or config.runner or not options.get("wait", True):
@@ -162,7 +175,7 @@ def regenerate(config: Config, *, force: bool = False, dry_run: bool = False, **
     with explained(Output(config.output_folder)):
         for attempt in range(1, _ATTEMPTS + 1):
             try:
-                summary = _attempt(config, force, dry_run, options)
+                summary = _attempt(config, force, dry_run, on_build, options)
                 break
             except SupersededError as error:
                 if attempt == _ATTEMPTS:
@@ -212,5 +225,5 @@ def build(
         raise ConfigError('beam_options is a list, such as ["--runner=DaskRunner"].')
     if workers is not None and workers < 1:
         raise ConfigError(f"workers must be at least 1, not {workers}.")
-    options = {"workers": workers, "beam_arguments": beam_options, "wait": wait}
+    options: dict[str, Any] = {"workers": workers, "beam_arguments": beam_options, "wait": wait}
     return regenerate(prepare(config, output, overrides, date), force=force, dry_run=dry_run, **options)

@@ -26,6 +26,15 @@ _LOCAL_NAMES = ("direct", "fnapi")
 _OWN_FLAGS = ("--output", "--workers", "--json", "--force", "--dry-run", "--date", "--set", "--no-wait")
 
 
+class _Options(PipelineOptions):
+    def view_as(self, group: Any) -> Any:
+        """Beam asks for a hundred views in each run, and would make an argument parser for each."""
+        views = self.__dict__.setdefault("_views", {})
+        if group not in views:
+            views[group] = super().view_as(group)
+        return views[group]
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(allow_abbrev=False, exit_on_error=False, conflict_handler="resolve")
     parser.add_value_provider_argument = parser.add_argument  # type: ignore[attr-defined]
@@ -109,7 +118,7 @@ def choose_runner(config: Config, arguments: Sequence[str], workers: int | None,
     # First, since a runner's options exist only once it is imported.
     engine = None if kind in _LOCAL_NAMES else _dask().DaskRunner() if kind == "dask" else _engine(name)
     arguments = _checked(config, arguments) if arguments or config.runner else []
-    options = PipelineOptions(arguments)
+    options = (_Options if engine is None else PipelineOptions)(arguments)
     options.view_as(TypeOptions).pipeline_type_check = False  # mypy has checked the steps.
     if kind != "dataflow" and options.view_as(TestOptions).dry_run:
         raise ConfigError("--dry_run validates a graph for Dataflow. Did you mean --dry-run?")

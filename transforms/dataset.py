@@ -9,8 +9,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+import numpy as np
 
 import shardmill
+from shardmill.reader.opening import select_features
+from shardmill.spec import features as spec
 from shardmill.store.locate import open_version
 from shardmill.transforms.wiring import flat_map, spread
 
@@ -22,23 +25,42 @@ class _Request(NamedTuple):
     decode: bool
 
 
+_version = functools.lru_cache(2)(open_version)
+
+
 @functools.lru_cache(2)
 def _open(request: _Request) -> shardmill.Dataset:
     return shardmill.load(request.folder, request.split, features=request.features, decode=request.decode)
 
 
 def _shard_bounds(request: _Request) -> Iterator[tuple[int, int]]:
-    counts = (shard.records for shard in open_version(request.folder).split(request.split).shards)
+    counts = (shard.records for shard in _version(request.folder).split(request.split).shards)
     return itertools.pairwise(itertools.accumulate(counts, initial=0))
 
 
+def _as_source(name: str, feature: spec.AnyFeature, record: dict[str, Any], decode: bool) -> Any:
+    value = record[name]
+    if isinstance(feature, spec.Label):
+        return np.asarray(feature.classes, object)[value - feature.first_id]
+    if isinstance(feature, spec.String) and not feature.hash_buckets:
+        return np.frompyfunc(bytes.decode, 1, 1)(value if feature.shape else np.array(value, object))
+    if isinstance(feature, spec.Image) and feature.encoding == "raw" and not decode:
+        return np.frombuffer(value, np.uint8).reshape(record.get(spec.shape_name(name), feature.dimensions))
+    return value
+
+
 def _read_shard(request: _Request, bounds: tuple[int, int]) -> Iterator[dict[str, Any]]:
-    return iter(_open(request).take(bounds[1]).skip(bounds[0]))
+    features = select_features(_version(request.folder), request.features)
+    for record in _open(request).take(bounds[1]).skip(bounds[0]):
+        present = (name for name in features if not features[name].optional or record[spec.present_name(name)])
+        yield {name: _as_source(name, features[name], record, request.decode) for name in present}
 
 
 class ReadDataset(beam.PTransform):
-    """The records of one split, as the dicts that `shardmill.load` gives, which also describes the arguments.
+    """The records of one split, as dicts that `WriteDataset` would store as they were.
 
+    So a label is its class's name, a string is a `str`, an absent feature has no key, and an image is its
+    file unless `decode` asks for pixels. The arguments are those of `shardmill.load`.
     `latest` is resolved here, once, so every worker reads the same version.
     """
 
@@ -49,7 +71,7 @@ class ReadDataset(beam.PTransform):
         *,
         version: str | None = None,
         features: Sequence[str] | None = None,
-        decode: bool = True,
+        decode: bool = False,
     ) -> None:
         super().__init__()
         names = None if features is None else (features,) if isinstance(features, str) else tuple(features)

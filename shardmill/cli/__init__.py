@@ -189,6 +189,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="shardmill")
+    except SystemExit as done:
+        process.end(done.code)
     except ShardmillError as error:
         _complain("Error", error)
         process.end(error.exit_status)

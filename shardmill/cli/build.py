@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from shardmill import messages
-from shardmill.cli import display
+from shardmill.cli import display, process
 from shardmill.errors import ShardmillError
 from shardmill.pipelines.nightly import prepare, regenerate
 from shardmill.spec.overrides import parse_override
@@ -74,7 +74,12 @@ def run_build(
     try:
         config = prepare(path, output, dict(map(parse_override, settings)), date)
         with display.logging_to_stderr(), display.progress_bar("Starting", logs=True) as update:
-            summary = regenerate(config, on_progress=lambda progress: update(*progress), **options)
+            summary = regenerate(
+                config,
+                on_progress=lambda progress: update(*progress),
+                on_build=process.import_beam_for_local_use,
+                **options,
+            )
     except KeyboardInterrupt:
         raise ShardmillError("Interrupted. The published versions are unharmed.") from None
     _show(summary)

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import importlib
 import os
 import platform
 import sys
 import threading
 from typing import NoReturn
 
+_BEAMS_OPTIONAL_IMPORTS = (
+    *("apache_beam.io.gcp.bigquery", "apitools", "boto3", "botocore", "bson", "pymongo", "IPython", "hdfs"),
+    *("google.api_core", "google.auth", "google.cloud", "google_auth_httplib2", "azure", "guppy"),
+)
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 
 
@@ -31,10 +36,23 @@ def prepare_for_build() -> None:
     gc.set_threshold(1_000_000)  # Importing Beam makes many objects, and no garbage.
 
 
-def end(status: int) -> NoReturn:
+def import_beam_for_local_use() -> None:
+    """Beam imports every connector's client that is installed, which can take longer than the build."""
+    hidden = [name for name in _BEAMS_OPTIONAL_IMPORTS if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        importlib.import_module("apache_beam.runners.portability.fn_api_runner")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+    gc.freeze()
+
+
+def end(status: int | str | None) -> NoReturn:
     """Without waiting for a thread that is stuck in a user's function."""
     if any(thread.name == "shardmill-build" for thread in threading.enumerate()):
         sys.stdout.flush()
         sys.stderr.flush()
-        os._exit(status)
+        os._exit(status if isinstance(status, int) else 0)
+    gc.freeze()  # Or Python would spend a fifth of a second looking through Beam for garbage.
     sys.exit(status)

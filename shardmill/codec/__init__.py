@@ -10,10 +10,22 @@ import functools
 import importlib
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from types import ModuleType
 
-from shardmill.codec.data import Buffer, Column, Flags, Hashes, IndexedFrames, Integers, Kind, Parsed, Spans
+from shardmill.codec.data import (
+    Array,
+    Buffer,
+    Column,
+    Flags,
+    Hashes,
+    IndexedFrames,
+    Integers,
+    Kind,
+    Parsed,
+    Spans,
+    Taps,
+)
 
 
 @functools.cache
@@ -77,6 +89,22 @@ def check(frames: Spans) -> Flags:
 def read_integers(cells: Spans) -> tuple[Integers, Integers] | None:
     """The values and row splits of cells like `5 6 8` or `[5, 6, 8]`. It may decline, and does for any other."""
     return backend().read_integers(cells)
+
+
+def read_json(rows: Spans, names: Sequence[bytes]) -> list[tuple[Integers, Integers | None]] | None:
+    """For members that are an integer in every row, or a list of them in every row: the values, and a list's
+    row splits. It may decline, and does for any other."""
+    return backend().read_json(rows, names)
+
+
+def find(data: Buffer, byte: int) -> Integers:
+    """Every offset that holds the byte."""
+    return backend().find(data, byte)
+
+
+def resize(pixels: Array, down: Taps, along: Taps) -> Array:
+    """uint8 of [height, width, 3]."""
+    return backend().resize(pixels, down, along)
 
 
 def parse(records: Spans, kinds: Mapping[str, Kind], *, sequences: bool = False) -> dict[str, Parsed]:

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from shardmill.codec.data import Array, Buffer, Column, Flags, Hashes, IndexedFrames, Integers, Kind, Spans
+from shardmill.codec.data import Array, Buffer, Column, Flags, Hashes, IndexedFrames, Integers, Kind, Spans, Taps
 
 def encode(columns: tuple[Column, ...], rows: int, order: Integers, offsets: Integers, /) -> bytes: ...
 def hash_rows(columns: tuple[Column, ...], hashes: Hashes, /) -> None: ...
@@ -21,3 +21,7 @@ def parse(
 
 def crc32c(data: Buffer, /) -> tuple[int, int]:
     """The checksum by the routine in use and by the portable one, so that tests reach both."""
+
+def read_json(rows: Spans, members: tuple[tuple[bytes, Integers, Integers], ...], /) -> list[bool] | None: ...
+def find(data: Buffer, byte: int, start: int, places: Integers, /) -> int: ...
+def resize(pixels: Buffer, width: int, down: Taps, along: Taps, out: Buffer, /) -> None: ...

@@ -21,7 +21,11 @@ def numbers(array: pa.Array) -> Array:
 
 def flags(array: pa.Array) -> Flags:
     """A boolean array, with False for null."""
-    return (array.fill_null(False) if array.null_count else array).to_numpy(zero_copy_only=False)
+    array = array.fill_null(False) if array.null_count else array
+    bits = np.unpackbits(
+        np.frombuffer(array.buffers()[1] or b"", np.uint8), count=array.offset + len(array), bitorder="little"
+    )
+    return bits[array.offset :].view(np.bool_)
 
 
 def offsets(array: pa.Array) -> Array:
@@ -84,15 +88,15 @@ def with_nulls(array: pa.Array, null: Flags) -> pa.Array:
     return pa.Array.from_buffers(array.type, len(array), buffers, offset=array.offset, children=children)
 
 
-def with_leaves(kind: pa.DataType, leaf: pa.DataType) -> pa.DataType:
-    """The same nesting of lists, around another type."""
-    return pa.list_(with_leaves(kind.value_type, leaf)) if is_list(kind) else leaf
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    """Arrow's own `combine_chunks` copies even a single one."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def as_batch(table: pa.RecordBatch | pa.Table) -> pa.RecordBatch:
     if isinstance(table, pa.RecordBatch):
         return table
-    return pa.RecordBatch.from_arrays([column.combine_chunks() for column in table.columns], schema=table.schema)
+    return pa.RecordBatch.from_arrays(list(map(whole, table.columns)), schema=table.schema)
 
 
 def to_column(name: str, array: pa.Array) -> Column:

@@ -115,6 +115,18 @@ class Parsed(NamedTuple):
     """For feature lists: the number of Features in each record, or -1 where the list is absent."""
 
 
+WEIGHT_BITS = 14
+
+
+class Taps(NamedTuple):
+    """How one axis of an image is resized."""
+
+    starts: Integers
+    """For each new pixel, the first of the old ones that it is made of."""
+    weights: Integers
+    """[new pixels, taps]. Each row adds up to 2**WEIGHT_BITS."""
+
+
 class BadRecord(Exception):
     """One record of a batch is unusable. Callers know where it came from, and add that."""
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import io
+import math
 import re
 import struct
 import zlib
@@ -11,7 +14,8 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image
 
-from shardmill.codec.data import Array
+from shardmill import codec
+from shardmill.codec.data import WEIGHT_BITS, Array, Taps
 
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
@@ -114,10 +118,20 @@ def to_pixels(image: Image.Image) -> Array:
     return np.array(image).reshape(image.height, image.width, -1)
 
 
+@functools.lru_cache(1024)
+def _bilinear(old: int, new: int) -> Taps:
+    """A triangle that widens as the image shrinks, as in Pillow, which takes five times as long."""
+    reach, centres = max(old / new, 1), (np.arange(new) + 0.5) * old / new
+    count = min(math.ceil(2 * reach), old)
+    starts = np.floor(centres - reach + 0.5).astype(np.int64).clip(0, old - count)
+    weights = (1 - np.abs(starts[:, None] + np.arange(count) + 0.5 - centres[:, None]) / reach).clip(0).cumsum(axis=1)
+    return Taps(starts, np.diff(np.rint(weights / weights[:, -1:] * 2**WEIGHT_BITS).astype(np.int64), prepend=0))
+
+
 def resize_pixels(pixels: Array, size: tuple[int, int]) -> Array:
     """Each channel by itself, as uint8 or else float32."""
     if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
-        return to_pixels(resize(Image.fromarray(pixels), size))
+        return codec.resize(pixels, _bilinear(len(pixels), size[0]), _bilinear(pixels.shape[1], size[1]))
     planes = np.moveaxis(pixels if pixels.dtype == np.uint8 else pixels.astype(np.float32), 2, 0)
     return np.stack([np.asarray(resize(Image.fromarray(plane), size)) for plane in planes], axis=2)
 
@@ -127,8 +141,20 @@ def resize_nearest(pixels: Array, size: tuple[int, int]) -> Array:
     return pixels[rows[:, None], columns]
 
 
+def _decode_plain_jpeg(data: bytes, size: tuple[int, int] | None) -> Array | None:
+    """As RGB, at the smallest of the quick scales that is large enough. None leaves it to Pillow."""
+    with contextlib.suppress(ValueError):
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+        scale = next((n for n in (8, 4, 2) if size and height // n >= size[0] and width // n >= size[1]), 1)
+        if colours in ("YCbCr", "Gray") and height * width <= (Image.MAX_IMAGE_PIXELS or math.inf):
+            return simplejpeg.decode_jpeg(data, min_height=-(-height // scale), min_width=-(-width // scale))
+    return None
+
+
 def decode(data: bytes, channels: int | None, size: tuple[int, int] | None = None) -> Array:
     """As TensorFlow does it: no EXIF rotation, and an unwanted alpha channel is dropped."""
+    if channels == 3 and data.startswith(b"\xff\xd8") and (pixels := _decode_plain_jpeg(data, size)) is not None:
+        return resize_pixels(pixels, size) if size else pixels
     image: Image.Image = open_image(data)
     if size:
         image.draft(None, size[::-1])  # A large JPEG is drawn at the smallest scale that is large enough.
@@ -137,6 +163,8 @@ def decode(data: bytes, channels: int | None, size: tuple[int, int] | None = Non
         image = image.convert("RGBA")
     mode = MODES[channels or (4 if image.mode == "RGBA" else 1 if image.mode in ("1", "L") else 3)]
     image = image if image.mode == mode else image.convert(mode)
+    if size and mode == "RGB":
+        return resize_pixels(to_pixels(image), size)
     return to_pixels(resize(image, size) if size else image)
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
 from shardmill.codec import _kernel
 from shardmill.codec.data import (
     FRAME_OVERHEAD,
+    Array,
     BadRecord,
     Buffer,
     Column,
@@ -19,10 +21,12 @@ from shardmill.codec.data import (
     Kind,
     Parsed,
     Spans,
+    Taps,
 )
 
 join = _kernel.join
 
+_PLACES = 1 << 18
 _NO_STEPS = np.empty(0, np.int64)
 _allocate_objects = functools.partial(np.empty, dtype=object)
 
@@ -65,6 +69,31 @@ def read_integers(cells: Spans) -> tuple[Integers, Integers] | None:
     values = np.empty((len(cells.data) + cells.size) // 2, np.int64)
     row_splits = np.empty(cells.size + 1, np.int64)
     return (values[: row_splits[-1]], row_splits) if _kernel.read_integers(cells, values, row_splits) else None
+
+
+def read_json(rows: Spans, names: Sequence[bytes]) -> list[tuple[Integers, Integers | None]] | None:
+    room = len(rows.data) // 2 + 1  # Of which only what is written takes memory.
+    members = tuple((name, np.empty(room, np.int64), np.empty(rows.size + 1, np.int64)) for name in names)
+    if (are_lists := _kernel.read_json(rows, members)) is None:
+        return None
+    return [
+        (values[: splits[-1]], splits if is_list else None)
+        for (_, values, splits), is_list in zip(members, are_lists, strict=True)
+    ]
+
+
+def find(data: Buffer, byte: int) -> Integers:
+    parts, start = [], 0
+    while (count := _kernel.find(data, byte, start, places := np.empty(_PLACES, np.int64))) == _PLACES:
+        parts.append(places)
+        start = int(places[-1]) + 1
+    return np.concatenate([*parts, places[:count]])
+
+
+def resize(pixels: Array, down: Taps, along: Taps) -> Array:
+    resized = np.empty((len(down.starts), len(along.starts), 3), np.uint8)
+    _kernel.resize(np.ascontiguousarray(pixels), pixels.shape[1], down, along, resized)
+    return resized
 
 
 def _counts(usual: int, repeats: int, rest: bytearray) -> Integers:

@@ -19,6 +19,8 @@ from shardmill.codec.data import (
     FRAME_FOOTER,
     FRAME_HEADER,
     FRAME_OVERHEAD,
+    WEIGHT_BITS,
+    Array,
     BadRecord,
     Buffer,
     Column,
@@ -29,6 +31,7 @@ from shardmill.codec.data import (
     Kind,
     Parsed,
     Spans,
+    Taps,
     offsets_of,
 )
 
@@ -151,6 +154,24 @@ def check(frames: Spans) -> Flags:
 def read_integers(cells: Spans) -> tuple[Integers, Integers] | None:
     """Always declines. The kernel's is a short cut, and validation's general path is its reference."""
     return None
+
+
+def read_json(rows: Spans, names: Sequence[bytes]) -> list[tuple[Integers, Integers | None]] | None:
+    """Always declines, as `read_integers` does."""
+    return None
+
+
+def find(data: Buffer, byte: int) -> Integers:
+    """Every offset that holds the byte."""
+    return np.flatnonzero(np.frombuffer(data, np.uint8) == byte)
+
+
+def resize(pixels: Array, down: Taps, along: Taps) -> Array:
+    """RGB pixels, down the columns and then along the rows, rounded after each."""
+    for starts, weights in (down, along):
+        total = np.sum([pixels[starts + tap] * weights[:, tap, None, None] for tap in range(weights.shape[1])], axis=0)
+        pixels = ((total + (1 << WEIGHT_BITS - 1)) >> WEIGHT_BITS).swapaxes(0, 1)
+    return np.ascontiguousarray(pixels, np.uint8)
 
 
 def entries(record: bytes, sequences: bool = False) -> dict[bytes, bytes]:

@@ -75,6 +75,7 @@ class Decoder:
             except images.DECODE_ERRORS as error:
                 raise BadRecord(records[index], f"feature {name!r} cannot be decoded: {error}.") from None
 
+        machine.expect_large_buffers()
         workers = machine.cores() if sum(map(len, stored)) > 1 << 17 and len(stored) > 1 else 1
         decoded = list(threads.map_in_order(decode, range(len(stored)), workers, threads.Scope()))
         size = self._image_size or feature.resize or (decoded[0].shape[:2] if decoded else (0, 0))

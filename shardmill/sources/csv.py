@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from shardmill import codec, messages
+from shardmill.codec import arrow
 from shardmill.codec.data import Flags, Spans
 from shardmill.errors import ConfigError, DataError
 from shardmill.sources import decimals
@@ -38,10 +39,11 @@ def read_cells(data: bytes, syntax: Syntax, width: int, wanted: Sequence[int]) -
     if data.startswith(codecs.BOM_UTF8) or not data:  # Arrow would drop the mark, or refuse no input.
         data = b"\n" + data
     names = [str(index) for index in wanted or [0]]
+    quote = syntax.quote if syntax.quote and syntax.quote.encode() in data else False
     return pyarrow.csv.read_csv(
         pa.BufferReader(data),
         pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data), column_names=list(map(str, range(width)))),
-        pyarrow.csv.ParseOptions(delimiter=syntax.delimiter, quote_char=syntax.quote or False, newlines_in_values=True),
+        pyarrow.csv.ParseOptions(delimiter=syntax.delimiter, quote_char=quote, newlines_in_values=True),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary()), include_columns=names),
     )
 
@@ -144,7 +146,7 @@ class CsvFormat(LineFormat[CsvSource]):
             positions = np.delete(positions, list(faults))
             table = read_cells(_join_lines(text.rows.select(positions)), syntax, len(names), indices)
 
-        cells, misread = {names[i]: table[str(i)].combine_chunks() for i in indices}, np.zeros(len(positions), np.bool_)
+        cells, misread = {names[i]: arrow.whole(table[str(i)]) for i in indices}, np.zeros(len(positions), np.bool_)
         numbers = wanted.numbers()
         for name, feature in wanted.items():
             if name in numbers:

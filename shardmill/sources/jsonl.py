@@ -1,7 +1,7 @@
 """JSON Lines.
 
-Arrow parses a chunk if its rows all have the types of the first few. Otherwise Python parses each
-row, keeping numbers as they were written. A row means the same either way.
+The kernel parses a chunk of plain integers, and Arrow one whose rows all have the types of the first
+few. Otherwise Python parses each row, keeping numbers as they were written. A row means the same either way.
 """
 
 from __future__ import annotations
@@ -16,7 +16,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from shardmill import messages
+from shardmill import codec, messages
+from shardmill.codec import arrow
 from shardmill.codec.data import Spans
 from shardmill.errors import DataError
 from shardmill.sources import nesting
@@ -30,6 +31,7 @@ from shardmill.spec.features import AnyFeature, NumberFeature
 from shardmill.spec.sources import JsonlSource
 
 _NAME_SAMPLE, _TYPE_SAMPLE = 200, 8
+_KERNEL_MEMBERS = 8
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _AS_WRITTEN = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 
@@ -80,6 +82,18 @@ def _predict(values: list[Any], paths: list[tuple[Path, AnyFeature | None]]) -> 
     return {bool: pa.bool_(), int: pa.int64()}.get(kinds.pop(), pa.string())
 
 
+def _parse_by_kernel(rows: Spans, paths: dict[str, Path]) -> dict[str, pa.Array]:
+    """Nothing, unless they are a few integers and lists of integers at the top level."""
+    names = [
+        path[0].encode(errors="surrogatepass") for path in paths.values() if len(path) == 1 and isinstance(path[0], str)
+    ]
+    members = codec.read_json(rows, names) if len(paths) == len(names) <= _KERNEL_MEMBERS else None
+    return {
+        name: arrow.number_array(values) if splits is None else arrow.list_array(arrow.number_array(values), splits)
+        for name, (values, splits) in zip(paths, members or (), strict=False)
+    }
+
+
 def _parse_by_arrow(rows: Spans, paths: dict[str, Path], wanted: Wanted) -> dict[str, pa.Array]:
     codes = np.frombuffer(rows.data, np.uint8)
     if not paths or not ((codes[rows.starts] == ord("{")) & (codes[rows.ends - 1] == ord("}"))).all():
@@ -93,7 +107,7 @@ def _parse_by_arrow(rows: Spans, paths: dict[str, Path], wanted: Wanted) -> dict
     )
     if table.num_rows != rows.size:
         raise Irregular
-    return {name: nesting.select(table[path[0]].combine_chunks(), path[1:]) for name, path in paths.items()}
+    return {name: nesting.select(arrow.whole(table[path[0]]), path[1:]) for name, path in paths.items()}
 
 
 class JsonlFormat(LineFormat[JsonlSource]):
@@ -126,6 +140,8 @@ class JsonlFormat(LineFormat[JsonlSource]):
         text, known = ChunkText(chunk), chunk.detail.paths
         literal = {name: (name,) for name in wanted if name not in known and f'"{name}"'.encode() in text.rows.data}
         paths = {name: nesting.find_path(name, known | literal) for name in wanted}
+        if not wanted.as_written and self.limits.nesting > 1 and (columns := _parse_by_kernel(text.rows, paths)):
+            return text.parsed(columns, np.arange(chunk.rows), [])
         deep = _too_deep(text.rows, self.limits.nesting)
         if not deep and not wanted.as_written:
             with contextlib.suppress(Irregular, pa.ArrowInvalid):

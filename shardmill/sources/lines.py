@@ -96,10 +96,10 @@ class Quotes:
 
 def line_ends(data: bytes) -> tuple[Integers, Integers]:
     """Where each LF, CRLF or CR starts, and where the line after it does."""
-    codes = np.frombuffer(data, np.uint8)
     if b"\r" not in data:
-        ends = np.flatnonzero(codes == _LF)
+        ends = codec.find(data, _LF)
         return ends, ends + 1
+    codes = np.frombuffer(data, np.uint8)
     marks = np.flatnonzero((codes == _LF) | (codes == _CR))
     pairs = (codes[marks[:-1]] == _CR) & (codes[marks[1:]] == _LF) & (np.diff(marks) == 1)
     return marks[~np.append(False, pairs)], marks[~np.append(pairs, False)] + 1
@@ -110,7 +110,7 @@ def _has_content(codes: Array, starts: Integers, ends: Integers, syntax: Syntax)
     solid = np.ones(256, np.bool_)
     solid[list(f" \t\r\n{syntax.delimiter or ''}".encode())] = False
     filled = ends > starts
-    doubtful = np.flatnonzero(filled & ~solid[codes[starts]])
+    doubtful = np.flatnonzero(filled & ~solid.take(codes.take(starts)))
     doubtful = doubtful[~solid[codes[ends[doubtful] - 1]]]
     if len(doubtful):
         bounds = np.column_stack([starts[doubtful], ends[doubtful]]).ravel()
@@ -126,7 +126,7 @@ def find_rows(data: bytes, syntax: Syntax, *, final: bool) -> RowIndex:
         ends, nexts = ends[:-1], nexts[:-1]
     quotes = Quotes(data, syntax)
     closing, every = quotes.outside(ends), len(ends)
-    lines = np.append(0, np.arange(1, len(ends) + 1)[closing])
+    lines = np.arange(every + 1) if isinstance(closing, slice) else np.append(0, np.flatnonzero(closing) + 1)
     starts, ends = np.append(0, nexts[closing]), ends[closing]
     has_quoted_line_ends = len(ends) < every
     consumed, consumed_lines = int(starts[-1]), int(lines[-1])

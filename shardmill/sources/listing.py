@@ -24,7 +24,9 @@ class Listing(NamedTuple):
 
 def _not_found(pattern: str, found: Found) -> ConfigError:
     root, name = found.root.path, found.rest[0]
-    if glob.has_magic(name):
+    if storage.is_url(root) and storage.stat(root) is None:
+        problem = f"is not there: there is no bucket {messages.path(root)}."
+    elif glob.has_magic(name):
         problem = f"matches no file in {messages.path(root)}."
     else:
         problem = (

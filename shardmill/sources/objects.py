@@ -1,9 +1,8 @@
-"""Python values of any mix of types as one column, in which each leaf is its text."""
+"""JSON values of any mix of types as one column, in which each leaf is its text."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,15 +18,15 @@ class Irregular(Exception):
     """A value that no Arrow column can hold, or none that the first rows predict."""
 
 
-def as_cell(value: Any, simplify: Callable[[Any], Any] = lambda value: value) -> Cell:
-    value = simplify(value)
+def as_cell(value: Any) -> Cell:
+    """From JSON that was parsed with its numbers kept as text."""
     if isinstance(value, dict):
         raise Irregular
-    if value is None or isinstance(value, bytes):
-        return value, 0
-    if not isinstance(value, list | tuple):
-        return (json.dumps(value) if isinstance(value, bool) else str(value)).encode(errors="surrogatepass"), 0
-    items = [as_cell(item, simplify) for item in value]
+    if value is None:
+        return None, 0
+    if not isinstance(value, list):
+        return (json.dumps(value) if isinstance(value, bool) else value).encode(errors="surrogatepass"), 0
+    items = [as_cell(item) for item in value]
     depths = {depth for item, depth in items if item not in (None, [])}
     if len(depths) > 1 or (depths == {0} and ([], 1) in items):
         raise Irregular

@@ -19,7 +19,7 @@ from shardmill.spec.sources import TextSource
 def _occurrences(data: bytes, literal: bytes) -> Integers:
     """Every offset at which the literal starts, and then one beyond all rows."""
     codes = np.frombuffer(data, np.uint8)
-    found = np.flatnonzero(codes[: max(len(codes) - len(literal) + 1, 0)] == literal[0])
+    found = codec.find(codes[: max(len(codes) - len(literal) + 1, 0)], literal[0])
     for distance, code in enumerate(literal[1:], 1):
         found = found[codes[found + distance] == code]
     return np.append(found, len(data) + 1)
@@ -36,7 +36,8 @@ def match_fields(rows: Spans, literals: list[bytes]) -> tuple[list[Spans], Flags
     fields = []
     for separator in separators:
         found = _occurrences(rows.data, separator)
-        stops = found.take(np.searchsorted(found, starts), mode="clip")
+        once_a_row = len(found) == rows.size + 1 and (found[:-1] >= starts).all() and (found[:-2] < starts[1:]).all()
+        stops = found[:-1] if once_a_row else found.take(np.searchsorted(found, starts), mode="clip")
         fields.append(Spans(rows.data, starts, stops))
         starts = stops + len(separator)
     return [*fields, Spans(rows.data, starts, ends)], matched & (starts <= ends)

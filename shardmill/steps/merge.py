@@ -16,6 +16,7 @@ from shardmill.statistics.sample import sample_size
 from shardmill.steps.job import Job
 from shardmill.steps.layout import Layout, SplitLayout
 from shardmill.steps.placement import hash_numbers
+from shardmill.steps.runs import key_order
 from shardmill.steps.shuffle import Group, read_ranges
 from shardmill.store.manifest import Shard
 from shardmill.store.shards import shard_name, write_shard
@@ -32,8 +33,8 @@ class Written:
 
 def sort_frames(keys: Hashes, frames: Spans) -> Spans:
     """By key. Different `key` values can share a hash, and then their records' bytes decide."""
-    order = np.argsort(keys)
-    ordered = keys[order]
+    order = key_order(keys)
+    ordered = keys.take(order)
     for key in np.unique(ordered[1:][ordered[1:] == ordered[:-1]]):
         tied = order[np.searchsorted(ordered, key) : np.searchsorted(ordered, key, "right")]
         tied[:] = [index for _, index in sorted(zip(frames.select(tied).payloads().tolist(), tied, strict=True))]

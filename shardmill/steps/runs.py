@@ -45,17 +45,37 @@ class Run:
         return dataclasses.replace(self, entries=entries, frames=self.frames.part(start[1], end[1]))
 
 
+def key_order(keys: Hashes) -> Integers:
+    """An argsort. NumPy sorts values several times as fast, so each one's place takes its lowest bits."""
+    if len(keys) < 2:
+        return np.arange(len(keys))
+    low, bits = keys.min(), np.uint64(len(keys).bit_length())
+    packed = keys - low
+    packed <<= np.uint64(63 - (int(keys.max() - low) >> 1).bit_length())
+    packed &= ~(mask := (np.uint64(1) << bits) - np.uint64(1))
+    packed |= np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    if (packed[1:] ^ packed[:-1]).min() <= mask:  # Those bits were needed to tell two keys apart.
+        return np.argsort(keys)
+    packed &= mask
+    return packed.view(np.int64)
+
+
+def _sorted_rows(keys: Hashes, rows: Integers) -> Integers:
+    return key_order(keys) if len(rows) == len(keys) else rows[key_order(keys[rows])]
+
+
 def make_runs(
     columns: Sequence[Column], keys: Hashes, splits: Mapping[str, Integers], first_row: int, stash: Stash
 ) -> Iterator[Run]:
     """Encodes the rows that `splits` names, as a run for each split that has any."""
-    orders = {name: rows[np.argsort(keys[rows])] for name, rows in splits.items() if len(rows)}
+    orders = {name: _sorted_rows(keys, rows) for name, rows in splits.items() if len(rows)}
     if not orders:
         return
     order = np.concatenate(list(orders.values()))
     frames, offsets = codec.encode(columns, len(keys), order)
     entries = np.empty(len(order), ENTRY)
-    entries["key"], entries["size"] = keys[order], np.diff(offsets)
+    entries["key"], entries["size"] = keys.take(order), np.diff(offsets)
     start = 0
     for name, rows in orders.items():
         end = start + len(rows)

@@ -16,7 +16,7 @@ from shardmill import codec
 from shardmill.codec.data import Array, Hashes, Integers, Spans, offsets_of
 from shardmill.steps.job import Job
 from shardmill.steps.layout import Layout, SplitLayout
-from shardmill.steps.runs import ENTRY, Run
+from shardmill.steps.runs import ENTRY, Run, key_order
 from shardmill.steps.stash import InFile, read_together
 
 
@@ -62,7 +62,7 @@ def _read(runs: Sequence[Run]) -> tuple[Array, Spans]:
 def _join(runs: Sequence[Run]) -> tuple[Array, bytes]:
     """The entries and frames of one run that has all their records."""
     entries, frames = _read(runs)
-    order = np.argsort(entries["key"])
+    order = key_order(entries["key"])
     return entries[order].view(np.uint8), codec.join(frames.select(order))
 
 
@@ -130,4 +130,4 @@ def read_ranges(group: Group, layout: Layout, job: Job) -> Generator[tuple[Hashe
         for index in range(len(ranges)):
             filled = np.flatnonzero(cuts[:, index, 0] < cuts[:, index + 1, 0]).tolist()
             entries, frames = _read([held[row].run.part(*cuts[row, index : index + 2].tolist()) for row in filled])
-            yield entries["key"], frames
+            yield np.ascontiguousarray(entries["key"]), frames

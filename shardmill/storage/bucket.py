@@ -171,8 +171,12 @@ class Bucket(Store):
             found = request(folder, lambda client, _: client.ls(folder, detail=True))
         except FileNotFoundError:
             return []
-        paths = {f"{folder.partition('://')[0]}://{info['name'].rstrip('/')}": info for info in found}
-        return [_entry(path, info) for path, info in paths.items() if os.path.dirname(path) == folder]
+        paths = [(f"{folder.partition('://')[0]}://{info['name'].rstrip('/')}", info) for info in found]
+        # Keys with two slashes in a row are in a folder with no name. An object named as the folder only marks it.
+        nameless = [
+            Entry(f"{folder}//") for path, info in paths if path == folder and not {"ETag", "generation"} & info.keys()
+        ]
+        return [_entry(path, info) for path, info in paths if os.path.dirname(path) == folder] + nameless[:1]
 
     def real(self, path: str) -> str:
         return path
@@ -182,7 +186,10 @@ class Bucket(Store):
         upload = _Upload(path)
         try:
             yield cast(BinaryIO, upload)
-            upload.finish()
+            try:
+                upload.finish()
+            except FileNotFoundError:
+                raise OSError(errno.ENXIO, "there is no such bucket", "/".join(path.split("/")[:3])) from None
         except BaseException:
             upload.abandon()
             raise

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from shardmill import storage
 from shardmill.storage.base import Entry
 
-_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "_success"}
+_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "_success", ""}
 
 Listings = Mapping[str, list[Entry]]
 """The entries of some folders."""

@@ -108,7 +108,9 @@ def find_files(patterns: Iterable[str]) -> list[str]:
     """Files, globs and folders, in the order given. The files of each are sorted, without hidden ones."""
     files, walker = [], Walker()
     for pattern in patterns:
-        found = walker.find(pattern, "")
+        output, latest, rest = pattern.partition(f"/{LATEST}/")
+        is_pointer = latest and storage.is_url(pattern) and storage.is_file(f"{output}/{LATEST}")
+        found = walker.find(f"{_follow(f'{output}/{LATEST}')}/{rest}" if is_pointer else pattern, "")
         if not found.named and not found.in_folders:
             place = "" if storage.is_url(pattern) else f", from the folder {os.getcwd()}"
             raise ConfigError(f"No file matches {pattern!r}{place}. Check the path.")

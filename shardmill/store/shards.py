@@ -17,6 +17,7 @@ from shardmill.codec.streams import SUFFIXES, Compressor
 from shardmill.store.manifest import Shard, index_path
 
 INDEX_DTYPE = np.dtype("<i8")
+_WRITEBACK_BYTES = 4 << 20
 
 Create = Callable[[str], AbstractContextManager[BinaryIO]]
 
@@ -48,10 +49,13 @@ class Checksums:
         return Shard(path=path, records=records, bytes=self._size, crc32c=f"{self._crc:08x}", xxh3_128=digest)
 
 
-def _start_writeback(file: BinaryIO, size: int) -> None:
-    """Has the disk take the last bytes while the next are sorted, rather than all at the closing sync."""
-    if size and isinstance(file, io.BufferedWriter) and hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(file.fileno(), file.tell() - size, size, os.POSIX_FADV_DONTNEED)
+def _start_writeback(file: BinaryIO) -> None:
+    """Has the disk take the last bytes while the next are sorted, rather than all at the closing sync.
+
+    It also frees the pages of those that the disk has taken, which are far cheaper to use again than new ones.
+    """
+    if isinstance(file, io.BufferedWriter) and hasattr(os, "posix_fadvise") and file.tell() >= _WRITEBACK_BYTES:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def shard_name(split: str, number: int, total: int, compression: str) -> str:
@@ -68,7 +72,7 @@ def write_shard(create: Create, name: str, compression: str, blocks: Iterable[tu
         def store(data: Buffer) -> None:
             checksums.update(data)
             shard.write(data)
-            _start_writeback(shard, len(data))
+            _start_writeback(shard)
 
         compressor = Compressor(compression, store)
         index.write(np.zeros(1, INDEX_DTYPE).data)

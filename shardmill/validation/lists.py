@@ -30,7 +30,8 @@ class Items(NamedTuple):
         if self.row_splits is None:
             return where
         rows = np.zeros(len(self.row_splits) - 1, np.bool_)
-        rows[np.searchsorted(self.row_splits, np.flatnonzero(where), side="right") - 1] = True
+        if where.any():
+            rows[np.searchsorted(self.row_splits, np.flatnonzero(where), side="right") - 1] = True
         return rows
 
     def all_in_row(self, where: Flags) -> Flags:

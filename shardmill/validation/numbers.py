@@ -91,7 +91,9 @@ def _sort_out_floats(cells: pa.Array, missing: Flags, dtype: np.dtype[Any]) -> N
 
 
 def _from_numbers(cells: pa.Array, wide: np.dtype[Any]) -> Numbers:
-    values, missing = arrow.numbers(cells), arrow.flags(cells.is_null(nan_is_null=True))
+    values = arrow.numbers(cells)
+    has_gaps = cells.null_count or values.dtype.kind == "f"
+    missing = arrow.flags(cells.is_null(nan_is_null=True)) if has_gaps else np.zeros(len(cells), np.bool_)
     if values.dtype.kind != "f" and wide.kind != "f":
         return Numbers(values, missing, [])
     with np.errstate(invalid="ignore"):

@@ -51,7 +51,7 @@ def test_build_verify_skip_roll_back_and_read(shop, bucket):
     assert invoke_json("rollback", output) == {"from": second["version"], "to": first["version"]}
     assert shardmill.build(config)["status"] == "held"
     assert listed(shardmill.load(output).shuffle(seed=1)) == listed(shardmill.load(local.folder).shuffle(seed=1))
-    assert list(shardmill.TFRecordDataset(f"{first['path']}/test-*")) == local.records("test")
+    assert list(shardmill.TFRecordDataset(f"{output}/latest/test-*")) == local.records("test")
 
     with pytest.raises(shardmill.CheckError):
         shardmill.build(config, force=True, overrides={"checks.min_records": 999})
@@ -82,6 +82,16 @@ def test_every_other_format_and_init(project, proxies):
     assert "label: {type: int64}" in invoke("init", bucket / "a.parquet")
     invoke("index", bucket / "a.tfrecord")
     assert len(shardmill.TFRecordDataset(bucket / "a.tfrecord")) == 1
+
+
+def test_odd_keys_and_absent_buckets(project, bucket):
+    for key in ("ds/a #1.csv", "ds//2.csv"):
+        bucket.client.pipe_file(bucket / key, b"n\n1\n")
+    project.config({"n": "int64"}, {"format": "csv", "paths": bucket / "ds"})
+    assert project.night()["warnings"][0].startswith(f"Skipped {bucket.url}/ds//")
+    for key in ("output", "sources.paths"):
+        with pytest.raises(ShardmillError, match=r"no (such )?bucket"):
+            project.night(overrides={key: f"{bucket.url}-absent/x"})
 
 
 def test_listings_are_paged(proxies):

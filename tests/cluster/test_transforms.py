@@ -12,7 +12,7 @@ from apache_beam.testing.util import assert_that, equal_to
 import shardmill
 from shardmill import ConfigError
 from shardmill.transforms import Block, ReadDataset, ReadSources, WriteDataset
-from tests.support import ROOT, Built, listed, noise, plain
+from tests.support import ROOT, Built, listed, noise
 
 
 def pipeline():
@@ -84,8 +84,40 @@ def test_bad_dicts_are_rejected_and_images_and_times_are_understood(project):
     rows = [good, good | {"id": 1.5}, good | {"id": {"a": 1}}, {"id": 2, "when": good["when"]}]
     built = write(project, rows, {"id": "int64", "photo": "image", "when": "timestamp"}, max_rejects=3)
     assert listed(shardmill.load(project.output)) == [{"id": 1, "photo": good["photo"].tolist(), "when": 86400}]
-    reasons = ["is not a whole number", "has dicts or unevenly nested lists in 'id'", "is missing"]
-    assert [(row["source"], row["reason"]) for row in built.rejects] == [(None, reason) for reason in reasons]
+    reasons = ["is not a whole number", "has a value of type dict in 'id'", "is missing"]
+    assert {(row["source"], row["reason"]) for row in built.rejects} == {(None, reason) for reason in reasons}
+
+
+def test_a_dict_means_the_same_whichever_are_beside_it(project):
+    values = {
+        "text": [1.0, 1, "1", bytearray(b"ab"), None, 2**70, True],
+        "n": [float(2**60), 1, "7", np.uint8(3), None],
+        "a.b": [None, 2],
+        "photo": [noise(2, 2, 3), noise(2, 2), None],
+        "pairs": [[[1, 2.5]], np.ones((2, 2), np.float16), [], None, [np.array([3, 4])]],
+    }
+    types = {"text": {"type": "string"}, "n": {"type": "int64"}, "photo": {"type": "image"}}
+    types |= {"a.b": {"type": "int64"}, "pairs": {"type": "float32", "shape": [None, 2]}}
+    features = {"id": "int64"} | {name: options | {"optional": True} for name, options in types.items()}
+    rows = [
+        {"id": n, "a": {"b": 5}} | {k: v[n % len(v)] for k, v in values.items() if v[n % len(v)] is not None}
+        for n in range(7)
+    ]
+    together = sorted(write(project, rows, features).examples(), key=lambda row: row["id"])
+    assert together == [write(project, [row], features).examples()[0] for row in rows]
+    assert (together[0]["n"], together[0]["a.b"], together[3]["text"]) == ([2**60], [5], [b"ab"])
+
+
+def test_a_buffer_that_is_used_again(project):
+    def rows(_):
+        buffer = np.zeros(1, int)
+        for buffer[0] in range(3):
+            yield {"id": buffer}
+
+    with pipeline() as root:
+        config = {"features": {"id": "int64"}, "key": "id", "output": project.output}
+        root | beam.Create([0]) | beam.FlatMap(rows) | WriteDataset(config)
+    assert sorted(project.latest.column("id")) == [0, 1, 2]
 
 
 def test_other_pcollections_need_a_key_at_construction(shop):
@@ -107,9 +139,11 @@ def test_nothing_is_published_if_keys_repeat_or_blocks_are_lost(shop):
 
 
 def test_a_dataset_is_read_back(shop):
-    shop.run()
+    built, again = shop.run(), {"output": str(shop.folder / "again")}
     with pipeline() as root:
-        records = root | ReadDataset(shop.output, features=["id", "kind"]) | beam.Map(plain)
-        assert_that(records, equal_to(listed(shardmill.load(shop.output, features=["id", "kind"]))))
+        splits = [root | name >> ReadDataset(shop.output, name) for name in ("train", "test")]
+        assert_that(splits[1] | beam.Map(lambda row: row["id"]), equal_to(built.column("id", "test")))
+        splits | beam.Flatten() | WriteDataset(shop.folder / "config.yaml", overrides=again)
+    assert Built(shop.folder / "again" / "latest").shards() == built.shards()
     with pytest.raises(ConfigError, match="Did you mean 'test'"):
         ReadDataset(shop.output, "tset")

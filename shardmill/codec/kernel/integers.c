@@ -1,11 +1,5 @@
 /* Lists of integers in text, such as `5 6 8` or `[5, 6, 8]`. */
-#include "kernel.h"
-
-enum { MAX_DIGITS = 18 }; /* So few always fit. */
-
-static inline void skip_spaces(Span *text) {
-    while (text->at < text->end && *text->at == ' ') text->at++;
-}
+#include "digits.h"
 
 int64_t read_integers(Span text, int64_t *values) {
     int64_t count = 0;

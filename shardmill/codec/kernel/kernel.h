@@ -59,6 +59,7 @@ typedef struct {
     const int64_t *value_offsets; /* BYTES only: where each value starts */
     const int64_t *row_splits;    /* each row's first value, or NULL for one value a row */
     const uint8_t *present;       /* NULL if every row has the feature */
+    uint8_t short_name[16];       /* the name at its end, if it fits */
 } Column;
 
 typedef struct {
@@ -94,6 +95,32 @@ void hash_column(const Column *column, size_t rows, uint64_t *hashes);
 /* Returns how many there are, or -1 if the text is anything but plain integers of up to 18 digits.
  * `values` needs room for half the text's size, rounded up. */
 int64_t read_integers(Span text, int64_t *values);
+
+/* json.c */
+
+/* A wanted member, and its values in the rows so far. */
+typedef struct {
+    Span name;
+    int64_t *values, *row_splits;
+    size_t capacity, rows;
+    bool is_list;
+} Member;
+
+/* Returns false unless the row is a plain object that has each member once, as the earlier rows had it. */
+bool read_json_row(Span text, size_t row, Member *members, size_t count);
+
+/* resize.c */
+
+enum { WEIGHT_BITS = 14 };
+
+/* For each of `count` new pixels along an axis: the first of `size` old ones, and their weights. */
+typedef struct {
+    const int64_t *starts, *weights;
+    size_t count, size;
+} Taps;
+
+/* `sums` has room for a row of the old pixels, and one more value. */
+void resize_row(const uint8_t *pixels, size_t width, Taps down, size_t row, Taps along, int32_t *sums, uint8_t *out);
 
 /* permute.c */
 

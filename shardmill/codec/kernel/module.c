@@ -39,7 +39,9 @@ FUNCTION(encode) {
     Py_BEGIN_ALLOW_THREADS
     /* Rows are read in turn and scattered, since they have many more streams to read than to write. */
     for (size_t row = 0; row < rows; row++) {
-        if (row + PREFETCH_DISTANCE < rows) __builtin_prefetch(out + ends[row + PREFETCH_DISTANCE], 1);
+        size_t ahead = row + PREFETCH_DISTANCE / 2;
+        for (int64_t back = 1; ahead < rows && ends[ahead] && back < sizes[ahead] + 64 && back < 1024; back += 64)
+            __builtin_prefetch((void *)((uintptr_t)out + (uintptr_t)(ends[ahead] - back)), 1);
         if (ends[row]) encode_row(columns, count, row, out + ends[row]);
     }
     Py_END_ALLOW_THREADS
@@ -216,6 +218,96 @@ FUNCTION(read_integers) {
     return PyBool_FromLong(count >= 0);
 }
 
+FUNCTION(read_json) {
+    SCOPE(scope);
+    PyObject *tuple, *wanted;
+    Spans rows;
+    if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &tuple, &PyTuple_Type, &wanted) || !borrow_spans(&scope, tuple, &rows))
+        return NULL;
+    size_t count = (size_t)PyTuple_Size(wanted), row = 0;
+    Member *members = scope_allocate(&scope, count, sizeof *members);
+    for (size_t i = 0; members && i < count; i++) {
+        PyObject *name, *values_object, *splits_object;
+        Integers values, splits;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(wanted, (Py_ssize_t)i), "OOO", &name, &values_object, &splits_object) ||
+            !borrow_bytes(&scope, name, PyBUF_SIMPLE, &members[i].name) ||
+            !borrow_integers(&scope, values_object, PyBUF_WRITABLE, &values) ||
+            !borrow_integers(&scope, splits_object, PyBUF_WRITABLE, &splits) ||
+            !require(splits.count == rows.starts.count + 1, "expected one more split than rows"))
+            return NULL;
+        members[i].values = values.items;
+        members[i].capacity = values.count;
+        (members[i].row_splits = splits.items)[0] = 0;
+    }
+    if (!members) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    while (row < rows.starts.count && read_json_row(spans_get(&rows, row), row, members, count)) row++;
+    Py_END_ALLOW_THREADS
+    if (row < rows.starts.count) Py_RETURN_NONE;
+    PyObject *are_lists = PyList_New((Py_ssize_t)count);
+    for (size_t i = 0; are_lists && i < count; i++) PyList_SetItem(are_lists, (Py_ssize_t)i, PyBool_FromLong(members[i].is_list));
+    return are_lists;
+}
+
+FUNCTION(find) {
+    SCOPE(scope);
+    PyObject *data_object, *places_object;
+    Span data;
+    Integers places;
+    Py_ssize_t start;
+    unsigned char byte;
+    if (!PyArg_ParseTuple(args, "ObnO", &data_object, &byte, &start, &places_object) ||
+        !borrow_bytes(&scope, data_object, PyBUF_SIMPLE, &data) ||
+        !borrow_integers(&scope, places_object, PyBUF_WRITABLE, &places) ||
+        !require((size_t)start <= span_size(data), "the start lies outside the data"))
+        return NULL;
+    size_t count = 0;
+    Py_BEGIN_ALLOW_THREADS
+    for (const uint8_t *at = data.at + start; count < places.count && (at = memchr(at, byte, (size_t)(data.end - at))); at++)
+        places.items[count++] = at - data.at;
+    Py_END_ALLOW_THREADS
+    return PyLong_FromSize_t(count);
+}
+
+static bool borrow_taps(Scope *scope, PyObject *tuple, size_t length, Taps *taps) {
+    PyObject *starts_object, *weights_object;
+    Integers starts, weights;
+    if (!PyArg_ParseTuple(tuple, "OO", &starts_object, &weights_object) ||
+        !borrow_integers(scope, starts_object, PyBUF_SIMPLE, &starts) ||
+        !borrow_integers(scope, weights_object, PyBUF_SIMPLE, &weights))
+        return false;
+    *taps = (Taps){starts.items, weights.items, starts.count, starts.count ? weights.count / starts.count : 0};
+    bool valid = taps->size <= length;
+    for (size_t i = 0; valid && i < taps->count; i++) {
+        uint64_t total = 0;
+        for (size_t tap = 0; tap < taps->size; tap++) total += (uint32_t)weights.items[i * taps->size + tap];
+        valid = (uint64_t)starts.items[i] <= length - taps->size && total == 1 << WEIGHT_BITS;
+    }
+    return require(valid, "taps must lie within the image, and add up to one");
+}
+
+FUNCTION(resize) {
+    SCOPE(scope);
+    PyObject *pixels_object, *down_tuple, *along_tuple, *out_object;
+    Py_ssize_t width;
+    Span pixels, out;
+    Taps down, along;
+    if (!PyArg_ParseTuple(args, "OnO!O!O", &pixels_object, &width, &PyTuple_Type, &down_tuple, &PyTuple_Type, &along_tuple, &out_object) ||
+        !borrow_bytes(&scope, pixels_object, PyBUF_SIMPLE, &pixels) || !borrow_bytes(&scope, out_object, PyBUF_WRITABLE, &out) ||
+        !require(width > 0 && (size_t)width <= span_size(pixels) / 3, "expected at least one row of pixels") ||
+        !borrow_taps(&scope, down_tuple, span_size(pixels) / 3 / (size_t)width, &down) ||
+        !borrow_taps(&scope, along_tuple, (size_t)width, &along) ||
+        !require(along.count && span_size(out) / 3 / along.count == down.count, "expected room for the new pixels"))
+        return NULL;
+    int32_t *sums = scope_allocate(&scope, 3 * (size_t)width + 1, sizeof *sums);
+    if (!sums) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t row = 0; row < down.count; row++)
+        resize_row(pixels.at, (size_t)width, down, row, along, sums, (uint8_t *)out.at + 3 * along.count * row);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
+}
+
 FUNCTION(parse) {
     SCOPE(scope);
     PyObject *tuple, *wanted, *allocate;
@@ -269,8 +361,9 @@ FUNCTION(crc32c) {
 #define METHOD(name) {#name, py_##name, METH_VARARGS, NULL}
 
 static PyMethodDef methods[] = {
-    METHOD(check), METHOD(crc32c),  METHOD(encode),        METHOD(gather), METHOD(hash_rows),     METHOD(join),
-    METHOD(parse), METHOD(permute), METHOD(read_integers), METHOD(scan),   {NULL, NULL, 0, NULL},
+    METHOD(check), METHOD(crc32c), METHOD(encode),  METHOD(find),          METHOD(gather),    METHOD(hash_rows),
+    METHOD(join),  METHOD(parse),  METHOD(permute), METHOD(read_integers), METHOD(read_json), METHOD(resize),
+    METHOD(scan),  {NULL, NULL, 0, NULL},
 };
 
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_methods = methods};

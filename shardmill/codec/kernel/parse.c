@@ -72,7 +72,7 @@ static inline Outcome append_varints(Vector *values, Span packed) {
     TRY(reserve(values, 8 * span_size(packed)));
     uint8_t *next = values->data + values->size;
     for (uint64_t value; packed.at < packed.end; next += 8) {
-        if (!read_varint(&packed, 10, &value)) return MALFORMED;
+        if (!read_short_varint(&packed, &value) && !read_varint(&packed, 10, &value)) return MALFORMED;
         memcpy(next, &value, 8);
     }
     values->size = (size_t)(next - values->data);

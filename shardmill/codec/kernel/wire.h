@@ -31,6 +31,17 @@ static inline bool read_varint(Span *in, int max_bytes, uint64_t *value) {
     return false;
 }
 
+/* One of up to four bytes, in a long list. It has no branch on the size, which cannot be predicted there. */
+static inline bool read_short_varint(Span *in, uint64_t *value) {
+    if (span_size(*in) < 8) return false;
+    uint32_t word = load32(in->at), ends = ~word & 0x80808080u;
+    if (!ends) return false;
+    word &= ends ^ (ends - 1);
+    *value = (word & 0x7F) | (word >> 1 & 0x3F80) | (word >> 2 & 0x1FC000) | (word >> 3 & 0xFE00000);
+    in->at += (__builtin_ctz(ends) + 1) >> 3;
+    return true;
+}
+
 static inline bool read_content(Span *in, uint64_t size, Field *field) {
     if (size > span_size(*in)) return false;
     field->content = (Span){in->at, in->at + size};

@@ -1,0 +1,4 @@
+sources: [{format: images, paths: photos}]
+features:
+  image: image
+  label: label

@@ -1,0 +1,76 @@
+"""The kernel's short cuts give what the general paths do."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from shardmill import codec
+from shardmill.codec import images, native, reference
+from shardmill.codec.data import Spans
+from shardmill.steps.runs import key_order
+from tests.support import image_file, noise
+
+INTEGERS = st.integers(-(10**18) + 1, 10**18 - 1) | st.integers(0, 10**9)
+OBJECTS = st.fixed_dictionaries(
+    {"ids": st.lists(INTEGERS), "n": INTEGERS}, optional={"note": st.just("a {b"), "m": st.lists(INTEGERS)}
+)
+
+
+def read_json(*rows):
+    if found := native.read_json(Spans.of(rows), [b"ids", b"n"]):
+        (ids, splits), (numbers, _) = found
+        return [
+            {"ids": part.tolist(), "n": n}
+            for part, n in zip(np.split(ids, splits[1:-1]), numbers.tolist(), strict=True)
+        ]
+    return None
+
+
+@given(st.lists(OBJECTS, min_size=1, max_size=4), st.sampled_from([(",", ":"), (", ", ": "), (" , ", " : ")]))
+def test_json_integers(rows, separators):
+    texts = [json.dumps(row, separators=separators).encode() for row in rows]
+    assert read_json(*texts) == [{"ids": row["ids"], "n": row["n"]} for row in rows]
+
+
+@settings(max_examples=1500)
+@given(
+    st.integers(0, 60),
+    st.integers(0, 2),
+    st.sampled_from([*'0-+.e,:[]{}" \\\t', "", "null", "9" * 19, ',"n":1', "\xff"]),
+)
+def test_damaged_json_is_declined_or_means_the_same(place, removed, added):
+    whole = b'{"ids": [10, 0, -345678, 123456789], "s": "x", "u": [1], "n": 70}'
+    text = whole[:place] + added.encode("latin-1") + whole[place + removed :]
+    if found := read_json(whole, text):
+        assert found[1] == {name: json.loads(text)[name] for name in ("ids", "n")}
+        assert all(type(number) is int for number in [*json.loads(text)["ids"], json.loads(text)["n"]])
+
+
+@pytest.mark.parametrize("size", [0, 5, 1 << 18, 600_000])
+def test_find(size):
+    for data in (noise(size).tobytes(), b"\n" * size):
+        assert np.array_equal(native.find(data, 10), reference.find(data, 10))
+
+
+@given(st.lists(st.integers(0, 2**64 - 1) | st.integers(0, 3) | st.integers(2**63, 2**63 + 9)))
+def test_key_order(keys):
+    assert np.array(keys, np.uint64)[key_order(np.array(keys, np.uint64))].tolist() == sorted(keys)
+
+
+@given(*[st.integers(1, 70)] * 4)
+def test_resizing_is_the_references_and_within_two_of_pillows(height, width, new_height, new_width):
+    pixels, taps = noise(height, width, 3), (images._bilinear(height, new_height), images._bilinear(width, new_width))
+    resized = codec.resize(pixels, *taps)
+    assert np.array_equal(resized, reference.resize(pixels, *taps))
+    assert np.abs(resized - np.array(images.resize(Image.fromarray(pixels), (new_height, new_width)), int)).max() <= 2
+
+
+def test_a_jpeg_decodes_as_in_tensorflow(tf):
+    for pixels in (noise(33, 47, 3), noise(33, 47)):
+        data = image_file(pixels, "JPEG")
+        assert np.array_equal(images.decode(data, 3), tf.io.decode_jpeg(data, 3, dct_method="INTEGER_ACCURATE"))
+        assert images.decode(data, 3, (4, 5)).shape == (4, 5, 3)
