@@ -1,17 +1,28 @@
-"""python epoch.py WORKLOAD DATASET: Shardmill's records a second over one shuffled epoch of NumPy batches."""
+"""python epoch.py WORKLOAD DATASET [memory]: Shardmill's records a second over one shuffled epoch of NumPy batches.
+
+With `memory` it prints the most megabytes that Linux counts as its own, which mapped shards are not.
+"""
 
 import sys
 import time
+from pathlib import Path
 
 from yardstick.workloads import BATCH_SIZES
 
 from shardmill import load
 
+
+def own_megabytes() -> int:
+    return int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0]) * 1024 // 10**6
+
+
 if __name__ == "__main__":
-    workload, path = sys.argv[1:]
-    started = time.perf_counter()
+    workload, path, *memory = sys.argv[1:]
     batches = (
         load(path, image_size=(224, 224) if workload == "photos" else None).shuffle(seed=0).batch(BATCH_SIZES[workload])
     )
-    records = sum(len(batch["label"]) for batch in batches)
-    print(round(records / (time.perf_counter() - started)))
+    started = time.perf_counter()
+    if memory:
+        print(max(own_megabytes() for _ in batches))
+    else:
+        print(round(sum(len(batch["label"]) for batch in batches) / (time.perf_counter() - started)))

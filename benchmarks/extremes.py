@@ -35,7 +35,3 @@ def main(bench: Bench) -> None:
         (folder / "config.yaml").write_text(init.stdout)
         build = measure("-m", "shardmill", "build", folder / "config.yaml", "--workers", 2)
         print_row(description, f"{init.seconds:.1f} s", f"{build.seconds:.1f} s", f"{build.peak_megabytes:.0f} MB")
-
-
-if __name__ == "__main__":
-    main(Bench.from_command_line(__doc__))

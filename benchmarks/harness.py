@@ -1,18 +1,21 @@
 """What the benchmarks share: their options, their inputs, and the timing of whole processes."""
 
 import argparse
+import math
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).parent
-ROWS = {"digits": 5_000_000, "clicks": 1_000_000}
+ROWS = {"digits": 5_000_000, "clicks": 1_000_000, "tokens": 200_000, "photos": 5_000}
 QUIET = {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "3"}
 
 
@@ -23,15 +26,26 @@ class Measurement:
     stdout: str
 
 
-def measure(*arguments: object) -> Measurement:
-    """Runs Python on the arguments, from a machine with nothing waiting to be written."""
+def measure(*arguments: object, limit: float | None = None) -> Measurement:
+    """Runs Python on the arguments, from a machine with nothing waiting to be written.
+
+    One that takes more than `limit` seconds is ended, and counts as endless.
+    """
     os.sync()
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
         start = time.perf_counter()
         command = [sys.executable, *map(str, arguments)]
-        process = subprocess.Popen(command, stdout=stdout, stderr=stderr, env=os.environ | QUIET)
+        process = subprocess.Popen(
+            command, stdout=stdout, stderr=stderr, env=os.environ | QUIET, process_group=0 if limit else None
+        )
+        timer = threading.Timer(limit or threading.TIMEOUT_MAX, os.killpg, [process.pid, signal.SIGKILL])
+        timer.daemon = True
+        timer.start()
         _, process.returncode, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
+        timer.cancel()
+        if limit and seconds >= limit:
+            return Measurement(math.inf, 0, "")
         stdout.seek(0)
         stderr.seek(0)
         if process.returncode:
@@ -52,15 +66,13 @@ class Bench:
     folder: Path
     yardstick: Path
 
-    @classmethod
-    def from_command_line(cls, description: str | None, workloads: Iterable[str] = ROWS) -> "Bench":
-        parser = argparse.ArgumentParser(description=description)
-        parser.add_argument("--workloads", nargs="+", choices=list(workloads), default=list(workloads))
+    @staticmethod
+    def add_options(parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--workloads", nargs="+", choices=list(ROWS), default=list(ROWS))
         parser.add_argument("--scale", type=float, default=1, help="multiplies the number of rows")
         parser.add_argument("--repeats", type=int, default=3, help="runs of Shardmill, of which the median counts")
         parser.add_argument("--folder", type=Path, default=HERE.parent / "out" / "benchmarks", help="for the data")
         parser.add_argument("--yardstick", type=Path, default=HERE / "yardstick", help="the workloads and peers")
-        return cls(**vars(parser.parse_args()))
 
     def rows(self, workload: str) -> int:
         return round(ROWS[workload] * self.scale)
@@ -84,6 +96,15 @@ class Bench:
         """Into the folder `built`."""
         options = ["--workers", workers, "--output", self.scratch("built")]
         return measure("-m", "shardmill", "build", self.prepare(workload), *options)
+
+    def shards(self) -> list[Path]:
+        """Those last built, which it reads into the page cache."""
+        paths = sorted((self.folder / "built" / "latest").glob("train-*"))
+        for path in paths:
+            with open(path, "rb") as file:
+                while file.read(1 << 24):
+                    pass
+        return paths
 
 
 def print_row(*cells: object) -> None:

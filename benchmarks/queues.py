@@ -7,14 +7,10 @@ STYLES = {"single": "`read`", "many": "`read_up_to` and `enqueue_many`"}
 
 def main(bench: Bench) -> None:
     bench.build("digits")
-    shards = bench.folder / "built" / "latest" / "train-*"
+    shards = bench.shards()[0].with_name("train-*")
     print_heading("records by", "Shardmill, records/s", "tf.compat.v1, records/s", "ratio")
     for style, name in STYLES.items():
         ours, peer = (
             bench.median_rate(HERE / "queue_epoch.py", library, style, shards) for library in ("shardmill", "tf")
         )
         print_row(name, f"{ours:,}", f"{peer:,}", f"{ours / peer:.1f}x")
-
-
-if __name__ == "__main__":
-    main(Bench.from_command_line(__doc__, ["digits"]))

@@ -7,11 +7,7 @@ def main(bench: Bench) -> None:
     print_heading("workload", "Shardmill, records/s", "tf.data, records/s", "ratio")
     for workload in bench.workloads:
         bench.build(workload)
-        dataset = bench.folder / "built"
+        dataset = bench.shards()[0].parent
         ours = bench.median_rate(HERE / "epoch.py", workload, dataset)
-        peer = int(measure(bench.yardstick / "peer_read.py", workload, dataset / "latest" / "train-*").stdout)
+        peer = int(measure(bench.yardstick / "peer_read.py", workload, dataset / "train-*").stdout)
         print_row(workload, f"{ours:,}", f"{peer:,}", f"{ours / peer:.1f}x")
-
-
-if __name__ == "__main__":
-    main(Bench.from_command_line(__doc__))

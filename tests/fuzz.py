@@ -4,6 +4,7 @@ The kernel must never crash, and must agree with the reference codec on every in
 """
 
 import importlib.util
+import json
 import os
 import random
 import struct
@@ -61,7 +62,7 @@ def exact(data):
 
 
 def fuzz(rounds, seed):
-    from shardmill.codec import arrow, native, reference
+    from shardmill.codec import arrow, images, native, reference
     from shardmill.codec.data import BadRecord, IndexedFrames, Kind, Spans
 
     def whole(data):
@@ -102,6 +103,17 @@ def fuzz(rounds, seed):
         text = "".join(rng.choices("0199 ,-[]", k=rng.randint(0, 25)))
         if read := native.read_integers(whole(text.encode())):
             assert read[0].tolist() == [int(word) for word in text.strip("[]").replace(",", " ").split()], text
+        row = mutate(b'{"ids": [1, 0, -23456789, 123456789012], "s": "x", "n": 7}', rng)
+        if members := native.read_json(whole(row), [b"ids", b"n"]):
+            assert [np.ravel(json.loads(row)[name]).tolist() for name in ("ids", "n")] == [
+                m[0].tolist() for m in members
+            ]
+        assert native.find(exact(record), 10).tolist() == reference.find(record, 10).tolist()
+        if rng.random() < 0.1:
+            height, width, *size = (rng.randint(1, 20) for _ in range(4))
+            pixels = exact(rng.randbytes(height * width * 3)).reshape(height, width, 3)
+            taps = images._bilinear(height, size[0]), images._bilinear(width, size[1])
+            assert np.array_equal(native.resize(pixels, *taps), reference.resize(pixels, *taps))
     print(f"{outcomes['parsed']} parsed and {outcomes['refused']} refused, as by the reference")
 
 

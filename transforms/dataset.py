@@ -12,7 +12,6 @@ import apache_beam as beam
 import numpy as np
 
 import shardmill
-from shardmill.reader.opening import select_features
 from shardmill.spec import features as spec
 from shardmill.store.locate import open_version
 from shardmill.transforms.wiring import flat_map, spread
@@ -50,7 +49,8 @@ def _as_source(name: str, feature: spec.AnyFeature, record: dict[str, Any], deco
 
 
 def _read_shard(request: _Request, bounds: tuple[int, int]) -> Iterator[dict[str, Any]]:
-    features = select_features(_version(request.folder), request.features)
+    stored = _version(request.folder).manifest.features
+    features = {name: stored[name] for name in request.features or stored}
     for record in _open(request).take(bounds[1]).skip(bounds[0]):
         present = (name for name in features if not features[name].optional or record[spec.present_name(name)])
         yield {name: _as_source(name, features[name], record, request.decode) for name in present}

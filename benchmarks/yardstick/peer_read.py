@@ -15,14 +15,30 @@ def spec_of(workload: str) -> dict[str, Any]:
     spec = {"label": tf.io.FixedLenFeature([], tf.int64)}
     if workload == "digits":
         return spec | {"sample": tf.io.FixedLenFeature([5], tf.int64)}
+    if workload == "tokens":
+        return spec | {"ids": tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True)}
+    if workload == "photos":
+        return spec | {"image": tf.io.FixedLenFeature([], tf.string)}
     spec |= {name: tf.io.FixedLenFeature([], tf.int64) for name in COUNTERS}
     return spec | {name: tf.io.FixedLenFeature([], tf.string) for name in CATEGORIES}
 
 
+def with_pixels(example: dict[str, Any]) -> dict[str, Any]:
+    resized = tf.image.resize(tf.io.decode_jpeg(example["image"], 3), [224, 224])
+    return example | {"image": tf.cast(resized, tf.uint8)}
+
+
 def records_a_second(workload: str, pattern: str, tuned: bool) -> float:
     spec, parallelism = spec_of(workload), tf.data.AUTOTUNE if tuned else 2
-    dataset = tf.data.TFRecordDataset(tf.io.gfile.glob(pattern), buffer_size=2**23).shuffle(10_000, seed=0)
-    dataset = dataset.batch(BATCH_SIZES[workload]).map(lambda batch: tf.io.parse_example(batch, spec), parallelism)
+    dataset = tf.data.TFRecordDataset(tf.io.gfile.glob(pattern), buffer_size=2**23)
+    if workload == "photos":
+        dataset = dataset.shuffle(1000, seed=0).map(
+            lambda record: tf.io.parse_single_example(record, spec), parallelism
+        )
+        dataset = dataset.map(with_pixels, parallelism).batch(BATCH_SIZES[workload])
+    else:
+        dataset = dataset.shuffle(10_000, seed=0).batch(BATCH_SIZES[workload])
+        dataset = dataset.map(lambda batch: tf.io.parse_example(batch, spec), parallelism)
     options = tf.data.Options()
     options.autotune.enabled = tuned
     dataset = dataset.prefetch(tf.data.AUTOTUNE if tuned else 4).with_options(options)

@@ -37,7 +37,30 @@ def clicks(rows: int, folder: Path, random: np.random.Generator) -> None:
             file.writelines(",".join(row) + "\n" for row in table.tolist())
 
 
+def tokens(rows: int, folder: Path, random: np.random.Generator) -> None:
+    """JSON Lines: a label, and 20 to 500 ids from a vocabulary of 50,000."""
+    words = np.arange(50_000).astype(str).astype(object)
+    with open(folder / "tokens.jsonl", "w") as file:
+        for _ in range(rows):
+            ids = ", ".join(words[random.zipf(1.1, random.integers(20, 501)) % len(words)])
+            print(f'{{"label": {random.integers(10)}, "ids": [{ids}]}}', file=file)
+
+
+def photos(rows: int, folder: Path, random: np.random.Generator) -> None:
+    """JPEGs of about 500x375 and 50 kB, in ten folders. Noise at two scales stands in for shapes and texture."""
+    from PIL import Image
+
+    for index in range(rows):
+        size = int(random.integers(440, 560)), int(random.integers(330, 420))
+        shapes, texture = (Image.fromarray(random.integers(0, 256, (3 * n, 4 * n, 3), np.uint8)) for n in (3, 45))
+        photo = Image.blend(*(layer.resize(size, Image.Resampling.BILINEAR) for layer in (shapes, texture)), 0.15)
+        (place := folder / "photos" / f"class{index % 10}").mkdir(parents=True, exist_ok=True)
+        photo.save(place / f"{index}.jpg", quality=92)
+
+
 if __name__ == "__main__":
     name, count, target = sys.argv[1:]
     Path(target).mkdir(parents=True, exist_ok=True)
-    {"digits": digits, "clicks": clicks}[name](int(count), Path(target), np.random.default_rng(0))
+    {"digits": digits, "clicks": clicks, "tokens": tokens, "photos": photos}[name](
+        int(count), Path(target), np.random.default_rng(0)
+    )

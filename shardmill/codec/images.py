@@ -147,7 +147,9 @@ def _decode_plain_jpeg(data: bytes, size: tuple[int, int] | None) -> Array | Non
         height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
         scale = next((n for n in (8, 4, 2) if size and height // n >= size[0] and width // n >= size[1]), 1)
         if colours in ("YCbCr", "Gray") and height * width <= (Image.MAX_IMAGE_PIXELS or math.inf):
-            return simplejpeg.decode_jpeg(data, min_height=-(-height // scale), min_width=-(-width // scale))
+            least = {"min_height": -(-height // scale), "min_width": -(-width // scale)}
+            shrinks = size is not None and height >= 1.5 * size[0] and width >= 1.5 * size[1]
+            return simplejpeg.decode_jpeg(data, fastupsample=shrinks, **least)  # Shrinking smooths the colours anyway.
     return None
 
 

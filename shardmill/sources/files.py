@@ -102,7 +102,7 @@ def changed_error(path: str) -> DataError:
 
 
 def read_whole(path: str, size: int) -> bytes:
-    if len(data := storage.read(path)) != size:
+    if len(data := storage.read(path, 0, None if storage.is_url(path) else size + 1)) != size:
         raise changed_error(path)
     return data
 

@@ -19,8 +19,8 @@ from shardmill.store.draft import Draft
 class Tuning:
     """Sizes that decide speed and memory, and never the output."""
 
-    chunk_bytes: int = 8 << 20
-    chunk_rows: int = 1 << 17
+    chunk_bytes: int = 6 << 20
+    chunk_rows: int = 1 << 16
     image_chunk_rows: int = 128
     """A row that names an image is far more work than its bytes suggest."""
     block_bytes: int = 32 << 20

@@ -59,10 +59,19 @@ class Disk(Store):
         return open(path, "rb")
 
     def read(self, path: str, offset: int = 0, size: int | None = None) -> bytes:
-        with open(path, "rb") as file:
-            if offset:
-                file.seek(offset)
-            return file.read(size)
+        if size is None:
+            with open(path, "rb", buffering=0) as file:
+                if offset:
+                    file.seek(offset)
+                return file.readall()
+        descriptor = os.open(path, os.O_RDONLY)  # A file object's own calls cost as much as reading a small image.
+        try:
+            data = os.pread(descriptor, size, offset)
+            while len(data) < size and (more := os.pread(descriptor, size - len(data), offset + len(data))):
+                data += more
+            return data
+        finally:
+            os.close(descriptor)
 
     def stat(self, path: str) -> Entry | None:
         try:

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardmill.codec.data import Integers
+from shardmill.codec import arrow
+from shardmill.codec.data import Integers, Spans
 from shardmill.spec.features import AnyFeature
 from shardmill.spec.limits import Limits
 from shardmill.spec.templates import split_template
@@ -72,7 +73,9 @@ def fill_template(template: str, columns: Sequence[pa.Array]) -> pa.Array:
 class FileColumn:
     def __init__(self, loaded: Sequence[Loaded]) -> None:
         self._loaded = loaded
-        self.stored = pa.array([file.stored for file in loaded], pa.large_binary())
+        joined = Spans.of([file.stored or b"" for file in loaded])  # Arrow's builder would copy them as it grew.
+        absent = np.array([file.stored is None for file in loaded], np.bool_)
+        self.stored = arrow.with_nulls(arrow.binary_array(joined.data, np.append(0, joined.ends)), absent)
         self.digests = pa.array([file.digest for file in loaded], pa.large_binary())
         self.shapes: Integers = np.array([file.shape for file in loaded], np.int64).reshape(-1, 3)
         self.source_sizes: Integers = np.array([file.source_size for file in loaded], np.int64).reshape(-1, 2)

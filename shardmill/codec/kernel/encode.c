@@ -92,10 +92,19 @@ static inline uint8_t *prepend_name(uint8_t *at, const Column *column) {
     return prepend_header(at - size, at, 1);
 }
 
+/* Each column is a stream of reads, and the processor follows only a few by itself. */
+static inline void prefetch_rows(const Column *column, size_t row) {
+    if (column->row_splits) return;
+    uintptr_t values = (uintptr_t)column->values;
+    if (column->kind == BYTES) __builtin_prefetch((void *)((uintptr_t)(column->value_offsets + row) + 128));
+    __builtin_prefetch((void *)(values + (column->kind == BYTES ? (size_t)column->value_offsets[row] : row << (column->kind == INT64 ? 3 : 2)) + 128));
+}
+
 void encode_row(const Column *columns, size_t count, size_t row, uint8_t *end) {
     uint8_t *payload_end = end - 4, *at = payload_end;
     while (count--) {
         const Column *column = columns + count;
+        if (row % 8 == 0) prefetch_rows(column, row);
         if (!column_has(column, row)) continue;
         const uint8_t *entry_end = at;
         at = prepend_list(at, column, column_row(column, row));

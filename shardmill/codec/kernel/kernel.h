@@ -147,6 +147,7 @@ static const uint64_t LONG_TEXT = (uint64_t)1 << 63;
 typedef struct {
     Span name;
     Kind kind;
+    uint64_t name_start, name_mask; /* its first seven bytes, and which of them it has */
     Span found;    /* its value in the current record; `at` is NULL if there is none */
     Vector values; /* int64_t, float or Text */
     /* The values in each Feature, or -1 where it is absent. Mostly they are all the same, so the
@@ -168,7 +169,7 @@ typedef struct {
     Kind found_kind;
 } Parser;
 
-/* Makes room for one value in each of that many records. */
+/* Call it first. It makes room for one value in each of that many records. */
 Outcome parse_reserve(Parser *parser, size_t records);
 Outcome parse_record(Parser *parser, Span record);
 

@@ -160,17 +160,23 @@ static inline Outcome locate_features(Parser *parser, Span map) {
     return PARSED;
 }
 
+/* Of up to four bytes. The three before the content must be readable. */
+static inline bool is_one_varint(Span content) {
+    return span_size(content) - 1 < 4 && (~load32(content.end - 4) & 0x80808080u) >> (32 - 8 * span_size(content)) == 0x80u << 8 * (span_size(content) - 1);
+}
+
 /* Takes the next entry if it is the sink's, in the shortest encoding, and under 128 bytes. */
 static inline bool take_usual_entry(Sink *sink, Span *map) {
     size_t name = span_size(sink->name), header = name + 10;
     const uint8_t *at = map->at;
-    if (span_size(*map) < header) return false;
+    if (span_size(*map) < header || !name) return false;
     size_t entry = at[1], size = entry + 2 - header;
     if (entry >= 0x80 || entry + 2 < header || entry + 2 > span_size(*map)) return false;
     uint32_t opening = 0x0A000Au | (uint32_t)entry << 8 | (uint32_t)name << 24;
     uint32_t value = 0x12u | (uint32_t)(size + 4) << 8 | TAG(sink->kind, DELIMITED) << 16 | (uint32_t)(size + 2) << 24;
     if (load32(at) != opening || load32(at + 4 + name) != value || at[header - 2] != 0x0A || at[header - 1] != size ||
-        compare_names((Span){at + 4, at + 4 + name}, sink->name))
+        (load64(at + 3) >> 8 & sink->name_mask) != sink->name_start ||
+        (name > 7 && compare_names((Span){at + 4, at + 4 + name}, sink->name)))
         return false;
 
     /* Each feature is a stream of writes, and the processor follows only a few by itself. */
@@ -180,6 +186,9 @@ static inline bool take_usual_entry(Sink *sink, Span *map) {
     int64_t count = 1;
     if (sink->kind == BYTES) {
         if (append_text(&sink->values, content) != PARSED) return false;
+    } else if (sink->kind == INT64 && is_one_varint(content)) {
+        uint64_t value = join_septets(load32(content.end - 4) >> (32 - 8 * size));
+        if (append(&sink->values, &value, sizeof value) != PARSED) return false;
     } else if (sink->kind == INT64) {
         if (append_varints(&sink->values, content) != PARSED) return false;
         count = (int64_t)((sink->values.size - before) >> 3);
@@ -209,8 +218,12 @@ __attribute__((hot, flatten, noinline)) static bool take_usual_record(Parser *pa
 }
 
 Outcome parse_reserve(Parser *parser, size_t records) {
-    for (Sink *sink = parser->sinks; sink < parser->sinks + parser->count; sink++)
+    for (Sink *sink = parser->sinks; sink < parser->sinks + parser->count; sink++) {
+        size_t known = span_size(sink->name) < 7 ? span_size(sink->name) : 7;
+        memcpy(&sink->name_start, sink->name.at, known);
+        sink->name_mask = ((uint64_t)1 << 8 * known) - 1;
         TRY(reserve(&sink->values, records << item_shift(sink->kind)));
+    }
     return PARSED;
 }
 

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { RECENT_BITS = 11 };
+enum { MOST_RECENT_BITS = 13 };
 
 static PyObject *to_bytearray(const Vector *vector) {
     return PyByteArray_FromStringAndSize((const char *)vector->data, (Py_ssize_t)vector->size);
@@ -21,10 +21,12 @@ bool prepare_results(Sink *sink) {
     if (!count) return true;
     if (!(sink->sharing = malloc(sizeof *sink->sharing + count * sizeof(size_t)))) return false;
     Text *values = (Text *)sink->values.data;
-    uint32_t recent[1 << RECENT_BITS] = {0};
+    int bits = count < 1 << MOST_RECENT_BITS ? 64 - __builtin_clzll(count) : MOST_RECENT_BITS;
+    uint32_t recent[1 << MOST_RECENT_BITS];
+    memset(recent, 0, sizeof *recent << bits);
     for (size_t i = 0; i < count; i++) { /* With no branch on whether it is new, which cannot be predicted. */
         Text value = values[i];
-        uint32_t *seen = recent + ((value.low + 31 * value.high) * 0x9E3779B97F4A7C15u >> (64 - RECENT_BITS));
+        uint32_t *seen = recent + ((value.low + 31 * value.high) * 0x9E3779B97F4A7C15u >> (64 - bits));
         size_t is_new = (i == 0) | (values[*seen].low != value.low) | (values[*seen].high != value.high);
         values[distinct] = value;
         *seen = (uint32_t)(sink->sharing->object_of[i] = *seen + (distinct - *seen) * is_new);

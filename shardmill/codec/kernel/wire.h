@@ -31,13 +31,16 @@ static inline bool read_varint(Span *in, int max_bytes, uint64_t *value) {
     return false;
 }
 
+static inline uint64_t join_septets(uint32_t word) {
+    return (word & 0x7F) | (word >> 1 & 0x3F80) | (word >> 2 & 0x1FC000) | (word >> 3 & 0xFE00000);
+}
+
 /* One of up to four bytes, in a long list. It has no branch on the size, which cannot be predicted there. */
 static inline bool read_short_varint(Span *in, uint64_t *value) {
     if (span_size(*in) < 8) return false;
     uint32_t word = load32(in->at), ends = ~word & 0x80808080u;
     if (!ends) return false;
-    word &= ends ^ (ends - 1);
-    *value = (word & 0x7F) | (word >> 1 & 0x3F80) | (word >> 2 & 0x1FC000) | (word >> 3 & 0xFE00000);
+    *value = join_septets(word & (ends ^ (ends - 1)));
     in->at += (__builtin_ctz(ends) + 1) >> 3;
     return true;
 }

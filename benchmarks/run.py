@@ -1,0 +1,18 @@
+"""Runs the benchmarks, and prints their tables as Markdown. All of them take about half an hour, and 25 GB of disk."""
+
+import argparse
+import importlib
+
+from harness import Bench
+
+PARTS = ("build", "read", "scale", "overheads", "others", "queues", "extremes")
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    Bench.add_options(parser)
+    options = vars(parser.parse_args())
+    for name in options.pop("only"):
+        part = importlib.import_module(name)
+        print(f"\n{name}: {part.__doc__}")
+        part.main(Bench(**options))
