@@ -1,14 +1,16 @@
 """The manual's examples run, and give what it says."""
 
+import datetime
 import doctest
 import re
 import shutil
 
 import pytest
 
+import shardmill
 from shardmill.pipelines.version import build_version
 from shardmill.spec.loading import load_config
-from tests.support import ROOT, image_file, noise
+from tests.support import ROOT, image_file, invoke, noise
 
 DOCS = ROOT / "docs"
 
@@ -49,3 +51,32 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def blocks_of(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def test_the_readme(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    project.write("logs/a.csv", "id,age,clicked\n" + "".join(f"{n},{n % 90 or ''},yes\n" for n in range(99)))
+    [config], [program] = (blocks_of(ROOT / "README.md", language) for language in ("yaml", "python"))
+    invoke("build", project.write("clicks.yaml", config))
+    exec(program.replace('"cuda"', '"cpu"'), names := {})
+    assert (names["epoch"], set(names["batch"]["clicked"].tolist())) == (9, {1})
+
+
+def test_the_nightly_page(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    for day in range(1, 30):
+        rows = (f"{day * 100 + n},1.5,no\n" for n in range(40))
+        project.write(
+            f"logs/{datetime.date(2026, 3, 1) - datetime.timedelta(day)}.csv", "id,price,clicked\n" + "".join(rows)
+        )
+    [config], [program] = (blocks_of(DOCS / "nightly.md", language) for language in ("yaml", "python"))
+    project.write("clicks.yaml", config)
+    exec(program, names := {"shardmill": shardmill})
+    assert {name: split["records"] for name, split in names["summary"]["splits"].items()} == {
+        "train": 1120,
+        "validation": 40,
+    }

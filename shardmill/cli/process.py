@@ -49,10 +49,10 @@ def import_beam_for_local_use() -> None:
 
 
 def end(status: int | str | None) -> NoReturn:
-    """Without waiting for a thread that is stuck in a user's function."""
-    if any(thread.name == "shardmill-build" for thread in threading.enumerate()):
+    """After a failure, without waiting for a thread that is stuck in a user's function or a huge file."""
+    if status and threading.active_count() > 1:
         sys.stdout.flush()
         sys.stderr.flush()
-        os._exit(status if isinstance(status, int) else 0)
+        os._exit(status if isinstance(status, int) else 1)
     gc.freeze()  # Or Python would spend a fifth of a second looking through Beam for garbage.
     sys.exit(status)

@@ -76,6 +76,10 @@ class Node:
     keeps_batches: ClassVar[bool] = False
     """Whether its elements are its parents' own, so that `distribute` can act before it."""
 
+    makes_batches: ClassVar[bool] = False
+    reorders: ClassVar[bool] = False
+    """Whether it is a shuffle, whose epoch is the pipeline's."""
+
     passes_blocks: ClassVar[bool] = False
     """Whether fetching only maps positions to those of its parents."""
 
@@ -152,7 +156,7 @@ class Node:
         """The shuffles' or, with none, other random steps'. So reading another Dataset that shares only
         a fixed shuffle or a map, as validation data may, does not move this one's epoch."""
         changing = [node for node in self.walk() if node.chance and node.chance.each_epoch]
-        return [node.chance for node in [n for n in changing if n.name == "shuffle"] or changing if node.chance]
+        return [node.chance for node in [n for n in changing if n.reorders] or changing if node.chance]
 
     def why_not_indexed(self) -> str:
         cause = next(node for node in self.walk() if node.stream_advice)
@@ -161,7 +165,7 @@ class Node:
     def distributed(self, share: Share) -> Node:
         """The same pipeline, with only one rank's part of each batch."""
         if not self.keeps_batches or not self.parents:
-            batched = any(hasattr(node, "share") for node in self.walk()) and self.name != "unbatch"
+            batched = any(node.makes_batches for node in self.walk()) and self.name != "unbatch"
             fix = f"Move distribute before {self.name}." if batched else "Call batch(global_batch_size) first."
             raise ConfigError(
                 f"distribute slices the batches that a batch step makes, and cannot follow {self.name}. {fix}"

@@ -63,12 +63,15 @@ def _changed_files(config: Config, listed: dict[str, File], records: Iterable[In
     """The first few. Reading stops there."""
     distinct = list({record.path: record for record in records}.values())
     is_remote = any(storage.is_url(config.locate(record.path)) for record in distinct[-1:])
-    with ThreadPoolExecutor(_BUCKET_THREADS if is_remote else machine.cores()) as pool:
+    pool = ThreadPoolExecutor(_BUCKET_THREADS if is_remote else machine.cores())
+    try:
         for start in range(0, len(distinct), _AT_ONCE):
             some = distinct[start : start + _AT_ONCE]
             verdicts = pool.map(functools.partial(_is_unchanged, config, listed), some)
             if changed := [record.path for record, same in zip(some, verdicts, strict=True) if not same]:
                 return changed
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C does not wait for a huge file.
     return []
 
 

@@ -17,9 +17,13 @@ SERVERS = {
 }
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 256  # With the default of 5, a burst of connections waits for TCP's retries.
+
+
 @contextlib.contextmanager
 def serving(handler):
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+    with Server(("127.0.0.1", 0), handler) as server:
         server.handle_error = lambda *_: None  # Clients hang up on dropped connections.
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:

@@ -205,3 +205,13 @@ def test_an_example_stopped_halfway_is_never_paired_wrongly():
         break
     with pytest.raises(DataError, match="halfway"):
         batches.get_next()
+
+
+def test_a_coordinator_can_be_waited_for_and_used_again():
+    coordinator = queues.Coordinator()
+    assert not coordinator.wait_for_stop(0)
+    coordinator.request_stop(KeyError("lost"))
+    assert coordinator.wait_for_stop()
+    coordinator.clear_stop()
+    coordinator.join()
+    assert not coordinator.should_stop()

@@ -66,6 +66,7 @@ WHOLE = Share(0, 1, "keep")
 class Batching(Node):
     """A step that makes batches."""
 
+    makes_batches = True
     share = WHOLE
     is_distributed = False
     drop_remainder: bool

@@ -22,7 +22,7 @@ class Shuffle(Node):
     """Permutes each window of positions, having first put runs of them in a new order if asked."""
 
     name = "shuffle"
-    keeps_batches = True
+    keeps_batches = reorders = True
     chance: Chance
 
     def __init__(self, parent: Node, window: int | None, run_length: int | None, chance: Chance) -> None:
