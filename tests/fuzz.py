@@ -4,7 +4,9 @@ The kernel must never crash, and must agree with the reference codec on every in
 """
 
 import importlib.util
+import io
 import json
+import math
 import os
 import random
 import struct
@@ -16,6 +18,8 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import simplejpeg
+from PIL import Image
 
 from tests.wire import field, varint
 
@@ -54,6 +58,32 @@ def make_record(rng):
     if rng.random() < 0.4:  # As we write them, which the kernel has a short cut for.
         record = wrap(1, b"".join(wrap(1, wrap(1, name) + wrap(2, feature(name))) for name in (b"b", b"f", b"i")))
     return mutate(record, rng) if rng.random() < 0.3 else record
+
+
+def make_jpeg(rng):
+    """Of any baseline kind, and from flat to as noisy as can be."""
+    shape = rng.randint(1, 40), rng.randint(1, 40), 3
+    pixels = np.frombuffer(rng.randbytes(math.prod(shape)), np.uint8).reshape(shape) // rng.choice([1, 8, 64])
+    options = {"quality": rng.choice([5, 75, 100]), "optimize": rng.random() < 0.5}
+    options |= rng.choice([{}, {"restart_marker_blocks": rng.randint(1, 3)}, {"icc_profile": b"icc", "comment": "c"}])
+    image, file = Image.fromarray(pixels), io.BytesIO()
+    if rng.random() < 0.3:
+        image.convert("L").save(file, "JPEG", **options)
+    else:
+        image.save(file, "JPEG", subsampling=rng.randint(0, 2), **options)
+    return file.getvalue()
+
+
+def fuzz_jpeg(is_flawless, rng):
+    """Whatever the kernel takes, libjpeg must decode without a warning."""
+    whole = make_jpeg(rng)
+    assert is_flawless(exact(whole)), whole
+    for _ in range(10):
+        flipped = bytearray(whole)
+        flipped[rng.randrange(len(whole))] ^= 1 << rng.randrange(8)
+        for data in (mutate(whole, rng), bytes(flipped)):
+            if is_flawless(exact(data)):
+                simplejpeg.decode_jpeg(data, "GRAY", strict=True)
 
 
 def exact(data):
@@ -110,6 +140,7 @@ def fuzz(rounds, seed):
             ]
         assert native.find(exact(record), 10).tolist() == reference.find(record, 10).tolist()
         if rng.random() < 0.1:
+            fuzz_jpeg(native.is_flawless_jpeg, rng)
             height, width, *size = (rng.randint(1, 20) for _ in range(4))
             pixels = exact(rng.randbytes(height * width * 3)).reshape(height, width, 3)
             taps = images._bilinear(height, size[0]), images._bilinear(width, size[1])

@@ -97,6 +97,11 @@ def read_json(rows: Spans, names: Sequence[bytes]) -> list[tuple[Integers, Integ
     return backend().read_json(rows, names)
 
 
+def is_flawless_jpeg(data: Buffer) -> bool:
+    """True only if libjpeg would decode it without a warning. It may decline, and does unless it is baseline."""
+    return backend().is_flawless_jpeg(data)
+
+
 def find(data: Buffer, byte: int) -> Integers:
     """Every offset that holds the byte."""
     return backend().find(data, byte)

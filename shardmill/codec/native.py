@@ -25,6 +25,7 @@ from shardmill.codec.data import (
 )
 
 join = _kernel.join
+is_flawless_jpeg = _kernel.is_flawless_jpeg
 
 _PLACES = 1 << 18
 _NO_STEPS = np.empty(0, np.int64)

@@ -161,6 +161,11 @@ def read_json(rows: Spans, names: Sequence[bytes]) -> list[tuple[Integers, Integ
     return None
 
 
+def is_flawless_jpeg(data: Buffer) -> bool:
+    """Always declines, which leaves the file to libjpeg."""
+    return False
+
+
 def find(data: Buffer, byte: int) -> Integers:
     """Every offset that holds the byte."""
     return np.flatnonzero(np.frombuffer(data, np.uint8) == byte)

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pydantic
 
 from shardmill import messages
-from shardmill.codec import arrow
 from shardmill.errors import DataError
 from shardmill.inference.profile import Profile
 from shardmill.sources import FORMATS, decimals
@@ -26,13 +23,6 @@ from shardmill.validation import text
 
 _CHUNK = ChunkSize(64 << 20, 1 << 16)
 """Large, since each column of each chunk has a fixed cost, and a table may have thousands."""
-
-
-def _is_quoted(name: str, column: pa.Array, rows: Rows) -> bool:
-    """Whether JSON has a field's first value as a string, which its text alone does not show."""
-    filled = np.flatnonzero(arrow.flags(column.is_valid()))
-    key = re.escape(name.rpartition(".")[2].encode(errors="replace"))
-    return bool(len(filled) and re.search(rb'"%s"\s*:[\s\[]*"' % key, rows.text(rows.positions[filled[0]])))
 
 
 def _has_doubtful_points(column: pa.Array) -> bool:
@@ -52,31 +42,34 @@ class Survey:
     detected: list[str] = field(default_factory=list)
     _spellings: dict[str, str] = field(default_factory=dict)
 
-    def add(self, rows: Rows, mark: str | None, format: str, delimiter: str | None) -> None:
+    def _one_spelling(self, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
+        """Of headers that differ from file to file in case or spaces, unless one file has both."""
+        respelt = {self._spellings.setdefault(fold(name), name): column for name, column in columns.items()}
+        return respelt if len(respelt) == len(columns) else columns
+
+    def add(self, rows: Rows, format: Format[Any, Any], table: Lines | None) -> None:
+        """`table` is for delimited text."""
         if rows.unreadable and not self.unreadable:
             row, reason = min(rows.unreadable)
             self.first_unreadable = f"{messages.path(rows.path(row))}:{rows.lines[row]} {reason}"
         self.unreadable += len(rows.unreadable)
-        columns = {
-            self._spellings.setdefault(fold(name), name) if format == "csv" else name: c
-            for name, c in rows.columns.items()
-        }
-        columns = columns if len(columns) == len(rows.columns) else rows.columns  # Some differ only in case.
+        columns = self._one_spelling(rows.columns) if table else rows.columns
         for name in columns:
             if name not in self.profiles:
-                self.profiles[name] = Profile(
-                    format in ("parquet", "numpy", "tfrecord"), format == "tfrecord", self.rows
-                )
+                self.profiles[name] = Profile(not format.gives_text, format.wraps_scalars, self.rows)
         for name, profile in self.profiles.items():
-            if name not in columns and format not in ("jsonl", "tfrecord"):
+            if name not in columns and not format.samples_columns:
                 profile.problem = f"{messages.path(rows.path(0))} does not have it"
-            elif name in columns and profile.came_late and format not in ("jsonl", "tfrecord"):
+            elif profile.came_late and not format.samples_columns:
                 profile.problem = "only some files have it"
-            column = columns.get(name, pa.nulls(len(rows.positions)))
-            if format == "jsonl" and _is_quoted(name, column, rows):
+            if name in rows.columns and format.is_string(name, rows):
                 profile.rule_out_numbers()
-            self.has_doubtful_points |= delimiter == ";" and mark is None and _has_doubtful_points(column)
-            profile.update(self._as_numbers(column, profile, mark) if format == "csv" else column, rows.folder)
+            column = columns.get(name, pa.nulls(len(rows.positions)))
+            if table:
+                is_open = table.syntax.delimiter == ";" and table.decimal is None
+                self.has_doubtful_points |= is_open and _has_doubtful_points(column)
+                column = self._as_numbers(column, profile, table.decimal)
+            profile.update(column, rows.folder)
         self.rows += len(rows.positions)
 
     def _as_numbers(self, column: pa.Array, profile: Profile, mark: str | None) -> pa.Array:
@@ -106,19 +99,15 @@ def survey_sources(sources: list[dict[str, Any]], most_rows: int | None, on_prog
     """`most_rows` is for each source."""
     survey, size = Survey(), _CHUNK._replace(rows=min(_CHUNK.rows, most_rows or _CHUNK.rows))
     for options in sources:
-        format, start = (
-            FORMATS[options["format"]](pydantic.TypeAdapter(Source).validate_python(options), folder=os.getcwd()),
-            survey.rows,
-        )
+        source = pydantic.TypeAdapter(Source).validate_python(options)
+        format, start = FORMATS[source.format](source, folder=os.getcwd()), survey.rows
         for chunk in _chunks(format, size, survey.detected):
             names = list(format.discover(chunk))
             repeated = {name for name in names if names.count(name) > 1} if len(set(names)) < len(names) else set()
             survey.left_out |= dict.fromkeys(repeated, "two columns have this name")
             rows = format.parse(chunk, Wanted({name: None for name in names if name not in repeated}))
-            lines = chunk.detail if isinstance(chunk.detail, Lines) else None
-            survey.add(
-                rows, lines.decimal if lines else None, options["format"], lines.syntax.delimiter if lines else None
-            )
+            is_table = isinstance(chunk.detail, Lines) and chunk.detail.syntax.delimiter
+            survey.add(rows, format, chunk.detail if is_table else None)
             on_progress(survey.rows)
             if most_rows and survey.rows - start >= most_rows:
                 break

@@ -133,6 +133,9 @@ class Format(abc.ABC, Generic[SourceT, DetailT]):
 
     gives_text: ClassVar[bool] = False
     """Whether its binary columns are text whose encoding is not yet checked."""
+    wraps_scalars: ClassVar[bool] = False
+    """Whether it holds a single value as a list of one."""
+
     samples_columns: ClassVar[bool] = False
     """Whether rows name their own columns, so that only those of the first few are known."""
 
@@ -151,6 +154,10 @@ class Format(abc.ABC, Generic[SourceT, DetailT]):
     def discover(self, chunk: Chunk[DetailT]) -> Sequence[str]:
         """Every column of a chunk, however long that takes."""
         return self.columns(chunk.detail)
+
+    def is_string(self, name: str, rows: Rows) -> bool:
+        """Whether a column that comes as text was marked as text, and so holds no numbers."""
+        return False
 
     def has_extension(self, path: str) -> bool:
         stem, extension = os.path.splitext(path.lower())

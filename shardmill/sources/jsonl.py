@@ -136,6 +136,12 @@ class JsonlFormat(LineFormat[JsonlSource]):
     def discover(self, chunk: Chunk[Lines]) -> Sequence[str]:
         return list(self._paths(ChunkText(chunk).rows))
 
+    def is_string(self, name: str, rows: Rows) -> bool:
+        """Going by its first value."""
+        filled = rows.positions[arrow.flags(rows.columns[name].is_valid())]
+        key = re.escape(name.rpartition(".")[2].encode(errors="replace"))
+        return bool(len(filled) and re.search(rb'"%s"\s*:[\s\[]*"' % key, rows.text(filled[0])))
+
     def parse(self, chunk: Chunk[Lines], wanted: Wanted) -> Rows:
         text, known = ChunkText(chunk), chunk.detail.paths
         literal = {name: (name,) for name in wanted if name not in known and f'"{name}"'.encode() in text.rows.data}

@@ -57,7 +57,7 @@ def _records(chunk: Chunk[Examples]) -> Spans:
 
 class TfrecordFormat(Format[TfrecordSource, Examples]):
     extensions = (".tfrecord", ".tfrecords", ".tfrec")
-    samples_columns = True
+    samples_columns = wraps_scalars = True
 
     def has_extension(self, path: str) -> bool:
         return "tfrec" in path.rpartition("/")[2].lower()

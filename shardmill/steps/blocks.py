@@ -24,9 +24,7 @@ from shardmill.steps.job import Reading
 from shardmill.steps.plan import Plan, Task
 from shardmill.validation import text
 from shardmill.validation.lists import Items, flatten_levels
-
-Cells = dict[str, list[pa.Array]]
-"""The columns that each feature reads."""
+from shardmill.validation.table import Cells
 
 
 def _as_strings(column: pa.Array) -> tuple[pa.Array, Any]:

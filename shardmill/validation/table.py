@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,7 +17,7 @@ from shardmill.validation.findings import Fault, Findings
 from shardmill.validation.images import load_image
 from shardmill.validation.vectors import items_of
 
-Cells = Mapping[str, Sequence[pa.Array]]
+Cells = dict[str, list[pa.Array]]
 """The columns that each feature reads."""
 
 

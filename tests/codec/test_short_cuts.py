@@ -1,6 +1,7 @@
 """The kernel's short cuts give what the general paths do."""
 
 import json
+import random
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from shardmill import codec
 from shardmill.codec import images, native, reference
 from shardmill.codec.data import Spans
 from shardmill.steps.runs import key_order
+from tests import fuzz
 from tests.support import image_file, noise
 
 INTEGERS = st.integers(-(10**18) + 1, 10**18 - 1) | st.integers(0, 10**9)
@@ -74,3 +76,13 @@ def test_a_jpeg_decodes_as_in_tensorflow(tf):
         data = image_file(pixels, "JPEG")
         assert np.array_equal(images.decode(data, 3), tf.io.decode_jpeg(data, 3, dct_method="INTEGER_ACCURATE"))
         assert images.decode(data, 3, (4, 5)).shape == (4, 5, 3)
+
+
+def test_a_jpeg_is_flawless_only_if_libjpeg_has_nothing_to_say():
+    rng = random.Random(1)
+    for _ in range(300):
+        fuzz.fuzz_jpeg(native.is_flawless_jpeg, rng)
+    whole = fuzz.make_jpeg(rng)
+    assert native.is_flawless_jpeg(whole + b"a trailer")
+    assert not any(native.is_flawless_jpeg(whole[:size]) for size in range(len(whole)))
+    assert not native.is_flawless_jpeg(whole[:-2] + b"extra" + whole[-2:])

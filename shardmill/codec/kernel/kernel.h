@@ -109,6 +109,13 @@ typedef struct {
 /* Returns false unless the row is a plain object that has each member once, as the earlier rows had it. */
 bool read_json_row(Span text, size_t row, Member *members, size_t count);
 
+/* jpeg.c */
+
+enum { JPEG_SLACK = 512 }; /* More than the codes of one block can take. */
+
+/* `scratch` has room for the file, and JPEG_SLACK bytes more. */
+bool is_flawless_jpeg(Span file, uint8_t *scratch);
+
 /* resize.c */
 
 enum { WEIGHT_BITS = 14 };

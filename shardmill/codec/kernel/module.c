@@ -249,6 +249,20 @@ FUNCTION(read_json) {
     return are_lists;
 }
 
+FUNCTION(is_flawless_jpeg) {
+    SCOPE(scope);
+    PyObject *object;
+    Span file;
+    if (!PyArg_ParseTuple(args, "O", &object) || !borrow_bytes(&scope, object, PyBUF_SIMPLE, &file)) return NULL;
+    uint8_t *scratch = scope_allocate(&scope, span_size(file) + JPEG_SLACK, 1);
+    if (!scratch) return NULL;
+    bool is_flawless;
+    Py_BEGIN_ALLOW_THREADS
+    is_flawless = is_flawless_jpeg(file, scratch);
+    Py_END_ALLOW_THREADS
+    return PyBool_FromLong(is_flawless);
+}
+
 FUNCTION(find) {
     SCOPE(scope);
     PyObject *data_object, *places_object;
@@ -363,7 +377,7 @@ FUNCTION(crc32c) {
 static PyMethodDef methods[] = {
     METHOD(check), METHOD(crc32c), METHOD(encode),  METHOD(find),          METHOD(gather),    METHOD(hash_rows),
     METHOD(join),  METHOD(parse),  METHOD(permute), METHOD(read_integers), METHOD(read_json), METHOD(resize),
-    METHOD(scan),  {NULL, NULL, 0, NULL},
+    METHOD(scan),  METHOD(is_flawless_jpeg), {NULL, NULL, 0, NULL},
 };
 
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_methods = methods};
