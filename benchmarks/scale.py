@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import statistics
 from pathlib import Path
 
 from harness import HERE, Bench, measure, median, print_heading, print_row
@@ -37,11 +38,10 @@ def reader_megabytes(bench: Bench, workload: str) -> int:
 def main(bench: Bench) -> None:
     print_heading("workload", "time at 10x", "memory at 10x", "reader's memory", "two workers against one")
     for workload in bench.workloads:
-        speed_up = work_seconds(bench, workload, 1) / work_seconds(bench, workload, 2)
-        small, small_reader = (
-            median(bench.build(workload) for _ in range(bench.repeats)),
-            reader_megabytes(bench, workload),
-        )
+        pairs = ([work_seconds(bench, workload, workers) for workers in (1, 2)] for _ in range(bench.repeats))
+        speed_up = statistics.median(one / two for one, two in pairs)
+        small = median(bench.build(workload) for _ in range(bench.repeats))
+        small_reader = reader_megabytes(bench, workload)
         large = measure(
             "-m", "shardmill", "build", tenfold(bench, workload), "--workers", 2, "--output", bench.scratch("built")
         )

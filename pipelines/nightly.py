@@ -17,6 +17,7 @@ from shardmill.spec.config import Config
 from shardmill.spec.loading import ConfigLike, load_config
 from shardmill.steps.freshness import changes_since
 from shardmill.steps.listing import Listed, list_here
+from shardmill.steps.monitor import Progress
 from shardmill.steps.recipe import local_code, recipe_of
 from shardmill.store.draft import Draft, clear_leftovers
 from shardmill.store.history import History
@@ -109,7 +110,7 @@ def _tidy(config: Config, output: Output, summary: dict[str, Any]) -> None:
 
 
 @contextlib.contextmanager
-def explained(output: Output) -> Iterator[None]:
+def _explained(output: Output) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -152,27 +153,26 @@ def regenerate(
     *,
     force: bool = False,
     dry_run: bool = False,
+    workers: int | None = None,
+    beam_arguments: Sequence[str] = (),
+    wait: bool = True,
     on_build: Callable[[], None] = lambda: None,
-    **options: Any,
+    on_progress: Callable[[Progress], None] = lambda progress: None,
 ) -> dict[str, Any]:
-    """`options` are those of `build_version`. `on_build` is called just before Beam is needed.
-
-    A build that another overtakes decides again.
-    """
+    """`on_build` is called just before Beam is needed. A build that another overtakes decides again."""
+    options = {"workers": workers, "beam_arguments": beam_arguments, "wait": wait, "on_progress": on_progress}
     started = time.monotonic()
     common: dict[str, Any] = {"name": config.name, "status": None, "warnings": [], "pruned": []}
-    if options.get("beam_arguments") or config.runner or not options.get("wait", True):
+    if beam_arguments or config.runner or not wait:
         from shardmill.pipelines.runners import choose_runner
         from shardmill.pipelines.version import validate_graph
 
         # Even if there is nothing to build, or a wrong option would show only on some later night.
-        runner = choose_runner(
-            config, options.get("beam_arguments", ()), options.get("workers"), options.get("wait", True)
-        )
+        runner = choose_runner(config, beam_arguments, workers, wait)
         if runner.is_dry:
             validate_graph(config, runner)
             return common | {"status": "planned", "reasons": ["Dataflow accepts its graph"], "seconds": 0}
-    with explained(Output(config.output_folder)):
+    with _explained(Output(config.output_folder)):
         for attempt in range(1, _ATTEMPTS + 1):
             try:
                 summary = _attempt(config, force, dry_run, on_build, options)

@@ -74,16 +74,18 @@ def make_jpeg(rng):
     return file.getvalue()
 
 
-def fuzz_jpeg(is_flawless, rng):
-    """Whatever the kernel takes, libjpeg must decode without a warning."""
+def fuzz_jpeg(read_jpeg, rng):
+    """Whatever the kernel takes, libjpeg must decode without a warning, and Pillow must see as it does."""
     whole = make_jpeg(rng)
-    assert is_flawless(exact(whole)), whole
+    assert read_jpeg(exact(whole)), whole
     for _ in range(10):
         flipped = bytearray(whole)
         flipped[rng.randrange(len(whole))] ^= 1 << rng.randrange(8)
         for data in (mutate(whole, rng), bytes(flipped)):
-            if is_flawless(exact(data)):
+            if found := read_jpeg(exact(data)):
                 simplejpeg.decode_jpeg(data, "GRAY", strict=True)
+            if found and not found.has_metadata:
+                assert np.atleast_3d(Image.open(io.BytesIO(data))).shape == found[:3]
 
 
 def exact(data):
@@ -107,7 +109,7 @@ def fuzz(rounds, seed):
 
     def frames(codec, data, offsets):
         found, damaged = codec.scan(exact(data))
-        gathered = codec.gather((IndexedFrames(exact(data), offsets),), np.zeros(2, np.int64), np.arange(2))
+        gathered = codec.gather((IndexedFrames(exact(data), offsets),), np.zeros(1, np.int64), np.arange(2))
         return found.tolist(), damaged, codec.check(whole(data)).tolist(), gathered.tolist()
 
     def encode(codec, record):
@@ -140,7 +142,7 @@ def fuzz(rounds, seed):
             ]
         assert native.find(exact(record), 10).tolist() == reference.find(record, 10).tolist()
         if rng.random() < 0.1:
-            fuzz_jpeg(native.is_flawless_jpeg, rng)
+            fuzz_jpeg(native.read_jpeg, rng)
             height, width, *size = (rng.randint(1, 20) for _ in range(4))
             pixels = exact(rng.randbytes(height * width * 3)).reshape(height, width, 3)
             taps = images._bilinear(height, size[0]), images._bilinear(width, size[1])

@@ -18,6 +18,7 @@ from shardmill.codec.data import (
     Buffer,
     Column,
     Flags,
+    FlawlessJpeg,
     Hashes,
     IndexedFrames,
     Integers,
@@ -66,9 +67,9 @@ def join(spans: Spans) -> bytes:
     return backend().join(spans)
 
 
-def gather(shards: Iterable[IndexedFrames], which: Integers, rows: Integers) -> Spans:
-    """Frame `rows[i]` of shard `which[i]`, for each i. It is empty if the index puts it outside the shard."""
-    return backend().gather(tuple(shards), which, rows)
+def gather(shards: Iterable[IndexedFrames], firsts: Integers, numbers: Integers) -> Spans:
+    """The numbered frames, where each shard's count from its `firsts`. One that its index misplaces is empty."""
+    return backend().gather(tuple(shards), firsts, numbers)
 
 
 def permute(positions: Integers, size: int, window: int, seed: int) -> Integers:
@@ -97,9 +98,9 @@ def read_json(rows: Spans, names: Sequence[bytes]) -> list[tuple[Integers, Integ
     return backend().read_json(rows, names)
 
 
-def is_flawless_jpeg(data: Buffer) -> bool:
-    """True only if libjpeg would decode it without a warning. It may decline, and does unless it is baseline."""
-    return backend().is_flawless_jpeg(data)
+def read_jpeg(data: Buffer) -> FlawlessJpeg | None:
+    """Follows every code of a baseline JPEG to its end. It may decline, and does for any flaw."""
+    return backend().read_jpeg(data)
 
 
 def find(data: Buffer, byte: int) -> Integers:

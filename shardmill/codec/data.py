@@ -115,6 +115,16 @@ class Parsed(NamedTuple):
     """For feature lists: the number of Features in each record, or -1 where the list is absent."""
 
 
+class FlawlessJpeg(NamedTuple):
+    """A file that libjpeg would decode without a warning."""
+
+    height: int
+    width: int
+    channels: int
+    has_metadata: bool
+    """Whether it may say more than a plain JFIF file can, such as which way up it is."""
+
+
 WEIGHT_BITS = 14
 
 

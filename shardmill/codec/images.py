@@ -54,7 +54,7 @@ def check_whole(data: bytes, image: Image.Image) -> bool:
     if image.format == "PNG":
         open_image(data).verify()
         return data.rfind(_PNG_END) > 0
-    if is_jpeg(image) and not codec.is_flawless_jpeg(data):
+    if is_jpeg(image):
         try:
             simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1)  # At an eighth of its size.
         except ValueError as error:

@@ -15,6 +15,7 @@ from shardmill.codec.data import (
     Buffer,
     Column,
     Flags,
+    FlawlessJpeg,
     Hashes,
     IndexedFrames,
     Integers,
@@ -25,7 +26,6 @@ from shardmill.codec.data import (
 )
 
 join = _kernel.join
-is_flawless_jpeg = _kernel.is_flawless_jpeg
 
 _PLACES = 1 << 18
 _NO_STEPS = np.empty(0, np.int64)
@@ -43,9 +43,9 @@ def hash_rows(columns: tuple[Column, ...], rows: int, seed: int) -> Hashes:
     return hashes
 
 
-def gather(shards: tuple[IndexedFrames, ...], which: Integers, rows: Integers) -> Spans:
-    offsets = np.empty(len(rows) + 1, np.int64)
-    return Spans.between(_kernel.gather(shards, which, rows, offsets), offsets)
+def gather(shards: tuple[IndexedFrames, ...], firsts: Integers, numbers: Integers) -> Spans:
+    offsets = np.empty(len(numbers) + 1, np.int64)
+    return Spans.between(_kernel.gather(shards, firsts, numbers, offsets), offsets)
 
 
 def permute(positions: Integers, size: int, window: int, seed: int) -> Integers:
@@ -81,6 +81,10 @@ def read_json(rows: Spans, names: Sequence[bytes]) -> list[tuple[Integers, Integ
         (values[: splits[-1]], splits if is_list else None)
         for (_, values, splits), is_list in zip(members, are_lists, strict=True)
     ]
+
+
+def read_jpeg(data: Buffer) -> FlawlessJpeg | None:
+    return FlawlessJpeg(*found) if (found := _kernel.read_jpeg(data)) else None
 
 
 def find(data: Buffer, byte: int) -> Integers:

@@ -25,6 +25,7 @@ from shardmill.codec.data import (
     Buffer,
     Column,
     Flags,
+    FlawlessJpeg,
     Hashes,
     IndexedFrames,
     Integers,
@@ -96,10 +97,11 @@ def join(spans: Spans) -> bytes:
     return b"".join(spans.tolist())
 
 
-def gather(shards: tuple[IndexedFrames, ...], which: Integers, rows: Integers) -> Spans:
-    """Frame `rows[i]` of shard `which[i]`, for each i. It is empty if the index puts it outside the shard."""
+def gather(shards: tuple[IndexedFrames, ...], firsts: Integers, numbers: Integers) -> Spans:
+    """The numbered frames, where each shard's count from its `firsts`. One that its index misplaces is empty."""
     frames = []
-    for shard, row in zip(which.tolist(), rows.tolist(), strict=True):
+    which = np.searchsorted(firsts, numbers, "right") - 1
+    for shard, row in zip(which.tolist(), (numbers - firsts[which]).tolist(), strict=True):
         data, offsets = shards[shard]
         start, end = offsets[row : row + 2].tolist()
         frames.append(bytes(data[start:end]) if 0 <= start <= end <= len(data) else b"")
@@ -161,9 +163,9 @@ def read_json(rows: Spans, names: Sequence[bytes]) -> list[tuple[Integers, Integ
     return None
 
 
-def is_flawless_jpeg(data: Buffer) -> bool:
+def read_jpeg(data: Buffer) -> FlawlessJpeg | None:
     """Always declines, which leaves the file to libjpeg."""
-    return False
+    return None
 
 
 def find(data: Buffer, byte: int) -> Integers:

@@ -25,6 +25,7 @@ IN_MEMORY_LIMIT = 256 << 20
 """A split that is compressed or in a bucket is kept in memory, if it is no larger than this uncompressed."""
 
 _MOST_OPEN_SHARDS = 16_384  # Two maps each, and Linux allows a process 65,530.
+_FEW_SHARDS = 256  # So few are quicker to pass to the codec than to choose among.
 _MOST_BOOKMARKS = 1024
 _GAP_BYTES = 1 << 20
 """It is quicker to read past so many unwanted bytes than to start another read."""
@@ -46,6 +47,7 @@ class ShardReader:
             cache.make_room(shards[: self._cached])
         self._open = functools.lru_cache(_MOST_OPEN_SHARDS)(self._open_whole)
         self._opened: set[int] = set()
+        self._filled = [number for number, shard in enumerate(shards) if shard.records]
         self._files = OpenFiles()
         self._streams: dict[int, CompressedShard] = {}
         self._recent: dict[int, Inflater] = {}
@@ -66,8 +68,11 @@ class ShardReader:
         shard = int(np.searchsorted(self._starts, number, "right")) - 1
         return self._shards[shard].path, number - int(self._starts[shard])
 
+    def _shards_of(self, numbers: Integers) -> Integers:
+        return np.searchsorted(self._starts, numbers, "right") - 1
+
     def paths_of(self, numbers: Integers) -> Iterator[str]:
-        return (self._shards[shard].path for shard in (np.searchsorted(self._starts, numbers, "right") - 1).tolist())
+        return (self._shards[shard].path for shard in self._shards_of(numbers).tolist())
 
     def _places(self, shard: int) -> tuple[str, str]:
         """Of a shard and its index."""
@@ -117,28 +122,28 @@ class ShardReader:
         with ThreadPoolExecutor(_DOWNLOADS) as pool:
             return list(pool.map(function, *arguments))
 
-    def _gather_runs(self, numbers: Integers, shards: Integers) -> Spans:
+    def _gather_runs(self, numbers: Integers) -> Spans:
         """Reads each run of nearby records once. A lone run probably follows the last, so it is read ahead of."""
-        distinct, first = np.unique(numbers, return_index=True)
-        shards, gap = shards[first], 1 + _GAP_BYTES * self.records // max(self.stored_bytes, 1)
+        distinct = np.unique(numbers)
+        shards, gap = self._shards_of(distinct), 1 + _GAP_BYTES * self.records // max(self.stored_bytes, 1)
         opens_run = np.append(True, (np.diff(distinct) > gap) | (np.diff(shards) > 0))
         firsts, lasts = distinct[opens_run], distinct[np.append(opens_run[1:], True)]
         owners = shards[opens_run]
         read = self._files.read if len(firsts) == 1 else _read_range
         rows, counts = (firsts - self._starts[owners]).tolist(), (lasts - firsts + 1).tolist()
         runs = self._each(self._read, owners.tolist(), rows, counts, itertools.repeat(read))
-        which = np.searchsorted(firsts, numbers, "right") - 1
-        return codec.gather(runs, which, numbers - firsts[which])
+        return codec.gather(runs, firsts, numbers)
 
     def gather(self, numbers: Integers) -> Spans:
         """Unchecked frames. One that cannot be read is empty."""
-        shards = np.searchsorted(self._starts, numbers, "right") - 1
-        if self.is_sequential:
-            return self._gather_runs(numbers, shards)
-        used = np.bincount(shards) > 0
-        wanted = np.flatnonzero(used).tolist()
+        if len(self._opened) == len(self._filled) <= _FEW_SHARDS:
+            wanted = self._filled
+        elif self.is_sequential:
+            return self._gather_runs(numbers)
+        else:
+            wanted = np.flatnonzero(np.bincount(self._shards_of(numbers))).tolist()
         opened = map(self._open, wanted) if self._opened.issuperset(wanted) else self._each(self._open, wanted)
-        return codec.gather(opened, (np.cumsum(used) - 1)[shards], numbers - self._starts[shards])
+        return codec.gather(opened, self._starts[wanted], numbers)
 
     def damage_error(self, number: int) -> DataLossError:
         path, record = self.locate(number)

@@ -10,6 +10,7 @@ import pyarrow as pa
 import xxhash
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from shardmill import codec
 from shardmill.codec import arrow, images
 from shardmill.spec import features as spec
 from shardmill.spec.limits import Limits
@@ -18,6 +19,7 @@ from shardmill.validation.files import NOT_THERE, FileAccess, Loaded
 from shardmill.validation.lists import flatten_levels
 from shardmill.validation.values import MISSING
 
+_ENCODINGS = {"JPEG": "jpeg", "MPO": "jpeg", "PNG": "png"}
 _TURNED = (
     "the images of {count} were turned upright, as their EXIF tags say. If masks or boxes were drawn on them "
     "as they are stored, set `exif: ignore`. Otherwise `exif: apply` ends this warning."
@@ -28,17 +30,19 @@ _FIRST_FRAME = "images of several frames or pages in {count} were cut to the fir
 _TIDIED = "images in {count} had flaws in their files, and were encoded again."
 
 
-def _is_plain(image: Image.Image, feature: spec.Image) -> bool:
-    """Whether the file can be stored as it is: decoded to `channels`, it gives the right picture."""
+def _is_plain(encoding: str | None, mode: str, size: tuple[int, int], feature: spec.Image) -> bool:
+    """Whether a file of that (height, width) can be stored as it is, and decoded to `channels` later."""
     modes = {1: ("L",), 3: ("L", "RGB"), 4: ("RGBA",)}[feature.channels]
-    encoding = {"JPEG": "jpeg", "MPO": "jpeg", "PNG": "png"}.get(image.format or "")
     return (
         encoding is not None
         and feature.encoding in ("original", encoding)
-        and image.mode in modes
-        and "transparency" not in image.info
-        and feature.resize in (None, (image.height, image.width))
+        and mode in modes
+        and feature.resize in (None, size)
     )
+
+
+def _as_it_is(data: bytes, digest: bytes, size: tuple[int, int], feature: spec.Image) -> Loaded:
+    return Loaded(data, (*size, feature.channels), digest, source_size=size[::-1])
 
 
 def _convert_mask(data: bytes, image: Image.Image, feature: spec.Mask, digest: bytes) -> Loaded:
@@ -50,12 +54,16 @@ def _convert_mask(data: bytes, image: Image.Image, feature: spec.Mask, digest: b
 
 
 def _convert(data: bytes, digest: bytes, feature: spec.Image, most_pixels: int) -> Loaded:
+    jpeg = None if isinstance(feature, spec.Mask) else codec.read_jpeg(data)
+    needs_no_pillow = jpeg and not jpeg.has_metadata and jpeg.height * jpeg.width <= most_pixels
+    if jpeg and needs_no_pillow and _is_plain("jpeg", images.MODES[jpeg.channels], jpeg[:2], feature):
+        return _as_it_is(data, digest, jpeg[:2], feature)
     if Image.MAX_IMAGE_PIXELS and most_pixels > Image.MAX_IMAGE_PIXELS:  # Pillow has no limit but a global one.
         Image.MAX_IMAGE_PIXELS = None
     image: Image.Image = images.open_image(data)
     if image.width * image.height > most_pixels:
         raise Image.DecompressionBombError
-    tidy = images.check_whole(data, image)
+    tidy = jpeg is not None or images.check_whole(data, image)
     if isinstance(feature, spec.Mask):
         return _convert_mask(data, image, feature, digest)
     turn = feature.exif == "apply" and images.is_rotated(image)
@@ -67,14 +75,12 @@ def _convert(data: bytes, digest: bytes, feature: spec.Image, most_pixels: int) 
         _TIDIED: not tidy,
     }
     notices = tuple(notice for notice, applies in changes.items() if applies)
-    is_changed, notices = (
-        bool(notices),
-        tuple(n for n in notices if n != _TURNED or "exif" not in feature.model_fields_set),
-    )
-    if not is_changed and _is_plain(image, feature):
+    kind, size = _ENCODINGS.get(image.format or ""), (image.height, image.width)
+    if not notices and "transparency" not in image.info and _is_plain(kind, image.mode, size, feature):
         if not images.is_jpeg(image):
             image.load()
-        return Loaded(data, (image.height, image.width, feature.channels), digest, source_size=image.size)
+        return _as_it_is(data, digest, size, feature)
+    notices = tuple(notice for notice in notices if notice != _TURNED or "exif" not in feature.model_fields_set)
 
     encoding = feature.encoding
     if encoding == "original":

@@ -4,15 +4,20 @@ import json
 import random
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import ExifTags, Image
 
 from shardmill import codec
 from shardmill.codec import images, native, reference
 from shardmill.codec.data import Spans
+from shardmill.spec import features as spec
+from shardmill.spec.limits import Limits
 from shardmill.steps.runs import key_order
+from shardmill.validation.files import FileAccess
+from shardmill.validation.images import load_image
 from tests import fuzz
 from tests.support import image_file, noise
 
@@ -81,8 +86,25 @@ def test_a_jpeg_decodes_as_in_tensorflow(tf):
 def test_a_jpeg_is_flawless_only_if_libjpeg_has_nothing_to_say():
     rng = random.Random(1)
     for _ in range(300):
-        fuzz.fuzz_jpeg(native.is_flawless_jpeg, rng)
+        fuzz.fuzz_jpeg(native.read_jpeg, rng)
     whole = fuzz.make_jpeg(rng)
-    assert native.is_flawless_jpeg(whole + b"a trailer")
-    assert not any(native.is_flawless_jpeg(whole[:size]) for size in range(len(whole)))
-    assert not native.is_flawless_jpeg(whole[:-2] + b"extra" + whole[-2:])
+    assert native.read_jpeg(whole + b"a trailer")
+    assert not any(native.read_jpeg(whole[:size]) for size in range(len(whole)))
+    assert not native.read_jpeg(whole[:-2] + b"extra" + whole[-2:])
+
+
+@pytest.mark.parametrize("options", [{}, {"channels": 1}, {"channels": 4}, {"resize": [8, 9]}, {"encoding": "png"}])
+def test_jpegs_are_stored_as_they_would_be_without_the_kernel(options, monkeypatch):
+    turned = Image.Exif()
+    turned[ExifTags.Base.Orientation] = 6
+    files = [image_file(noise(8, 9, 3), "JPEG", **saved) for saved in ({}, {"exif": turned}, {"progressive": True})]
+    files += [image_file(noise(8, 9), "JPEG"), image_file(noise(30, 9, 3), "JPEG"), files[0][:-9]]
+    column, access = pa.array(files), FileAccess(limits=Limits(image_pixels=100))
+
+    def load():
+        return [load_image("a", column, row, spec.Image(type="image", **options), access) for row in range(len(files))]
+
+    loaded = load()
+    monkeypatch.setenv("SHARDMILL_CODEC", "reference")
+    assert loaded == load()
+    assert [bool(item.fault) for item in loaded] == [False] * 4 + [True] * 2

@@ -39,6 +39,12 @@ bool borrow_spans(Scope *scope, PyObject *tuple, Spans *spans);
 /* From a tuple of codec.Column, each of `rows` rows. */
 Column *borrow_columns(Scope *scope, PyObject *tuple, size_t rows);
 
+/* memory.c */
+
+bool memory_init(void);
+/* It leaves the vector empty. */
+PyObject *memory_take(Vector *vector);
+
 /* results.c */
 
 /* Call it for each sink first, without the GIL. It sets no exception: false means no memory. */

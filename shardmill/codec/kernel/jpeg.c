@@ -7,7 +7,7 @@ enum { APP0 = 0xE0, APP2 = 0xE2, APP14 = 0xEE, APP15 = 0xEF, COM = 0xFE };
 enum { LONGEST_SIDE = 65500, MOST_UNITS = 1 << 18 /* So that no sum of DC differences overflows. */ };
 
 typedef struct {
-    size_t height, width, components;
+    Picture picture;
     size_t across, down; /* the first component's blocks in a unit */
     size_t restart_interval;
     unsigned quantizers_defined, quantizers_used;
@@ -29,7 +29,7 @@ static bool take_marker(Span *in, unsigned marker) {
 }
 
 static bool read_frame(Span in, Header *header) {
-    if (header->components || span_size(in) < 6) return false;
+    if (header->picture.channels || span_size(in) < 6) return false;
     size_t height = load16(in.at + 1), width = load16(in.at + 3), count = in.at[5];
     if (in.at[0] != 8 || height - 1 >= LONGEST_SIDE || width - 1 >= LONGEST_SIDE || (count != 1 && count != 3) ||
         span_size(in) != 6 + 3 * count)
@@ -40,9 +40,9 @@ static bool read_frame(Span in, Header *header) {
         if (component[0] != i + 1 || (component[1] != 0x11 && !is_finer) || component[2] > 3) return false;
         header->quantizers_used |= 1u << component[2];
     }
-    header->height = height;
-    header->width = width;
-    header->components = count;
+    header->picture.height = height;
+    header->picture.width = width;
+    header->picture.channels = count;
     header->across = in.at[7] >> 4;
     header->down = in.at[7] & 15;
     return true;
@@ -64,6 +64,7 @@ static bool read_tables(Span in, Header *header) {
 /* libjpeg looks into three kinds, and passes over the rest. */
 static bool read_metadata(unsigned marker, Span in, Header *header) {
     if (marker == APP0 && starts_with(in, "JFIF", 4)) return span_size(in) >= 14 && starts_with(in, "JFIF\0\1", 6);
+    header->picture.has_metadata = true;
     if (marker == APP14 && starts_with(in, "Adobe", 5)) return span_size(in) >= 12 && in.at[11] == 1;
     if (marker != APP2 || !starts_with(in, "ICC_PROFILE", 11)) return true;
     bool is_first = !header->has_profile;
@@ -84,7 +85,7 @@ static bool read_segment(unsigned marker, Span in, Header *header) {
 }
 
 static bool read_scan_header(Span in, const Header *header, Unit *unit) {
-    size_t count = header->components;
+    size_t count = header->picture.channels;
     if (!count || header->quantizers_used & ~header->quantizers_defined || span_size(in) != 4 + 2 * count ||
         in.at[0] != count || memcmp(in.end - 3, "\0\x3F\0", 3))
         return false;
@@ -114,7 +115,7 @@ static Span take_codes(Span *in, uint8_t *scratch) {
 }
 
 static bool read_scan(Span in, const Header *header, const Unit *unit, uint8_t *scratch) {
-    size_t left = ceiling(header->width, 8 * header->across) * ceiling(header->height, 8 * header->down);
+    size_t left = ceiling(header->picture.width, 8 * header->across) * ceiling(header->picture.height, 8 * header->down);
     if (left > MOST_UNITS) return false;
     for (unsigned interval = 0; left; interval++) {
         size_t units = header->restart_interval && header->restart_interval < left ? header->restart_interval : left;
@@ -125,7 +126,7 @@ static bool read_scan(Span in, const Header *header, const Unit *unit, uint8_t *
     return true;
 }
 
-bool is_flawless_jpeg(Span in, uint8_t *scratch) {
+bool read_jpeg(Span in, uint8_t *scratch, Picture *picture) {
     Header header = {0};
     if (!take_marker(&in, SOI)) return false;
     while (span_size(in) >= 4 && in.at[0] == 0xFF) {
@@ -133,6 +134,7 @@ bool is_flawless_jpeg(Span in, uint8_t *scratch) {
         if (size < 2 || size + 2 > span_size(in)) return false;
         Span segment = {in.at + 4, in.at + 2 + size};
         in.at = segment.end;
+        *picture = header.picture;
         Unit unit = {0};
         if (marker == SOS) return read_scan_header(segment, &header, &unit) && read_scan(in, &header, &unit, scratch);
         if (!read_segment((unsigned)marker, segment, &header)) return false;

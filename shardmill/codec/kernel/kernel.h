@@ -12,6 +12,13 @@
 #error "the kernel needs a little-endian processor"
 #endif
 
+/* Compiles a function twice. The loader picks one. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__)
+#define ALSO_FOR_AVX2 __attribute__((target_clones("avx2", "default")))
+#else
+#define ALSO_FOR_AVX2
+#endif
+
 enum { PREFETCH_DISTANCE = 16 };
 
 typedef struct {
@@ -113,8 +120,13 @@ bool read_json_row(Span text, size_t row, Member *members, size_t count);
 
 enum { JPEG_SLACK = 512 }; /* More than the codes of one block can take. */
 
-/* `scratch` has room for the file, and JPEG_SLACK bytes more. */
-bool is_flawless_jpeg(Span file, uint8_t *scratch);
+typedef struct {
+    size_t height, width, channels;
+    bool has_metadata;
+} Picture;
+
+/* Returns false unless the file is flawless. `scratch` has room for it, and JPEG_SLACK bytes more. */
+bool read_jpeg(Span file, uint8_t *scratch, Picture *picture);
 
 /* resize.c */
 
@@ -178,6 +190,9 @@ typedef struct {
 
 /* Call it first. It makes room for one value in each of that many records. */
 Outcome parse_reserve(Parser *parser, size_t records);
+/* Makes room for the values of all the records, going by the first few, so that few are moved as they grow. */
+enum { SAMPLE_RECORDS = 256 };
+void parse_extrapolate(Parser *parser, size_t parsed, size_t records);
 Outcome parse_record(Parser *parser, Span record);
 
 #endif

@@ -103,46 +103,55 @@ typedef struct {
     Integers index;
 } Shard;
 
+/* The last of some rising numbers that is not above `number`, or else the first. It has no branch to mispredict. */
+static inline size_t last_not_above(Integers rising, int64_t number) {
+    size_t low = 0;
+    for (size_t left = rising.count; left > 1; left -= left / 2) low += left / 2 * (rising.items[low + left / 2] <= number);
+    return low;
+}
+
 FUNCTION(gather) {
     SCOPE(scope);
-    PyObject *shard_tuple, *which_object, *rows_object, *offsets_object;
-    Integers which, rows, offsets;
-    if (!PyArg_ParseTuple(args, "O!OOO", &PyTuple_Type, &shard_tuple, &which_object, &rows_object, &offsets_object) ||
-        !borrow_integers(&scope, which_object, PyBUF_SIMPLE, &which) ||
-        !borrow_integers(&scope, rows_object, PyBUF_SIMPLE, &rows) ||
+    PyObject *shard_tuple, *firsts_object, *numbers_object, *offsets_object;
+    Integers firsts, numbers, offsets;
+    if (!PyArg_ParseTuple(args, "O!OOO", &PyTuple_Type, &shard_tuple, &firsts_object, &numbers_object, &offsets_object) ||
+        !borrow_integers(&scope, firsts_object, PyBUF_SIMPLE, &firsts) ||
+        !borrow_integers(&scope, numbers_object, PyBUF_SIMPLE, &numbers) ||
         !borrow_integers(&scope, offsets_object, PyBUF_WRITABLE, &offsets) ||
-        !require(which.count == rows.count && offsets.count == rows.count + 1, "the arrays differ in length"))
+        !require(firsts.count == (size_t)PyTuple_Size(shard_tuple) && (firsts.count || !numbers.count), "expected a first number for each shard") ||
+        !require(offsets.count == numbers.count + 1, "expected one more offset than numbers"))
         return NULL;
-    size_t shard_count = (size_t)PyTuple_Size(shard_tuple);
-    Shard *shards = scope_allocate(&scope, shard_count, sizeof *shards);
-    Span *frames = shards ? scope_allocate(&scope, rows.count, sizeof *frames) : NULL;
+    Shard *shards = scope_allocate(&scope, firsts.count, sizeof *shards);
+    Span *frames = shards ? scope_allocate(&scope, numbers.count, sizeof *frames) : NULL;
     if (!frames) return NULL;
-    for (size_t i = 0; i < shard_count; i++) {
+    for (size_t i = 0; i < firsts.count; i++) {
         PyObject *data, *index;
         if (!PyArg_ParseTuple(PyTuple_GetItem(shard_tuple, (Py_ssize_t)i), "OO", &data, &index) ||
             !borrow_bytes(&scope, data, PyBUF_SIMPLE, &shards[i].data) ||
             !borrow_integers(&scope, index, PyBUF_SIMPLE, &shards[i].index))
             return NULL;
     }
-    for (size_t i = 0; i < rows.count; i++) {
-        uint64_t shard = (uint64_t)which.items[i], row = (uint64_t)rows.items[i];
-        if (!require(shard < shard_count && row < INT64_MAX && row + 1 < shards[shard].index.count, "no such record"))
-            return NULL;
-    }
+
+    bool found = true;
     Py_BEGIN_ALLOW_THREADS
     offsets.items[0] = 0;
-    for (size_t i = 0; i < rows.count; i++) {
-        size_t ahead = i + 2 * PREFETCH_DISTANCE;
-        if (ahead < rows.count) __builtin_prefetch(shards[which.items[ahead]].index.items + rows.items[ahead]);
-        const Shard *shard = shards + which.items[i];
-        const int64_t *entry = shard->index.items + rows.items[i];
-        uint64_t start = (uint64_t)entry[0], end = (uint64_t)entry[1];
+    for (size_t i = 0; i < numbers.count; i++) {
+        size_t which = last_not_above(firsts, numbers.items[i]);
+        const Shard *shard = shards + which;
+        uint64_t row = (uint64_t)numbers.items[i] - (uint64_t)firsts.items[which];
+        if (!(found = row < INT64_MAX && row + 1 < shard->index.count)) break;
+        uint64_t start = (uint64_t)shard->index.items[row], end = (uint64_t)shard->index.items[row + 1];
         if (start > end || end > span_size(shard->data)) start = end = 0;
         frames[i] = (Span){shard->data.at + start, shard->data.at + end};
         offsets.items[i + 1] = offsets.items[i] + (int64_t)(end - start);
+        if (i + 2 * PREFETCH_DISTANCE < numbers.count) {
+            int64_t ahead = numbers.items[i + 2 * PREFETCH_DISTANCE];
+            which = last_not_above(firsts, ahead);
+            __builtin_prefetch((void *)((uintptr_t)shards[which].index.items + 8 * ((uint64_t)ahead - (uint64_t)firsts.items[which])));
+        }
     }
     Py_END_ALLOW_THREADS
-    return join_spans(frames, rows.count, from_array);
+    return require(found, "no such record") ? join_spans(frames, numbers.count, from_array) : NULL;
 }
 
 FUNCTION(permute) {
@@ -249,18 +258,20 @@ FUNCTION(read_json) {
     return are_lists;
 }
 
-FUNCTION(is_flawless_jpeg) {
+FUNCTION(read_jpeg) {
     SCOPE(scope);
     PyObject *object;
     Span file;
     if (!PyArg_ParseTuple(args, "O", &object) || !borrow_bytes(&scope, object, PyBUF_SIMPLE, &file)) return NULL;
     uint8_t *scratch = scope_allocate(&scope, span_size(file) + JPEG_SLACK, 1);
     if (!scratch) return NULL;
+    Picture picture;
     bool is_flawless;
     Py_BEGIN_ALLOW_THREADS
-    is_flawless = is_flawless_jpeg(file, scratch);
+    is_flawless = read_jpeg(file, scratch, &picture);
     Py_END_ALLOW_THREADS
-    return PyBool_FromLong(is_flawless);
+    if (!is_flawless) Py_RETURN_NONE;
+    return Py_BuildValue("iiiN", (int)picture.height, (int)picture.width, (int)picture.channels, PyBool_FromLong(picture.has_metadata));
 }
 
 FUNCTION(find) {
@@ -345,8 +356,10 @@ FUNCTION(parse) {
     Outcome outcome = parse_reserve(&parser, records.starts.count);
     size_t row = 0;
     Py_BEGIN_ALLOW_THREADS
-    while (outcome == PARSED && row < records.starts.count &&
-           (outcome = parse_record(&parser, spans_get(&records, row))) == PARSED) row++;
+    for (size_t count = records.starts.count; outcome == PARSED && row < count; row += outcome == PARSED) {
+        if (row == SAMPLE_RECORDS) parse_extrapolate(&parser, row, count);
+        outcome = parse_record(&parser, spans_get(&records, row));
+    }
     for (size_t i = 0; outcome == PARSED && i < parser.count; i++)
         if (!prepare_results(parser.sinks + i)) outcome = NO_MEMORY;
     Py_END_ALLOW_THREADS
@@ -375,14 +388,14 @@ FUNCTION(crc32c) {
 #define METHOD(name) {#name, py_##name, METH_VARARGS, NULL}
 
 static PyMethodDef methods[] = {
-    METHOD(check), METHOD(crc32c), METHOD(encode),  METHOD(find),          METHOD(gather),    METHOD(hash_rows),
-    METHOD(join),  METHOD(parse),  METHOD(permute), METHOD(read_integers), METHOD(read_json), METHOD(resize),
-    METHOD(scan),  METHOD(is_flawless_jpeg), {NULL, NULL, 0, NULL},
+    METHOD(check),     METHOD(crc32c), METHOD(encode), METHOD(find),          METHOD(gather),
+    METHOD(hash_rows), METHOD(join),   METHOD(parse),  METHOD(permute),       METHOD(read_integers),
+    METHOD(read_jpeg), METHOD(resize), METHOD(scan),   METHOD(read_json),     {NULL, NULL, 0, NULL},
 };
 
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__kernel(void) {
     crc32c_init();
-    return PyModule_Create(&definition);
+    return memory_init() ? PyModule_Create(&definition) : NULL;
 }

@@ -227,6 +227,13 @@ Outcome parse_reserve(Parser *parser, size_t records) {
     return PARSED;
 }
 
+void parse_extrapolate(Parser *parser, size_t parsed, size_t records) {
+    for (Sink *sink = parser->sinks; sink < parser->sinks + parser->count; sink++) {
+        size_t rest = sink->values.size / parsed * (records - parsed);
+        if (rest > sink->values.capacity - sink->values.size) grow(&sink->values, rest + rest / 8); /* It may fail. */
+    }
+}
+
 Outcome parse_record(Parser *parser, Span record) {
     if (!parser->sequences && take_usual_record(parser, record)) return PARSED;
     uint32_t map_tag = TAG(parser->sequences ? 2 : 1, DELIMITED);

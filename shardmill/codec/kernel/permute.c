@@ -15,6 +15,7 @@ enum { LANES = 256 };
 
 /* Permutes up to LANES positions of one window. They advance side by side, since each by itself
  * is one long chain of dependent multiplications. */
+ALSO_FOR_AVX2
 static void permute_lanes(uint64_t *positions, size_t count, uint64_t start, uint64_t size, uint64_t key) {
     int bits = size > 16 ? 64 - __builtin_clzll(size - 1) : 4;
     int low_bits = bits / 2, high_bits = bits - low_bits;

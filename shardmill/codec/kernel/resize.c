@@ -39,9 +39,7 @@ INLINE void mix_columns(const int32_t *restrict sums, Taps along, size_t taps, u
     default: { size_t taps = (count); call; } break; \
     }
 
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__)
-__attribute__((target_clones("avx2", "default")))
-#endif
+ALSO_FOR_AVX2
 void resize_row(const uint8_t *pixels, size_t width, Taps down, size_t row, Taps along, int32_t *sums, uint8_t *out) {
     const uint8_t *rows = pixels + (size_t)down.starts[row] * 3 * width;
     WITH_TAPS(down.size, mix_rows(rows, 3 * width, down.weights + row * down.size, taps, sums))

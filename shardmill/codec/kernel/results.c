@@ -74,8 +74,8 @@ static PyObject *to_object_array(const Sink *sink, PyObject *allocate) {
 PyObject *results_of(const Parser *parser, PyObject *allocate) {
     PyObject *list = PyList_New((Py_ssize_t)parser->count);
     for (size_t i = 0; list && i < parser->count; i++) {
-        const Sink *sink = parser->sinks + i;
-        PyObject *values = sink->kind == BYTES ? to_object_array(sink, allocate) : to_bytearray(&sink->values);
+        Sink *sink = parser->sinks + i;
+        PyObject *values = sink->kind == BYTES ? to_object_array(sink, allocate) : memory_take(&sink->values);
         PyObject *counts = values ? to_bytearray(&sink->counts) : NULL;
         PyObject *steps = counts ? to_bytearray(&sink->steps) : NULL;
         PyObject *item = Py_BuildValue("N(LnN)N", values, (long long)sink->usual, (Py_ssize_t)sink->repeats, counts, steps);
