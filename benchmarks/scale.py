@@ -8,6 +8,8 @@ from pathlib import Path
 
 from harness import HERE, Bench, measure, median, print_heading, print_row
 
+PHASES = ("total", "plan", "encode", "write")
+
 
 def tenfold(bench: Bench, workload: str) -> Path:
     config, folder = bench.prepare(workload), bench.scratch("tenfold")
@@ -17,17 +19,19 @@ def tenfold(bench: Bench, workload: str) -> Path:
             shutil.copytree(config.parent / "photos", folder / "photos" / str(copy), copy_function=os.link)
     else:
         [table] = (path for path in config.parent.glob(f"{workload}.*") if path != config)
-        content = table.read_bytes()
-        rows = content.partition(b"\n")[2] if table.suffix == ".csv" else content
         with open(folder / table.name, "wb") as file:
-            file.writelines([content, *[rows] * 9])
+            for copy in range(10):  # Streamed, since Linux counts this process's peak memory in its children's.
+                with open(table, "rb") as rows:
+                    if copy and table.suffix == ".csv":
+                        rows.readline()
+                    shutil.copyfileobj(rows, file)
     return Path(shutil.copy(config, folder))
 
 
-def work_seconds(bench: Bench, workload: str, workers: int) -> float:
-    """From the start of the job to its last shard, so without starting Python and importing Beam."""
+def phase_seconds(bench: Bench, workload: str, workers: int) -> dict[str, float]:
+    """`total` is from the start of the job to its last shard, so without starting Python and importing Beam."""
     bench.build(workload, workers)
-    return json.loads((bench.folder / "built/latest/run.json").read_text())["seconds"]["total"]
+    return json.loads((bench.folder / "built/latest/run.json").read_text())["seconds"]
 
 
 def reader_megabytes(bench: Bench, workload: str) -> int:
@@ -36,10 +40,10 @@ def reader_megabytes(bench: Bench, workload: str) -> int:
 
 
 def main(bench: Bench) -> None:
-    print_heading("workload", "time at 10x", "memory at 10x", "reader's memory", "two workers against one")
+    print_heading("workload", "time at 10x", "memory at 10x", "reader's memory", "two workers", *PHASES[1:])
     for workload in bench.workloads:
-        pairs = ([work_seconds(bench, workload, workers) for workers in (1, 2)] for _ in range(bench.repeats))
-        speed_up = statistics.median(one / two for one, two in pairs)
+        pairs = [[phase_seconds(bench, workload, workers) for workers in (1, 2)] for _ in range(bench.repeats)]
+        speed_ups = (statistics.median(one[phase] / two[phase] for one, two in pairs) for phase in PHASES)
         small = median(bench.build(workload) for _ in range(bench.repeats))
         small_reader = reader_megabytes(bench, workload)
         large = measure(
@@ -50,7 +54,7 @@ def main(bench: Bench) -> None:
             f"{large.seconds:.0f} s, {large.seconds / small.seconds:.1f}x",
             f"{large.peak_megabytes:.0f} MB, {large.peak_megabytes / small.peak_megabytes:.2f}x",
             f"{small_reader} MB, then {reader_megabytes(bench, workload)} MB",
-            f"{speed_up:.2f}x",
+            *(f"{speed_up:.2f}x" for speed_up in speed_ups),
         )
     for name in ("tenfold", "built"):
         bench.scratch(name)
