@@ -9,7 +9,7 @@ import os
 import platform
 import sys
 import threading
-from typing import NoReturn
+from typing import Any, NoReturn
 
 _BEAMS_OPTIONAL_IMPORTS = (
     *("apache_beam.io.gcp.bigquery", "apitools", "boto3", "botocore", "bson", "pymongo", "IPython", "hdfs"),
@@ -41,10 +41,11 @@ def import_beam_for_local_use() -> None:
     hidden = [name for name in _BEAMS_OPTIONAL_IMPORTS if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
-        importlib.import_module("apache_beam.runners.portability.fn_api_runner")
+        handlers: Any = importlib.import_module("apache_beam.runners.portability.fn_api_runner.worker_handlers")
     finally:
         for name in hidden:
             del sys.modules[name]
+    handlers.STATE_CACHE_SIZE_MB = 0  # Each side input is read once, and weighing it takes longer than that.
     gc.freeze()
 
 

@@ -89,8 +89,8 @@ class Rows:
     unreadable: list[Unreadable] = field(default_factory=list)
     notices: dict[str, int] = field(default_factory=dict)
     """Numbers of rows, by a text that has a place for {count}."""
-    digests: dict[str, bytes] = field(default_factory=dict)
-    """Of the files that cells name, where the scan has already read them."""
+    known_files: dict[str, tuple[int, bytes]] = field(default_factory=dict)
+    """The size and digest of the files that cells name, where the scan has already read them."""
 
     def describe(self) -> str:
         """Where its readable rows are."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bz2
+import contextlib
 import functools
 import gzip
 import io
@@ -129,16 +130,17 @@ class Extent(NamedTuple):
 class ReferredFiles:
     """Reads the files that cells name, and notes each one that it looks for."""
 
-    def __init__(self, known: Mapping[str, bytes]) -> None:
+    def __init__(self, known: Mapping[str, tuple[int, bytes]]) -> None:
         self._known = known
-        """Digests of those that are sources themselves."""
+        """The size and digest of those that are sources themselves."""
         self.seen: list[tuple[str, storage.Entry | None, bytes]] = []
 
     def _read_known(self, path: str) -> bytes:
-        data = storage.read_if_there(path)
-        if data is None or xxhash.xxh3_128_digest(data) != self._known[path]:
-            raise changed_error(path)
-        return data
+        size, digest = self._known[path]
+        with contextlib.suppress(FileNotFoundError):
+            if xxhash.xxh3_128_digest(data := storage.read(path, 0, size)) == digest:
+                return data
+        raise changed_error(path)
 
     def find(self, cell: bytes, folder: str) -> tuple[bytes, Callable[[], bytes]] | None:
         """A file's digest, and a function that gives its content."""
@@ -147,7 +149,7 @@ class ReferredFiles:
             name = os.fsdecode(spelling)
             path = os.path.join(folder, name)
             if path in self._known:
-                return self._known[path], functools.partial(self._read_known, path)
+                return self._known[path][1], functools.partial(self._read_known, path)
             if storage.is_url(name) and not name.startswith(storage.SCHEMES):
                 continue
             entry = storage.stat(path := storage.join(folder, name.replace("~", "./~", name.startswith("~"))))

@@ -96,5 +96,5 @@ class ImagesFormat(Format[ImagesSource, _Files]):
             lines=np.zeros(len(files), np.int64),
             text=lambda row: _COLUMNS["path"](files[row]),
             folder=files[0].root,
-            digests={file.path: digest for file, digest in chunk.detail.items()},
+            known_files={file.path: (file.size, digest) for file, digest in chunk.detail.items()},
         )

@@ -70,7 +70,7 @@ def encode_block(element: Any, features: Features | None, job: Job) -> Iterator[
         return
     opened = open_element(element, features | split_column(config), job)
     rows, named_splits = opened.rows, opened.cells.pop(SPLIT_FROM, None)
-    paths, files = with_paths(opened.cells, features), ReferredFiles(rows.digests)
+    paths, files = with_paths(opened.cells, features), ReferredFiles(rows.known_files)
     cache = ImageCache(features, job)
     memo = cache if config.reuse else None
     access = FileAccess(files, rows.folder, config.folder, job.tuning.block_bytes, config.limits, memo)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import secrets
 import time
+import weakref
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, SupportsIndex
 
 from shardmill import storage
 from shardmill.spec.config import Config
@@ -50,6 +51,13 @@ class Reading:
     has_user_step: bool = False
     """Whether columns may be added after reading, so that the features say nothing certain about the sources."""
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """Beam pickles and compresses it for each step, even where the workers are threads that can share it."""
+        if not self.is_local:
+            return super().__reduce_ex__(protocol)
+        _local[self.token] = self
+        return _shared, (self.token,)
+
     @property
     def monitor(self) -> Monitor:
         return monitor_of(self.token)
@@ -60,6 +68,13 @@ class Reading:
     def source_name(self, path: str) -> str:
         """A path as the manifest and the rejects give it: relative to the config file, where it can be."""
         return os.fsencode(storage.relative(path, self.config.folder)).decode(errors="backslashreplace") if path else ""
+
+
+_local: weakref.WeakValueDictionary[str, Reading] = weakref.WeakValueDictionary()
+
+
+def _shared(token: str) -> Reading:
+    return _local[token]
 
 
 @dataclass(frozen=True, kw_only=True)
