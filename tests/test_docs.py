@@ -3,6 +3,7 @@
 import datetime
 import doctest
 import re
+import runpy
 import shutil
 
 import pytest
@@ -80,3 +81,8 @@ def test_the_nightly_page(project, monkeypatch):
         "train": 1120,
         "validation": 40,
     }
+
+
+def test_the_chart_shows_the_figures():
+    drawn = runpy.run_path(str(ROOT / "benchmarks/chart.py"))["chart"]()
+    assert (drawn.count('class="bar"'), drawn + "\n") == (8, (DOCS / "speed.svg").read_text())
