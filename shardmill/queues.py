@@ -12,6 +12,7 @@ from shardmill.errors import CancelledError, OutOfRangeError
 from shardmill.reader.queues.batching import Batches, batch, batch_join, shuffle_batch, shuffle_batch_join
 from shardmill.reader.queues.coordinator import Coordinator
 from shardmill.reader.queues.producers import (
+    Producer,
     match_filenames_once,
     range_input_producer,
     slice_input_producer,
@@ -29,6 +30,7 @@ __all__ = [
     "FixedLengthRecordReader",
     "OutOfRangeError",
     "PaddingFIFOQueue",
+    "Producer",
     "QueueRunner",
     "RandomShuffleQueue",
     "TFRecordReader",

@@ -13,9 +13,11 @@ import typer.main
 
 import shardmill
 from shardmill.cli import app
+from shardmill.reader.torch import TorchDataset
 from shardmill.spec.config import Config
 
 MODULES = ("shardmill", "shardmill.queues", "shardmill.transforms", "shardmill.pipelines.dask")
+NOT_MADE_BY_USERS = ("Batches", "Block", "Dataset", "DatasetIterator", "DaskRunner", "Producer")
 
 
 def is_ours(value):
@@ -35,7 +37,7 @@ def python_names():
     for module in map(importlib.import_module, MODULES):
         for name in module.__all__:
             value, full = getattr(module, name), f"{module.__name__}.{name}"
-            is_made_by_users = name not in ("Batches", "Block", "Dataset", "DatasetIterator", "DaskRunner")
+            is_made_by_users = name not in NOT_MADE_BY_USERS
             yield describe(full, value.__init__ if inspect.isclass(value) and is_made_by_users else value)
             bases = [base for base in getattr(value, "__mro__", ()) if is_ours(base)]
             if promised := [base.__name__ for base in bases[1:] if base.__name__ in shardmill.__all__]:
@@ -44,6 +46,7 @@ def python_names():
             members = (key for base in bases for key in vars(base))
             for key in {key for key in members if not key.startswith("_") and name != "DaskRunner"}:
                 yield describe(f"{full}.{key}", getattr(value, key))
+    yield describe("shardmill.Dataset.to_torch().set_epoch", TorchDataset.set_epoch)
 
 
 def commands():
