@@ -50,7 +50,7 @@ def _decide(config: Config, output: Output, force: bool) -> _Decision:
         cause = "`latest` is missing or damaged" if base or output.versions() else "there is no version yet"
         return _Decision(base, ["it was forced" if force else cause])
     recipe, listed = recipe_of(config, local_code(config)), list_here(config)
-    sources = [files for files, _ in listed]
+    sources = [item.files for item in listed]
     reasons = changes_since(latest, config, recipe, sources)
     for name, _ in History(output).holds() if reasons else ():
         if (bad := _open(output, name)) and not changes_since(bad, config, recipe, sources):
@@ -93,7 +93,7 @@ def _plan(config: Config, decision: _Decision) -> dict[str, Any]:
     listed, history = decision.listed or list_here(config), History(Output(config.output_folder))
     sources = [
         {"format": source.format, "split": source.split, "files": len(files), "bytes": sum(f.size for f in files)}
-        for source, (files, _) in zip(config.sources, listed, strict=True)
+        for source, (files, *_) in zip(config.sources, listed, strict=True)
     ]
     planned = {"status": "planned", "warnings": [warning for item in listed for warning in item.warnings]}
     would_prune = history.expired(config.keep, config.keep_for, coming=int(bool(decision.reasons)))

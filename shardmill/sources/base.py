@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import datetime
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -36,6 +37,8 @@ class File(NamedTuple):
     """The folder that the source named, or the part of its glob before the first wildcard."""
     size: int
     stamp: str = ""
+    days: tuple[datetime.date, ...] = ()
+    """Those of the source's window that matched it."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import datetime
 import glob
 import os
 import unicodedata
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from shardmill import messages, storage
@@ -47,14 +48,16 @@ def all_files(pattern: str, folder: str) -> list[str]:
     return sorted(entry.path for entry in found.named + found.in_folders)
 
 
-def _check_days(source: BaseSource, missing: dict[datetime.date, str], has_files: bool) -> None:
+def check_days(source: BaseSource, missing: Collection[datetime.date], date: datetime.date | None) -> None:
+    patterns = [(day, pattern) for day, pattern in source.patterns(date) if day] if missing else []
+    has_data = any(day not in missing for day, _ in patterns)
     allowed = len(missing) if source.allow_missing_days is True else int(source.allow_missing_days)
-    if len(missing) > allowed or not has_files:
-        days, pattern = messages.listing(missing, 5), next(iter(missing.values()))
-        fix = "or set `allow_missing_days`" if has_files else "since every day is missing"
+    if len(missing) > allowed or (missing and not has_data):
+        days, pattern = messages.listing(sorted(missing), 5), next(text for day, text in patterns if day in missing)
+        fix = "or set `allow_missing_days`" if has_data else "since every day is missing"
         raise DataError(
-            f"There is no data for {messages.count(len(missing), 'day')}: {days}. Nothing matches {pattern!r}.\n"
-            f"Wait for the export, or choose another --date, {fix}."
+            f"There is no data for {messages.count(len(missing), 'day')}: {days}. No file with rows matches "
+            f"{pattern!r}.\nWait for the export, or choose another --date, {fix}."
         )
 
 
@@ -64,7 +67,7 @@ def list_files(
     """The files of one source, each once, in source order. Folders that are `known` are not listed again."""
     walker, source = Walker(output, known), format.source
     files: dict[str, File] = {}
-    missing: dict[datetime.date, str] = {}
+    days, has_data = set(), set()
     for day, pattern in source.patterns(date):
         root, rest = split_glob(pattern, folder)
         if not rest and storage.real(root.path) == walker.avoid:
@@ -74,15 +77,18 @@ def list_files(
         found = walker.below(root, rest)
         entries = {entry.path: entry for entry in found.named + found.in_folders}
         paths = format.pick(*([entry.path for entry in part] for part in (found.named, found.in_folders)))
-        if day and not any(entries[path].size for path in paths):
-            missing.setdefault(day, pattern)
+        if day:
+            days.add(day)
+            has_data.update(day for path in paths if entries[path].size)
         elif not found.has_match:
             raise _not_found(pattern, found)
         elif not paths:
             raise DataError(f"The source {pattern!r} holds no {source.format} files. Add some, or correct `paths`.")
         walker.skipped.update(entries)
         top = root.path if root.is_folder else os.path.dirname(root.path)
-        files = {path: File(path, top, entries[path].size, entries[path].stamp) for path in paths} | files
-    if missing:
-        _check_days(source, missing, any(file.size for file in files.values()))
-    return Listing(sorted(files.values(), key=_source_order), sorted(walker.skipped - files.keys()), list(missing))
+        for path in paths:
+            file = files.setdefault(path, File(path, top, entries[path].size, entries[path].stamp))
+            if day:
+                files[path] = file._replace(days=(*file.days, day))
+    check_days(source, missing := sorted(days - has_data), date)
+    return Listing(sorted(files.values(), key=_source_order), sorted(walker.skipped - files.keys()), missing)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -28,6 +29,7 @@ class Branch(NamedTuple):
 class Listed(NamedTuple):
     files: list[File]
     warnings: list[str]
+    missing_days: list[datetime.date]
 
 
 def is_slow_to_list(config: Config) -> bool:
@@ -89,7 +91,7 @@ def list_sources(config: Config, listings: Iterable[Listings]) -> Iterator[Liste
         ]
         if listing.missing_days:
             warnings.append(f"sources[{index}] has no data for {messages.listing(listing.missing_days)}.")
-        yield Listed(files, warnings)
+        yield Listed(files, warnings, listing.missing_days)
 
 
 def list_here(config: Config) -> list[Listed]:

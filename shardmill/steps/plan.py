@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import datetime
 import itertools
 import time
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ from shardmill.errors import DataError
 from shardmill.sources import format_of
 from shardmill.sources.base import Chunk, ChunkSize, File, Scanned
 from shardmill.sources.files import changed_error
+from shardmill.sources.listing import check_days
 from shardmill.steps import listing
 from shardmill.steps.custom import load_transform, require_fresh
 from shardmill.steps.job import Reading
@@ -33,6 +35,8 @@ class Input:
     source: int
     files: Sequence[File]
     warnings: Sequence[str] = ()
+    missing_days: Sequence[datetime.date] = ()
+    """Like the warnings, they are the source's, and its first input carries them."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,9 @@ class Survey:
     warnings: Sequence[str]
     files: bytes
     """Its lines of inputs.jsonl."""
+    days: set[datetime.date]
+    """Those that it has files for, and those that it was told are missing."""
+    days_with_rows: set[datetime.date]
 
 
 @dataclass(frozen=True)
@@ -91,12 +98,12 @@ def list_inputs(listings: Sequence[Listings] | None, job: Reading) -> Iterator[I
         require_fresh(job)
         load_transform(job)  # A wrong name is reported before any work.
     numbers, total = itertools.count(), 0
-    for index, (files, warnings) in enumerate(listing.list_sources(job.config, listings or ())):
+    for index, (files, warnings, missing_days) in enumerate(listing.list_sources(job.config, listings or ())):
         total += sum(file.size for file in files)
         job.monitor.expect("Scanning", total)
         for group in format_of(job.config, index).group(files, _chunk_size(job)):
-            yield Input(next(numbers), index, group, warnings)
-            warnings = []
+            yield Input(next(numbers), index, group, warnings, missing_days)
+            warnings, missing_days = [], []
 
 
 def _survey(input: Input, scanned: Scanned, rows: int, job: Reading) -> Survey:
@@ -118,7 +125,18 @@ def _survey(input: Input, scanned: Scanned, rows: int, job: Reading) -> Survey:
         rows=rows,
         xxh3_128=f"{scanned.checksum % 2**128:032x}",
     )
-    return Survey(input.number, input.source, scanned.path, entry, scanned.detected, input.warnings, to_lines(records))
+    days = {day for file in input.files for day in file.days}
+    return Survey(
+        input=input.number,
+        source=input.source,
+        path=scanned.path,
+        entry=entry,
+        detected=scanned.detected,
+        warnings=input.warnings,
+        files=to_lines(records),
+        days=days.union(input.missing_days),
+        days_with_rows=days if rows else set(),
+    )
 
 
 def scan_input(input: Input, job: Reading) -> Iterator[Task | Survey]:
@@ -173,8 +191,11 @@ def warnings_of(surveys: Sequence[Survey]) -> list[str]:
 
 def make_plan(surveys: Sequence[Survey], job: Reading) -> Plan:
     surveys = in_order(surveys)
-    for _, group in itertools.groupby(surveys, lambda survey: survey.source):
+    for index, group in itertools.groupby(surveys, lambda survey: survey.source):
         of_source = list(group)
+        has_rows = {day for survey in of_source for day in survey.days_with_rows}
+        missing = {day for survey in of_source for day in survey.days if day not in has_rows}
+        check_days(job.config.sources[index], missing, job.config.date)
         if not any(survey.entry.rows for survey in of_source):
             empty = listing.describe_paths([survey.path for survey in of_source])
             raise DataError(f"There are no rows in {empty}.\nExport the data again, or correct `paths`.")

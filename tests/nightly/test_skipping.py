@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import subprocess
@@ -136,13 +137,27 @@ def window(project):
 def test_a_rolling_window(window):
     window.night(date="2026-03-04")
     assert (window.latest.column("n"), window.latest.column("n", "validation")) == ([1, 2], [3])
-    with pytest.raises(DataError, match=r"no data for 1 day: '2026-03-04'\. Nothing matches 'logs/2026/03/04'"):
+    with pytest.raises(DataError, match=r"no data for 1 day: '2026-03-04'\. No file .* 'logs/2026/03/04'"):
         window.night(date="2026-03-06")
     summary = window.night(date="2026-03-06", overrides={"sources[0].allow_missing_days": True})
     assert summary["warnings"] == ["sources[0] has no data for '2026-03-04'."]
     assert (window.latest.column("n"), window.latest.column("n", "validation")) == ([3], [5])
     with pytest.raises(DataError, match="every day is missing"):
         window.night(date="2026-03-05", overrides={"sources.1.allow_missing_days": 1})
+
+
+@pytest.mark.parametrize("content", [b"", b"\n", b"n\n", gzip.compress(b"n\n", mtime=0)])
+def test_a_day_without_rows_is_missing(window, content):
+    window.write("logs/2026/03/02/part.csv", content)
+    with pytest.raises(DataError, match=r"no data for 1 day: '2026-03-02'\. No file with rows .* 'logs/2026/03/02'"):
+        window.night(date="2026-03-04")
+    one = {"sources.0.allow_missing_days": 1}
+    assert window.night(date="2026-03-04", overrides=one)["records"] == 2
+    wider = one | {"sources.0.days": [-5, -2]}
+    with pytest.raises(DataError, match="no data for 2 days: '2026-03-02', '2026-03-04'"):
+        window.night(date="2026-03-06", overrides=wider)
+    window.write("logs/2026/03/02/more.csv", "n\n2\n")
+    assert window.night(date="2026-03-06", overrides=wider)["records"] == 4
 
 
 def test_date_and_set_on_the_command_line(window):
