@@ -95,7 +95,12 @@ def _plan(config: Config, decision: _Decision) -> dict[str, Any]:
         {"format": source.format, "split": source.split, "files": len(files), "bytes": sum(f.size for f in files)}
         for source, (files, *_) in zip(config.sources, listed, strict=True)
     ]
-    planned = {"status": "planned", "warnings": [warning for item in listed for warning in item.warnings]}
+    warnings = [warning for item in listed for warning in item.warnings] + [
+        f"{version} was rolled back. Without --force, a build that still has its data is refused."
+        for version, _ in history.holds()
+        if version > (decision.base or "")
+    ]
+    planned = {"status": "planned", "warnings": warnings}
     would_prune = history.expired(config.keep, config.keep_for, coming=int(bool(decision.reasons)))
     return (planned if decision.reasons else _skipped(decision)) | {"sources": sources, "would_prune": would_prune}
 

@@ -73,6 +73,6 @@ def run_rollback(path: str, to: str | None, as_json: bool) -> None:
     before, after = _history_of(path).roll_back(to)
     display.say(f"`latest` is now {after}, and was {before}.", "bold")
     if before and after < before:
-        display.say("The data that was rolled back will not be published again, unless a build has --force.")
+        display.say("Builds will refuse that data until it is mended, the config changes, or one has --force.")
     if as_json:
         print(messages.json_line({"from": before, "to": after}))

@@ -12,6 +12,7 @@ from shardmill.spec.changes import feature_changes
 from shardmill.spec.checks import EVERY, Checks, limit_for
 from shardmill.statistics.drift import drift
 from shardmill.statistics.model import Statistics
+from shardmill.store.locate import Version
 from shardmill.store.manifest import Manifest
 
 _SMALL_SPLIT = 100
@@ -19,9 +20,13 @@ _SMALL_SPLIT = 100
 
 
 class Candidate(NamedTuple):
-    manifest: Manifest
+    version: Version
     statistics: Statistics
     recipe: dict[str, Any]
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.version.manifest
 
     @property
     def counts(self) -> dict[str, int]:

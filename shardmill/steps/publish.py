@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -48,18 +49,33 @@ def _previous(job: Job) -> Candidate | None:
     statistics = Statistics(splits={})
     with contextlib.suppress(DataLossError):
         statistics = version.statistics()
-    return Candidate(version.manifest, statistics, version.run_record().get("recipe", {}))
+    return Candidate(version, statistics, version.run_record().get("recipe", {}))
+
+
+def _write(name: str, parts: Iterable[bytes], job: Job) -> None:
+    with job.draft.create(name) as file:
+        for part in parts:
+            file.write(part)
+
+
+def _warnings(old: Candidate | None, new: Candidate, job: Job) -> Iterator[str]:
+    if old is None:
+        return
+    yield from itertools.islice(breaking_changes(old, new), _MOST_FAILURES)
+    if not old.statistics.splits:
+        yield "The last version's statistics cannot be read, so drift was not checked."
+    for version, hold in History(job.draft.output).holds():
+        if files := hold.returning(new.version, old.version):
+            yield f"This version brings back {messages.listing(files, 3)}, as in {version}, which was rolled back."
 
 
 def _complete(outcome: describe.Outcome, old: Candidate | None, job: Job) -> Candidate:
     """The manifest comes last, since it is what makes a folder a version."""
     manifest = describe.manifest_of(outcome, job)
-    new = Candidate(manifest, describe.statistics_of(outcome, manifest), job.recipe)
-    warnings = list(breaking_changes(old, new))[:_MOST_FAILURES] if old else []
-    if old and not old.statistics.splits:
-        warnings.append("The last version's statistics cannot be read, so drift was not checked.")
+    new = Candidate(Version(job.draft.folder, manifest), describe.statistics_of(outcome, manifest), job.recipe)
+    _write(INPUTS, describe.input_lines(outcome, job), job)
+    warnings = list(_warnings(old, new, job))
     files: dict[str, Iterable[bytes]] = {
-        INPUTS: describe.input_lines(outcome, job),
         REJECTS: joined(report.rejects for report in outcome.tally.reports),
         STATISTICS: [new.statistics.to_json().encode()],
         **{name: [content] for name, content in tfds.metadata(manifest).items()},
@@ -67,9 +83,7 @@ def _complete(outcome: describe.Outcome, old: Candidate | None, job: Job) -> Can
         MANIFEST: [manifest.to_json().encode()],
     }
     for name, parts in files.items():
-        with job.draft.create(name) as file:
-            for part in parts:
-                file.write(part)
+        _write(name, parts, job)
     return new
 
 
@@ -78,7 +92,7 @@ def _require_passed(old: Candidate | None, new: Candidate, job: Job) -> list[str
     objections = {
         version: f"It {objection} version {version}, which was rolled back."
         for version, hold in History(job.draft.output).holds()
-        if (objection := hold.objection(Version(job.draft.folder, new.manifest), job.recipe))
+        if (objection := hold.objection(new.version, old.version if old else None, job.recipe, job.config.folder))
     }
     failures = failed_checks(old, new, job.config.checks) if job.config.checks else []
     remedies = ["Mend the data or, if it is right, change `checks` for one run with --set."] * bool(failures)

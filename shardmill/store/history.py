@@ -31,18 +31,29 @@ class Hold(NamedTuple):
     """The checksums of its inputs that the version gone back to did not have."""
     changed_recipe: bool
 
-    def objection(self, new: Version, recipe: Mapping[str, Any]) -> str | None:
+    def returning(self, new: Version, old: Version | None) -> list[str]:
+        """Its files that a new version would bring back as they were."""
+        return sorted(path for path, _ in (self.files.items() & _checksums(new).items()) - _checksums(old).items())
+
+    def objection(self, new: Version, old: Version | None, recipe: Mapping[str, Any], folder: str) -> str | None:
+        """Any of its files may be the bad one, so mending or removing one is enough. Leaving a window is not."""
         if new.manifest.fingerprint == self.fingerprint:
             return "has the same records as"
-        if recipe != self.recipe or not self.files.items() <= _checksums(new).items():
+        if recipe != self.recipe:
             return None
-        if self.files:
-            return f"still holds {messages.listing(self.files, 3)}, as did"
-        return "has the same config as" if self.changed_recipe else None
+        if not self.files:
+            return "has the same config as" if self.changed_recipe else None
+        inputs = _checksums(new)
+        absent = [path for path in self.files if path not in inputs]
+        is_edited = any(inputs.get(path, checksum) != checksum for path, checksum in self.files.items())
+        if is_edited or not all(storage.is_file(storage.join(folder, path)) for path in absent):
+            return None
+        held = self.returning(new, old) if absent else self.files
+        return f"still holds {messages.listing(held, 3)}, as did" if held else None
 
 
-def _checksums(version: Version) -> dict[str, str]:
-    return {file.path: file.xxh3_128 for file in version.inputs() or () if file.xxh3_128}
+def _checksums(version: Version | None) -> dict[str, str]:
+    return {file.path: file.xxh3_128 for file in (version and version.inputs()) or () if file.xxh3_128}
 
 
 def _hold_on(bad: Version, good: Version) -> Hold | None:

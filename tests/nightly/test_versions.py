@@ -137,3 +137,40 @@ def test_ids_outlast_a_spell_of_listed_classes(project, nightly):
     nightly(1, "a", overrides={"features.pet.classes": ["b", "d", "a"]})
     nightly(2, "c")
     assert project.latest.manifest["features"]["pet"]["classes"] == ["b", "d", "a", "c"]
+
+
+@pytest.fixture
+def rolled_back(project):
+    """Days 2 and 3 came in one version, which was rolled back. Returns a function that builds up to a day."""
+    project.config({"n": "int64"}, {"format": "csv", "paths": "{date:%d}.csv", "days": [-2, 0]})
+    for day in range(1, 10):
+        project.write(f"0{day}.csv", f"n\n{day}\n")
+
+    def night(day, **options):
+        return project.night(date=f"2026-03-0{day}", **options)
+
+    night(1, overrides={"sources.0.allow_missing_days": True})
+    night(3)
+    invoke("rollback", project.output)
+    return night
+
+
+def test_a_file_that_leaves_the_window_does_not_clear_the_others(rolled_back):
+    assert "a build that still has its data is refused" in rolled_back(5, dry_run=True)["warnings"][0]
+    for day, files in ((4, "'02.csv', '03.csv'"), (5, "'03.csv'")):
+        with pytest.raises(CheckError, match=f"still holds {files}, as did"):
+            rolled_back(day)
+    assert rolled_back(6)["warnings"] == []
+    assert rolled_back(7, dry_run=True)["warnings"] == []
+
+
+def test_files_that_come_back_after_a_rollback_are_named_once(project, rolled_back):
+    project.write("02.csv", "n\n20\n")
+    [warning] = rolled_back(4)["warnings"]
+    assert warning.startswith("This version brings back '03.csv', as in")
+    assert rolled_back(5)["warnings"] == []
+    assert project.latest.column("n") == [3, 4, 5]
+
+
+def test_another_config_ends_a_hold_with_a_warning(rolled_back):
+    assert "brings back '02.csv', '03.csv'" in rolled_back(4, overrides={"seed": 1})["warnings"][0]
