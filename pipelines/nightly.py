@@ -15,6 +15,7 @@ from shardmill import messages, storage
 from shardmill.errors import ConfigError, ShardmillError, SupersededError
 from shardmill.spec.config import Config
 from shardmill.spec.loading import ConfigLike, load_config
+from shardmill.steps.checks import require_same_dataset
 from shardmill.steps.freshness import changes_since
 from shardmill.steps.listing import Listed, list_here
 from shardmill.steps.monitor import Progress
@@ -49,6 +50,7 @@ def _decide(config: Config, output: Output, force: bool) -> _Decision:
     if force or latest is None:
         cause = "`latest` is missing or damaged" if base or output.versions() else "there is no version yet"
         return _Decision(base, ["it was forced" if force else cause])
+    require_same_dataset(config, latest.manifest)
     recipe, listed = recipe_of(config, local_code(config)), list_here(config)
     sources = [item.files for item in listed]
     reasons = changes_since(latest, config, recipe, sources)
@@ -220,7 +222,7 @@ def build(
         output: Replaces the config's `output`.
         overrides: Keys to replace, as with `--set`: `{"checks.min_records": 1000}`.
         date: What `days` count from. The default is today in UTC.
-        force: Builds even if nothing has changed, or if the same data was rolled back.
+        force: Builds even if nothing has changed, the data was rolled back, or the output holds another dataset.
         dry_run: Decides, and writes nothing.
         workers: The local runner's threads. The default is one per core.
         beam_options: Such as `["--runner=DataflowRunner", "--project=..."]`.

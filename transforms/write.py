@@ -12,6 +12,7 @@ from shardmill.errors import ConfigError
 from shardmill.spec.loading import ConfigLike, load_config
 from shardmill.statistics.totals import add_up
 from shardmill.steps import classes, keys
+from shardmill.steps.checks import require_same_dataset
 from shardmill.steps.elements import Batcher
 from shardmill.steps.encode import Report, encode_block
 from shardmill.steps.job import Job
@@ -59,7 +60,7 @@ class WriteDataset(beam.PTransform):
     Args:
         config: The path of a config file, or the same keys as a dict. It needs no `sources`.
         overrides: Keys to replace, as with `--set`.
-        force: Publishes even the data of a version that was rolled back.
+        force: Publishes even the data of a version that was rolled back, or over another dataset.
     """
 
     def __init__(
@@ -84,6 +85,8 @@ class WriteDataset(beam.PTransform):
         output, recipe = Output(self._config.output_folder), recipe_of(self._config, {})
         recipe["config"]["made_by"] = "WriteDataset"  # What other steps did is unknown, so no build may skip for it.
         draft, runner = Draft.following(output, output.target_of(LATEST)), type(pipeline.runner).__name__
+        if not self._force:
+            require_same_dataset(self._config, output.manifest_of(output.target_of(LATEST)))
         draft.begin()
         return Job(
             config=self._config,

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from shardmill import messages
+from shardmill.errors import ConfigError
 from shardmill.spec import features as spec
 from shardmill.spec.changes import feature_changes
 from shardmill.spec.checks import EVERY, Checks, limit_for
+from shardmill.spec.config import Config
 from shardmill.statistics.drift import drift
 from shardmill.statistics.model import Statistics
 from shardmill.store.locate import Version
@@ -120,3 +122,15 @@ def failed_checks(old: Candidate | None, new: Candidate, checks: Checks) -> list
         failures += [*_count_changes(old, new, checks), *_drifts(old, new, checks)]
         failures += [] if checks.allow_spec_change else [f"allow_spec_change: {x}" for x in breaking_changes(old, new)]
     return failures
+
+
+def require_same_dataset(config: Config, latest: Manifest | None) -> None:
+    """A slip in `output` would replace another dataset, and prune its versions."""
+    if latest and latest.name != config.name:
+        shared = latest.features.keys() & config.features.keys()
+        if 2 * len(shared) <= len(latest.features):
+            raise ConfigError(
+                f"{messages.path(config.output_folder)} holds the dataset {messages.quote(latest.name)}, which has "
+                f"other features than {messages.quote(config.name)}.\n"
+                "Choose another `output`, or pass --force to replace it."
+            )

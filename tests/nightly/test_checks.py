@@ -1,9 +1,12 @@
 import os
 import re
 
+import apache_beam as beam
 import pytest
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from shardmill import CheckError
+from shardmill import CheckError, ConfigError
+from shardmill.transforms import ReadSources, WriteDataset
 from tests.support import invoke_json, run_cli
 
 FEATURES = {"id": "int64", "x": {"type": "float32", "default": 0}, "pet": {"type": "label", "classes": ["cat", "dog"]}}
@@ -73,3 +76,17 @@ def test_a_failed_version_can_be_looked_at_until_the_next_build(guarded):
     export(guarded)
     assert guarded.night()["status"] == "unchanged"
     assert sorted(os.listdir(guarded.output)) == [guarded.latest.folder.name, "latest"]
+
+
+def test_another_dataset_is_replaced_only_by_force(project):
+    export(project)
+    project.config(FEATURES)
+    first = project.night()["version"]
+    assert project.night(overrides={"name": "renamed"}, dry_run=True)["status"] == "planned"
+    config = project.config({"id": "int64", "kind": {"type": "string", "column": "pet"}}, name="other", keep=1)
+    with pytest.raises(ConfigError, match="holds the dataset 'test', which has other features than 'other'"):
+        project.night()
+    with pytest.raises(ConfigError, match="holds the dataset 'test'"):
+        beam.Pipeline(FnApiRunner()) | ReadSources(config) | WriteDataset(config)
+    assert project.latest.folder.name == first
+    assert project.night(force=True)["pruned"] == [first]
