@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import datetime
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -37,8 +36,8 @@ class File(NamedTuple):
     """The folder that the source named, or the part of its glob before the first wildcard."""
     size: int
     stamp: str = ""
-    days: tuple[datetime.date, ...] = ()
-    """Those of the source's window that matched it."""
+    days: tuple[str, ...] = ()
+    """The patterns of a window that matched it, each with its date filled in."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ class Listing(NamedTuple):
     files: list[File]
     skipped: list[str]
     """Hidden files and folders, and files of other kinds."""
-    missing_days: list[datetime.date]
+    empty_days: set[str]
+    """The patterns of a window that match no data."""
 
 
 def _not_found(pattern: str, found: Found) -> ConfigError:
@@ -48,17 +49,20 @@ def all_files(pattern: str, folder: str) -> list[str]:
     return sorted(entry.path for entry in found.named + found.in_folders)
 
 
-def check_days(source: BaseSource, missing: Collection[datetime.date], date: datetime.date | None) -> None:
-    patterns = [(day, pattern) for day, pattern in source.patterns(date) if day] if missing else []
-    has_data = any(day not in missing for day, _ in patterns)
+def check_days(source: BaseSource, empty: Collection[str], date: datetime.date | None) -> list[datetime.date]:
+    """Returns the days of the `empty` patterns, if so many may be missing."""
+    patterns = list(source.patterns(date))
+    missing = {day: pattern for day, pattern in patterns if day and pattern in empty}
+    has_data = any(pattern not in empty for _, pattern in patterns)
     allowed = len(missing) if source.allow_missing_days is True else int(source.allow_missing_days)
-    if len(missing) > allowed or (missing and not has_data):
-        days, pattern = messages.listing(sorted(missing), 5), next(text for day, text in patterns if day in missing)
+    if len(missing) > allowed or not has_data:
         fix = "or set `allow_missing_days`" if has_data else "since every day is missing"
         raise DataError(
-            f"There is no data for {messages.count(len(missing), 'day')}: {days}. No file with rows matches "
-            f"{pattern!r}.\nWait for the export, or choose another --date, {fix}."
+            f"There is no data for {messages.count(len(missing), 'day')}: {messages.listing(sorted(missing), 5)}. "
+            f"No file with rows matches {missing[min(missing)]!r}.\n"
+            f"Wait for the export, or choose another --date, {fix}."
         )
+    return sorted(missing)
 
 
 def list_files(
@@ -67,7 +71,7 @@ def list_files(
     """The files of one source, each once, in source order. Folders that are `known` are not listed again."""
     walker, source = Walker(output, known), format.source
     files: dict[str, File] = {}
-    days, has_data = set(), set()
+    empty: set[str] = set()
     for day, pattern in source.patterns(date):
         root, rest = split_glob(pattern, folder)
         if not rest and storage.real(root.path) == walker.avoid:
@@ -77,9 +81,8 @@ def list_files(
         found = walker.below(root, rest)
         entries = {entry.path: entry for entry in found.named + found.in_folders}
         paths = format.pick(*([entry.path for entry in part] for part in (found.named, found.in_folders)))
-        if day:
-            days.add(day)
-            has_data.update(day for path in paths if entries[path].size)
+        if day and not any(entries[path].size for path in paths):
+            empty.add(pattern)
         elif not found.has_match:
             raise _not_found(pattern, found)
         elif not paths:
@@ -88,7 +91,6 @@ def list_files(
         top = root.path if root.is_folder else os.path.dirname(root.path)
         for path in paths:
             file = files.setdefault(path, File(path, top, entries[path].size, entries[path].stamp))
-            if day:
-                files[path] = file._replace(days=(*file.days, day))
-    check_days(source, missing := sorted(days - has_data), date)
-    return Listing(sorted(files.values(), key=_source_order), sorted(walker.skipped - files.keys()), missing)
+            if day and pattern not in file.days:
+                files[path] = file._replace(days=(*file.days, pattern))
+    return Listing(sorted(files.values(), key=_source_order), sorted(walker.skipped - files.keys()), empty)

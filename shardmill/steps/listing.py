@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from shardmill import messages, storage
 from shardmill.errors import ConfigError
 from shardmill.sources import format_of
 from shardmill.sources.base import File
-from shardmill.sources.listing import list_files
+from shardmill.sources.listing import check_days, list_files
 from shardmill.spec.config import Config
 from shardmill.storage.globbing import Listings, Walker, split_glob
 
@@ -29,7 +28,7 @@ class Branch(NamedTuple):
 class Listed(NamedTuple):
     files: list[File]
     warnings: list[str]
-    missing_days: list[datetime.date]
+    empty_days: set[str]
 
 
 def is_slow_to_list(config: Config) -> bool:
@@ -66,6 +65,7 @@ def list_sources(config: Config, listings: Iterable[Listings]) -> Iterator[Liste
     for index, source in enumerate(config.sources):
         format = format_of(config, index)
         listing = list_files(format, config.folder, config.output_folder, config.date, known)
+        missing_days = check_days(source, listing.empty_days, config.date)
         files, repeated = [], []
         for file in listing.files:
             identity = format.identify(file.path)
@@ -89,9 +89,9 @@ def list_sources(config: Config, listings: Iterable[Listings]) -> Iterator[Liste
             )
             if paths
         ]
-        if listing.missing_days:
-            warnings.append(f"sources[{index}] has no data for {messages.listing(listing.missing_days)}.")
-        yield Listed(files, warnings, listing.missing_days)
+        if missing_days:
+            warnings.append(f"sources[{index}] has no data for {messages.listing(missing_days)}.")
+        yield Listed(files, warnings, listing.empty_days)
 
 
 def list_here(config: Config) -> list[Listed]:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-import datetime
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,7 +34,7 @@ class Input:
     source: int
     files: Sequence[File]
     warnings: Sequence[str] = ()
-    missing_days: Sequence[datetime.date] = ()
+    empty_days: Collection[str] = ()
     """Like the warnings, they are the source's, and its first input carries them."""
 
 
@@ -67,9 +66,9 @@ class Survey:
     warnings: Sequence[str]
     files: bytes
     """Its lines of inputs.jsonl."""
-    days: set[datetime.date]
-    """Those that it has files for, and those that it was told are missing."""
-    days_with_rows: set[datetime.date]
+    days: set[str]
+    """The patterns of a window that matched it, with its input's `empty_days`."""
+    days_with_rows: set[str]
 
 
 @dataclass(frozen=True)
@@ -98,12 +97,12 @@ def list_inputs(listings: Sequence[Listings] | None, job: Reading) -> Iterator[I
         require_fresh(job)
         load_transform(job)  # A wrong name is reported before any work.
     numbers, total = itertools.count(), 0
-    for index, (files, warnings, missing_days) in enumerate(listing.list_sources(job.config, listings or ())):
+    for index, (files, warnings, empty_days) in enumerate(listing.list_sources(job.config, listings or ())):
         total += sum(file.size for file in files)
         job.monitor.expect("Scanning", total)
         for group in format_of(job.config, index).group(files, _chunk_size(job)):
-            yield Input(next(numbers), index, group, warnings, missing_days)
-            warnings, missing_days = [], []
+            yield Input(next(numbers), index, group, warnings, empty_days)
+            warnings, empty_days = [], set()
 
 
 def _survey(input: Input, scanned: Scanned, rows: int, job: Reading) -> Survey:
@@ -134,7 +133,7 @@ def _survey(input: Input, scanned: Scanned, rows: int, job: Reading) -> Survey:
         detected=scanned.detected,
         warnings=input.warnings,
         files=to_lines(records),
-        days=days.union(input.missing_days),
+        days=days.union(input.empty_days),
         days_with_rows=days if rows else set(),
     )
 
@@ -194,8 +193,8 @@ def make_plan(surveys: Sequence[Survey], job: Reading) -> Plan:
     for index, group in itertools.groupby(surveys, lambda survey: survey.source):
         of_source = list(group)
         has_rows = {day for survey in of_source for day in survey.days_with_rows}
-        missing = {day for survey in of_source for day in survey.days if day not in has_rows}
-        check_days(job.config.sources[index], missing, job.config.date)
+        empty_days = {day for survey in of_source for day in survey.days} - has_rows
+        check_days(job.config.sources[index], empty_days, job.config.date)
         if not any(survey.entry.rows for survey in of_source):
             empty = listing.describe_paths([survey.path for survey in of_source])
             raise DataError(f"There are no rows in {empty}.\nExport the data again, or correct `paths`.")

@@ -160,6 +160,18 @@ def test_a_day_without_rows_is_missing(window, content):
     assert window.night(date="2026-03-06", overrides=wider)["records"] == 4
 
 
+@pytest.mark.parametrize("content", ["", "n\n"])
+def test_each_path_needs_each_day(project, content):
+    for name in ("eu/01", "eu/02", "us/01"):
+        project.write(f"{name}.csv", "n\n1\n")
+    project.write("us/02.csv", content)
+    project.config(
+        {"n": "int64"}, {"format": "csv", "paths": ["eu/{date:%d}.csv", "us/{date:%d}.csv"], "days": [-1, 0]}
+    )
+    with pytest.raises(DataError, match=r"no data for 1 day: '2026-03-02'\. No file with rows matches 'us/02\.csv'"):
+        project.night(date="2026-03-02")
+
+
 def test_date_and_set_on_the_command_line(window):
     settings = ["--set", "features.n.max=2", "--set", "max_rejects=50%", "--set", "sources.0.days=[-3, -3]"]
     result = run_cli("build", "config.yaml", "--date", "2026-03-04", *settings, "--json", cwd=window.folder)
