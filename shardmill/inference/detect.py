@@ -59,6 +59,22 @@ def _is_value(cell: str) -> bool:
     )
 
 
+def _is_data(cell: str) -> bool:
+    """A value, or a list of them."""
+    return _is_value(cell) or all(map(_is_value, re.split(r"[\s,;|]+", cell.strip("[]() \t"))))
+
+
+def _is_spaced(rows: list[list[str]]) -> bool:
+    """Whether one column is really a header of several names, with as many numbers below."""
+    split = [row[0].split(" ") for row in rows if len(row) == 1]
+    return (
+        len(split) == len(rows) > 1
+        and all(len(cells) == len(split[0]) > 1 for cells in split)
+        and all(name and not _is_value(name) for name in split[0])
+        and all(decimals.marks_that_fit(cell) for cells in split[1:] for cell in cells)
+    )
+
+
 def _text_options(path: str, encoding: str | None) -> Source:
     """A table, with or without a header, or else lines."""
     table = CsvFormat(CsvSource(format="csv", paths=(path,), encoding=encoding))
@@ -68,6 +84,8 @@ def _text_options(path: str, encoding: str | None) -> Source:
             raise DataError(f"{messages.path(path)} is binary. If its records have one length, use `format: fixed`.")
         dialect = table.read_dialect(stream, head)
     rows = [dialect.first, *dialect.sample]
+    if _is_spaced(rows):
+        return {"format": "csv", "delimiter": " "}
     if not table.has_extension(path):
         lines = [line for line in head.data.decode(errors="replace").splitlines()[:200] if line.strip()]
         if lines and all(map(_SAMPLE_LINE.fullmatch, lines[: -1 if not head.final else None])):
@@ -85,7 +103,7 @@ def _text_options(path: str, encoding: str | None) -> Source:
 
 def _has_header(first: list[str], rows: list[list[str]]) -> bool:
     below = [[row[index].strip() for row in rows if index < len(row)] for index in range(len(first))]
-    values = {index: cell.strip() for index, cell in enumerate(first) if _is_value(cell)}
+    values = {index: cell.strip() for index, cell in enumerate(first) if _is_data(cell)}
     if not values:  # A name does not come again below itself, unless the whole header does.
         return first in rows or not any(
             cell.strip() and cell.strip() in cells for cell, cells in zip(first, below, strict=True)

@@ -122,6 +122,23 @@ def test_the_last_row_counts(project, cells, last, feature):
     assert yaml.safe_load(init_and_build(project, "data.csv")[1])["features"]["x"] == feature
 
 
+@pytest.mark.parametrize("line", ["{} 2.5 3", '"[{}, 2.5, 3]"'])
+def test_a_list_of_numbers_is_no_header(project, line):
+    project.write("data.csv", "\n".join(map(line.format, range(3))))
+    built, config = init_and_build(project, "data.csv")
+    assert built.examples() == [{"column1": [n, 2.5, 3]} for n in range(3)]
+    assert "The first row looks like data" in config
+
+
+@pytest.mark.parametrize("name", ["data.csv", "data.txt"])
+def test_numbers_under_a_header_may_be_parted_by_spaces(project, name):
+    project.write(name, "chins jumps\n5 60.5\n2 7\n")
+    assert init_and_build(project, name)[0].examples() == [
+        {"chins": [5], "jumps": [60.5]},
+        {"chins": [2], "jumps": [7]},
+    ]
+
+
 def test_lines_of_samples_and_plain_lines(project):
     project.write("a.txt", "5 6 8 6 1/1\n0 0 0 0 0/0\n")
     assert init_and_build(project, "a.txt")[0].examples()[0] == {"sample": [5, 6, 8, 6, 1], "label": [1]}
