@@ -131,6 +131,16 @@ def _explained(output: Output) -> Iterator[None]:
         raise ShardmillError(f"Cannot use {place}: {error.strerror or error}.{advice}") from error
 
 
+@contextlib.contextmanager
+def _root_logger_kept() -> Iterator[None]:
+    """If it has no handler, Beam gives it one for good, and the caller's own `basicConfig` then does nothing."""
+    logging.root.addHandler(handler := logging.NullHandler())
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)
+
+
 def _attempt(
     config: Config, force: bool, dry_run: bool, on_build: Callable[[], None], options: dict[str, Any]
 ) -> dict[str, Any]:
@@ -233,4 +243,5 @@ def build(
     if workers is not None and workers < 1:
         raise ConfigError(f"workers must be at least 1, not {workers}.")
     options: dict[str, Any] = {"workers": workers, "beam_arguments": beam_options, "wait": wait}
-    return regenerate(prepare(config, output, overrides, date), force=force, dry_run=dry_run, **options)
+    with _root_logger_kept():
+        return regenerate(prepare(config, output, overrides, date), force=force, dry_run=dry_run, **options)

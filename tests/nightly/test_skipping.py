@@ -229,3 +229,11 @@ def test_an_installed_transform_that_this_process_has_already_imported(project, 
     module.write_text("def same(batch): return batch[:]\n")
     with pytest.raises(ConfigError, match="has changed since this process imported it"):
         project.night()
+
+
+def test_a_build_leaves_the_callers_logging_alone(project):
+    project.write("data.csv", "n\n1\n")
+    project.config({"n": "int64"})
+    code = "import logging, shardmill; shardmill.build('config.yaml'); print(logging.root.handlers, logging.root.level)"
+    result = subprocess.run([sys.executable, "-c", code], cwd=project.folder, capture_output=True, text=True)
+    assert (result.stdout, result.stderr) == ("[] 30\n", "")
