@@ -63,10 +63,13 @@ def _checked(config: Config, arguments: Sequence[str]) -> list[str]:
     try:
         _, unknown = parser.parse_known_args(every)
     except argparse.ArgumentError as error:
-        raise ConfigError(f"A Beam option is wrong: {error}.") from None
+        hint = " Did you mean --dry-run?" * (error.argument_name == "--dry_run")
+        raise ConfigError(f"A Beam option is wrong: {error}.{hint}") from None
     if unknown:
         name = unknown[0].partition("=")[0]
-        suggestion = messages.suggest(name, [*_OWN_FLAGS, *parser._option_string_actions])
+        suggestion = messages.suggest(
+            name, [*_OWN_FLAGS, *sorted(parser._option_string_actions.keys() - {"--dry_run"})]
+        )
         raise ConfigError(f"{messages.quote(name)} is no option of `shardmill build` or of Beam. {suggestion}")
     return every
 

@@ -1,5 +1,8 @@
 """The errors that Shardmill raises on purpose. Each message names the place and the fix."""
 
+AGAIN = "Copy it again or, if Shardmill made it, build with --force."
+"""The remedy for a damaged file."""
+
 
 class ShardmillError(Exception):
     """The base of them all."""

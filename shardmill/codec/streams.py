@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from shardmill import codec, messages, storage
 from shardmill.codec.data import FRAME_HEADER, Buffer, Spans
-from shardmill.errors import DataLossError
+from shardmill.errors import AGAIN, DataLossError
 
 SUFFIXES = {"none": "", "gzip": ".gz", "zlib": ".zz"}
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
@@ -17,7 +17,6 @@ _BLOCK_BYTES = 1 << 20
 _STORED_BLOCK_BYTES = 1 << 17
 SNIFF_BYTES = 4096
 
-AGAIN = "Copy or build it again."
 BAD_CHECKSUM = f"its checksum is wrong, so the file is damaged. {AGAIN}"
 
 

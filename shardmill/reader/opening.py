@@ -53,7 +53,7 @@ def select_features(version: Version, names: Sequence[str] | str | None) -> Feat
     if not wanted:
         raise ConfigError("features is empty. Name some, or pass None for all.")
     for name in wanted:
-        if name not in features:
+        if not isinstance(name, str) or name not in features:
             suggestion = messages.suggest(name, features)
             raise ConfigError(f"{messages.path(version.folder)} has no feature {name!r}. {suggestion}")
     return {name: features[name] for name in wanted}
@@ -90,7 +90,7 @@ def load(
         path: An output folder, or one version in it, on a disk or in a bucket.
         split: The split's name.
         version: A version's name. The default is the latest.
-        state: An iterator's saved state. The version that it came from is opened.
+        state: An iterator's saved state. It only chooses the version: `load_state_dict` goes on from its place.
         features: The features to parse. The default is all of them.
         decode: Whether images come as pixels, or as their stored bytes.
         image_size: The (height, width) to resize images to.

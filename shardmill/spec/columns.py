@@ -81,6 +81,8 @@ def resolve_columns(
         for index, column in enumerate(columns):
             found = header.find(column)
             if found is None and not any_absent and not (sampled and _may_be_absent(feature)):
+                if not available:
+                    raise ConfigError(f"{place} has no columns{' in its first rows' * sampled}. Check its `format`.")
                 raise ConfigError(
                     f"{place} has no column {messages.quote(column)}{' in its first rows' * sampled}, which feature "
                     f"{name!r} needs. {messages.suggest(column, available)}\nCorrect the feature's `column`."

@@ -96,6 +96,8 @@ class Document:
             line, key = key_node.start_mark.line, key_node.value
             if not isinstance(key_node, yaml.ScalarNode):
                 raise self._error(line, "a key must be a plain name. Put quotes around a value that starts with {.")
+            if node.flow_style and not key_node.style and re.match(r"\w+:[^/]", key) and value_node.value == "":
+                raise self._error(line, f"{messages.quote(key)} needs a space after the colon.")
             if key in own:
                 first = self._lines[(*location, key)]
                 raise self._error(line, f"{messages.quote(key)} is already set on line {first}. Keep one.")

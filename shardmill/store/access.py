@@ -12,8 +12,8 @@ import numpy as np
 
 from shardmill import codec, messages, storage
 from shardmill.codec.data import FRAME_OVERHEAD, Buffer, Flags, IndexedFrames, Integers, Spans, offsets_of
-from shardmill.codec.streams import AGAIN, Inflater
-from shardmill.errors import DataLossError
+from shardmill.codec.streams import Inflater
+from shardmill.errors import AGAIN, DataLossError
 from shardmill.store.cache import ShardCache
 from shardmill.store.locate import KEEP_IT, Version
 from shardmill.store.manifest import MANIFEST

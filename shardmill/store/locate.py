@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardmill import messages, storage
-from shardmill.errors import ConfigError, DataLossError
+from shardmill.errors import AGAIN, ConfigError, DataLossError
 from shardmill.statistics.model import Statistics
 from shardmill.storage.globbing import Walker
 from shardmill.store.inputs import InputFile, from_lines
@@ -37,7 +37,7 @@ class Version:
         try:
             return Statistics.model_validate_json(storage.read(path))
         except (FileNotFoundError, ValueError):
-            raise DataLossError(f"{messages.path(path)} is missing or damaged. Copy or build it again.") from None
+            raise DataLossError(f"{messages.path(path)} is missing or damaged. {AGAIN}") from None
 
     def run_record(self) -> dict[str, Any]:
         """Empty if it is missing or damaged, since the data does not depend on it."""
@@ -56,7 +56,7 @@ class Version:
             return None
 
     def split(self, name: str) -> Split:
-        if name not in self.manifest.splits:
+        if not isinstance(name, str) or name not in self.manifest.splits:
             suggestion = messages.suggest(name, self.manifest.splits)
             raise ConfigError(f"{messages.path(self.folder)} has no split {messages.quote(name)}. {suggestion}")
         return self.manifest.splits[name]
@@ -77,6 +77,10 @@ def find_version(path: str) -> Version | None:
     if Output(path).target_of(LATEST) or any(storage.stat(os.path.join(path, n)) for n in (DRAFTS, FAILED_REJECTS)):
         raise ConfigError(f"{messages.path(path)} has no latest version. Build the dataset first.")
     if time_of(os.path.basename(path)) and storage.is_folder(os.path.dirname(path)) and not storage.stat(path):
+        if not Output(os.path.dirname(path)).own_names():
+            raise ConfigError(
+                f"{messages.path(path)} is not there. Name a version with its output folder: OUT/VERSION."
+            )
         raise ConfigError(f"{messages.path(path)} is not there, and may have been pruned. {KEEP_IT}")
     return None
 
@@ -123,6 +127,8 @@ def find_dataset(paths: list[str]) -> Version | list[str]:
     if len(paths) == 1 and (version := find_version(paths[0])):
         return version
     files = find_files(paths)
+    if files[0].endswith((".yaml", ".yml")) and len(files) == 1:
+        raise ConfigError(f"{messages.path(files[0])} looks like a config. Name its `output` folder instead.")
     if manifests := [file for file in files if os.path.basename(file) == MANIFEST]:
         example = messages.path(os.path.dirname(manifests[0]))
         raise ConfigError(f"Name one dataset at a time, such as {example}, or else TFRecord files alone.")

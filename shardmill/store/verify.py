@@ -10,14 +10,12 @@ import numpy as np
 from shardmill import messages, storage
 from shardmill.codec.data import BadRecord, Integers, Parsed
 from shardmill.codec.streams import read_checked_frames, record_error
-from shardmill.errors import DataLossError
+from shardmill.errors import AGAIN, DataLossError
 from shardmill.spec import features as spec
 from shardmill.store.locate import Version
 from shardmill.store.manifest import INDEXES, MANIFEST, REJECTS, STATISTICS, Shard, fingerprint
 from shardmill.store.records import RecordParser
 from shardmill.store.shards import INDEX_DTYPE, Checksums
-
-_AGAIN = "Copy the dataset again, or build it with --force."
 
 
 def _bounds(feature: spec.AnyFeature) -> tuple[float | None, float | None]:
@@ -50,9 +48,9 @@ def _check_values(name: str, feature: spec.AnyFeature, parsed: Parsed) -> None:
 
 def _check_size(path: str, size: int | None, expected: int) -> None:
     if size is None:
-        raise DataLossError(f"{messages.path(path)} is missing. {_AGAIN}")
+        raise DataLossError(f"{messages.path(path)} is missing. {AGAIN}")
     if size != expected:
-        raise DataLossError(f"{messages.path(path)} has {size:,} bytes, but should have {expected:,}. {_AGAIN}")
+        raise DataLossError(f"{messages.path(path)} has {size:,} bytes, but should have {expected:,}. {AGAIN}")
 
 
 def _expected_sizes(version: Version, shard: Shard) -> dict[str, int]:
@@ -102,9 +100,9 @@ def verify_shard(version: Version, shard: Shard) -> None:
     for field, value in checksums.describe(shard.path, records):
         if value != getattr(shard, field):
             claim = getattr(shard, field)
-            raise DataLossError(f"{messages.path(path)}: `{field}` is {value}, but the manifest says {claim}. {_AGAIN}")
+            raise DataLossError(f"{messages.path(path)}: `{field}` is {value}, but the manifest says {claim}. {AGAIN}")
     if not index_agrees:
-        raise DataLossError(f"{messages.path(index_path)} does not match its shard. {_AGAIN}")
+        raise DataLossError(f"{messages.path(index_path)} does not match its shard. {AGAIN}")
 
 
 def _manifest_problems(version: Version) -> Iterator[str]:
@@ -137,7 +135,7 @@ def _manifest_problems(version: Version) -> Iterator[str]:
 
 def verify_version(version: Version, on_progress: Callable[[int], None] = lambda records: None) -> list[str]:
     """What is wrong with a version: nothing, if it is whole."""
-    problems = [f"{problem} {_AGAIN}" for problem in _manifest_problems(version)]
+    problems = [f"{problem} {AGAIN}" for problem in _manifest_problems(version)]
     done = 0
     for split in version.manifest.splits.values():
         for shard in split.shards:

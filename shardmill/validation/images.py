@@ -116,8 +116,12 @@ def _convert_or_reject(data: bytes, digest: bytes, feature: spec.Image, limits: 
     except images.UnsupportedImage as error:
         return Loaded(fault=str(error))
     except images.DECODE_ERRORS as error:
-        foreign = isinstance(error, UnidentifiedImageError) and not images.has_signature(data)
-        return Loaded(fault="is not JPEG, PNG, WebP, TIFF, BMP or GIF" if foreign else "is a cut or damaged image")
+        if isinstance(error, UnidentifiedImageError):
+            if not images.has_signature(data):
+                return Loaded(fault="is not JPEG, PNG, WebP, TIFF, BMP or GIF")
+            if data.startswith((b"II", b"MM")):
+                return Loaded(fault="is a damaged TIFF, or has pixels that Pillow cannot read, such as float64")
+        return Loaded(fault="is a cut or damaged image")
 
 
 def _load(name: str, digest: bytes, read: Callable[[], bytes], feature: spec.Image, access: FileAccess) -> Loaded:

@@ -5,9 +5,10 @@ import sys
 
 import pytest
 
+from shardmill import ConfigError, load
 from shardmill.store.locate import find_version
 from shardmill.store.verify import verify_version
-from tests.support import Project, image_file, noise, run_cli
+from tests.support import Project, image_file, invoke, noise, run_cli
 
 FEATURES = {
     "id": "int64",
@@ -58,6 +59,29 @@ def test_head_of_an_unknown_split(built):
     assert "Did you mean 'train'?" in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["head", "config.yaml"], "looks like a config. Name its `output` folder"),
+        (["inspect", "20260101T000000Z-abcdef"], "Name a version with its output folder"),
+        (["inspect", "made/20260101T000000Z-abcdef"], "may have been pruned"),
+        (["build", "config.yaml", "--dryrun"], "Did you mean '--dry-run'"),
+        (["build", "config.yaml", "--dry_run"], "Did you mean --dry-run"),
+        (["build", "config.yaml", "--set", "sources.format=jsonl"], "no columns in its first rows. Check its `format`"),
+    ],
+)
+def test_a_newcomers_slips(built, monkeypatch, arguments, advice):
+    monkeypatch.chdir(built[0].parent)
+    with pytest.raises(ConfigError, match=advice):
+        invoke(*arguments)
+
+
+@pytest.mark.parametrize("options", [{"split": None}, {"split": ["train"]}, {"features": [None]}, {"features": [[]]}])
+def test_a_name_that_is_no_text(built, options):
+    with pytest.raises(ConfigError, match=r"has no (split|feature)"):
+        load(built[0], **options)
+
+
 def test_head_and_verify_take_anyones_files(tmp_path, tf):
     example = tf.train.SequenceExample()
     example.context.feature["b"].bytes_list.value.append(b"\xff")
@@ -82,7 +106,7 @@ SHARD = "train-00001-of-00002.tfrecord"
 @pytest.mark.parametrize(
     ("name", "damage", "phrase"),
     [
-        (SHARD, lambda data: data[:-9] + b"?" + data[-8:], "its checksum is wrong"),
+        (SHARD, lambda data: data[:-9] + b"?" + data[-8:], "damaged. Copy it again or, if Shardmill made it, build"),
         (SHARD, lambda data: data[:-1], "bytes, but should have"),
         (SHARD, lambda data: None, "is missing"),
         ("train-00002-of-00009.tfrecord", lambda data: b"", "is not in the manifest"),

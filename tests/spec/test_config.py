@@ -90,6 +90,7 @@ def test_sizes(project, text, size):
         ("seed: 1\nseed: 2", r"yaml:5: 'seed' is already set on line 4"),
         ("  y: {type: int}", r"yaml:4: features.y: unknown type 'int'. Did you mean 'int64'"),
         ("  y: {shape: [2]}", r"features.y: `type` is missing"),
+        ("  y: {type:int64}", r"yaml:4: 'type:int64' needs a space after the colon"),
         ("  y: {type: raw}", r"features.y: `dtype` is missing"),
         ("  y: {type: string, min: 1}", r"unknown key 'min'"),
         ("  y: {type: int64, default: 1.5}", r"`default`, '1.5' does not fit int64"),

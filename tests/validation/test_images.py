@@ -1,4 +1,5 @@
 import json
+import struct
 
 import numpy as np
 import pytest
@@ -69,6 +70,15 @@ def test_resize_channels_and_encoding(project, tf, encoding, channels):
     pixels = np.frombuffer(stored, np.uint8).reshape(8, 16, 3) if encoding == "raw" else tf.io.decode_image(stored)
     assert np.array_equal(pixels, np.full((8, 16, channels), [90, 90, 90, 255][:channels]))
     assert stored.startswith({"jpeg": b"\xff\xd8", "raw": b"Z"}.get(encoding, b"\x89PNG"))
+
+
+def test_a_tiff_that_pillow_cannot_open_is_not_just_called_damaged(project):
+    floats = image_file(np.zeros((2, 2), np.float32), "TIFF")
+    bits_per_sample = struct.pack("<HHI", 258, 3, 1)
+    project.write("photos/a/doubles.tif", floats.replace(bits_per_sample + b"\x20", bits_per_sample + b"\x40"))
+    project.write("photos/a/good.png", image_file(noise(2, 2)))
+    [reject] = project.build({"image": "image"}, PHOTOS, max_rejects=1).rejects
+    assert "has pixels that Pillow cannot read" in reject["reason"]
 
 
 def test_a_bound_on_a_dimension_rejects_the_row(project):
