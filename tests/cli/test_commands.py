@@ -101,12 +101,13 @@ def replace(old, new):
 
 
 SHARD = "train-00001-of-00002.tfrecord"
+DAMAGED = "its checksum is wrong, so the file is damaged. Copy it again or, if Shardmill made it, build with --force."
 
 
 @pytest.mark.parametrize(
     ("name", "damage", "phrase"),
     [
-        (SHARD, lambda data: data[:-9] + b"?" + data[-8:], "damaged. Copy it again or, if Shardmill made it, build"),
+        (SHARD, lambda data: data[:-9] + b"?" + data[-8:], DAMAGED),
         (SHARD, lambda data: data[:-1], "bytes, but should have"),
         (SHARD, lambda data: None, "is missing"),
         ("train-00002-of-00009.tfrecord", lambda data: b"", "is not in the manifest"),

@@ -137,7 +137,8 @@ def window(project):
 def test_a_rolling_window(window):
     window.night(date="2026-03-04")
     assert (window.latest.column("n"), window.latest.column("n", "validation")) == ([1, 2], [3])
-    with pytest.raises(DataError, match=r"no data for 1 day: '2026-03-04'\. No file .* 'logs/2026/03/04'"):
+    message = r"no data for 1 day: '2026-03-04'\. No file with rows matches 'logs/2026/03/04'"
+    with pytest.raises(DataError, match=message):
         window.night(date="2026-03-06")
     summary = window.night(date="2026-03-06", overrides={"sources[0].allow_missing_days": True})
     assert summary["warnings"] == ["sources[0] has no data for '2026-03-04'."]
@@ -149,7 +150,8 @@ def test_a_rolling_window(window):
 @pytest.mark.parametrize("content", [b"", b"\n", b"n\n", gzip.compress(b"n\n", mtime=0)])
 def test_a_day_without_rows_is_missing(window, content):
     window.write("logs/2026/03/02/part.csv", content)
-    with pytest.raises(DataError, match=r"no data for 1 day: '2026-03-02'\. No file with rows .* 'logs/2026/03/02'"):
+    message = r"no data for 1 day: '2026-03-02'\. No file with rows matches 'logs/2026/03/02'"
+    with pytest.raises(DataError, match=message):
         window.night(date="2026-03-04")
     one = {"sources.0.allow_missing_days": 1}
     assert window.night(date="2026-03-04", overrides=one)["records"] == 2
