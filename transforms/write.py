@@ -84,9 +84,10 @@ class WriteDataset(beam.PTransform):
     def _begin(self, pipeline: Any) -> Job:
         output, recipe = Output(self._config.output_folder), recipe_of(self._config, {})
         recipe["config"]["made_by"] = "WriteDataset"  # What other steps did is unknown, so no build may skip for it.
-        draft, runner = Draft.following(output, output.target_of(LATEST)), type(pipeline.runner).__name__
+        base = output.target_of(LATEST)
         if not self._force:
-            require_same_dataset(self._config, output.manifest_of(output.target_of(LATEST)))
+            require_same_dataset(self._config, output.manifest_of(base))
+        draft, runner = Draft.following(output, base), type(pipeline.runner).__name__
         draft.begin()
         return Job(
             config=self._config,

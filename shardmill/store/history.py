@@ -33,7 +33,8 @@ class Hold(NamedTuple):
 
     def returning(self, new: Version, old: Version | None) -> list[str]:
         """Its files that a new version would bring back as they were."""
-        return sorted(path for path, _ in (self.files.items() & _checksums(new).items()) - _checksums(old).items())
+        published = old.input_checksums if old else {}
+        return sorted(path for path, _ in (self.files.items() & new.input_checksums.items()) - published.items())
 
     def objection(self, new: Version, old: Version | None, recipe: Mapping[str, Any], folder: str) -> str | None:
         """Any of its files may be the bad one, so mending or removing one is enough. Leaving a window is not."""
@@ -43,7 +44,7 @@ class Hold(NamedTuple):
             return None
         if not self.files:
             return "has the same config as" if self.changed_recipe else None
-        inputs = _checksums(new)
+        inputs = new.input_checksums
         absent = [path for path in self.files if path not in inputs]
         is_edited = any(inputs.get(path, checksum) != checksum for path, checksum in self.files.items())
         if is_edited or not all(storage.is_file(storage.join(folder, path)) for path in absent):
@@ -52,15 +53,11 @@ class Hold(NamedTuple):
         return f"still holds {messages.listing(held, 3)}, as did" if held else None
 
 
-def _checksums(version: Version | None) -> dict[str, str]:
-    return {file.path: file.xxh3_128 for file in (version and version.inputs()) or () if file.xxh3_128}
-
-
 def _hold_on(bad: Version, good: Version) -> Hold | None:
     if bad.manifest.fingerprint == good.manifest.fingerprint:
         return None
-    known = _checksums(good)
-    files = {path: checksum for path, checksum in _checksums(bad).items() if known.get(path) != checksum}
+    known = good.input_checksums
+    files = {path: checksum for path, checksum in bad.input_checksums.items() if known.get(path) != checksum}
     recipe, earlier = (version.run_record().get("recipe", {}) for version in (bad, good))
     return Hold(bad.manifest.fingerprint, recipe, files, recipe != earlier)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 from collections.abc import Iterable
@@ -54,6 +55,10 @@ class Version:
                 return list(from_lines(file))
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             return None
+
+    @functools.cached_property
+    def input_checksums(self) -> dict[str, str]:
+        return {file.path: file.xxh3_128 for file in self.inputs() or () if file.xxh3_128}
 
     def split(self, name: str) -> Split:
         if not isinstance(name, str) or name not in self.manifest.splits:
