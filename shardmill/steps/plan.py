@@ -67,8 +67,8 @@ class Survey:
     files: bytes
     """Its lines of inputs.jsonl."""
     days: set[str]
-    """The patterns of a window that matched it, with its input's `empty_days`."""
-    days_with_rows: set[str]
+    """The patterns of a window that matched it."""
+    empty_days: Collection[str]
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,6 @@ def _survey(input: Input, scanned: Scanned, rows: int, job: Reading) -> Survey:
         rows=rows,
         xxh3_128=f"{scanned.checksum % 2**128:032x}",
     )
-    days = {day for file in input.files for day in file.days}
     return Survey(
         input=input.number,
         source=input.source,
@@ -133,8 +132,8 @@ def _survey(input: Input, scanned: Scanned, rows: int, job: Reading) -> Survey:
         detected=scanned.detected,
         warnings=input.warnings,
         files=to_lines(records),
-        days=days.union(input.empty_days),
-        days_with_rows=days if rows else set(),
+        days={day for file in input.files for day in file.days},
+        empty_days=input.empty_days,
     )
 
 
@@ -192,8 +191,8 @@ def make_plan(surveys: Sequence[Survey], job: Reading) -> Plan:
     surveys = in_order(surveys)
     for index, group in itertools.groupby(surveys, lambda survey: survey.source):
         of_source = list(group)
-        has_rows = {day for survey in of_source for day in survey.days_with_rows}
-        empty_days = {day for survey in of_source for day in survey.days} - has_rows
+        has_rows = {day for survey in of_source if survey.entry.rows for day in survey.days}
+        empty_days = {day for survey in of_source for day in (*survey.days, *survey.empty_days)} - has_rows
         check_days(job.config.sources[index], empty_days, job.config.date)
         if not any(survey.entry.rows for survey in of_source):
             empty = listing.describe_paths([survey.path for survey in of_source])

@@ -65,7 +65,7 @@ class ShardReader:
 
     def locate(self, number: int) -> tuple[str, int]:
         """A record's file, and its number in that file."""
-        shard = int(np.searchsorted(self._starts, number, "right")) - 1
+        shard = int(self._shards_of(np.array(number)))
         return self._shards[shard].path, number - int(self._starts[shard])
 
     def _shards_of(self, numbers: Integers) -> Integers:

@@ -11,6 +11,15 @@ static inline void skip_spaces(Span *text) {
 }
 
 /* Takes the digits that start the text, and returns how many they were. */
+static inline size_t read_digits_singly(Span *text, uint64_t *value) {
+    const uint8_t *first = text->at;
+    uint64_t sum = 0;
+    for (; text->at < text->end && *text->at >= '0' && *text->at <= '9'; text->at++) sum = 10 * sum + *text->at - '0';
+    *value = sum;
+    return (size_t)(text->at - first);
+}
+
+/* The same, for numbers whose lengths vary. */
 static inline size_t read_digits(Span *text, uint64_t *value) {
     if (span_size(*text) >= 8) { /* Eight at once, with no branch on how many there are. */
         uint64_t word = load64(text->at) ^ 0x3030303030303030u;
@@ -25,11 +34,7 @@ static inline size_t read_digits(Span *text, uint64_t *value) {
             return count;
         }
     }
-    const uint8_t *first = text->at;
-    uint64_t sum = 0;
-    for (; text->at < text->end && *text->at >= '0' && *text->at <= '9'; text->at++) sum = 10 * sum + *text->at - '0';
-    *value = sum;
-    return (size_t)(text->at - first);
+    return read_digits_singly(text, value);
 }
 
 #endif

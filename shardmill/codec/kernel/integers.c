@@ -12,10 +12,10 @@ int64_t read_integers(Span text, int64_t *values) {
             return -1;
         }
         bool negative = text.at < text.end && *text.at == '-';
-        const uint8_t *digits = text.at += negative;
-        uint64_t value = 0;
-        for (; text.at < text.end && *text.at >= '0' && *text.at <= '9'; text.at++) value = 10 * value + *text.at - '0';
-        if (text.at == digits || text.at - digits > MAX_DIGITS) return -1;
+        text.at += negative;
+        uint64_t value;
+        size_t digits = read_digits_singly(&text, &value);
+        if (!digits || digits > MAX_DIGITS) return -1;
         values[count++] = negative ? -(int64_t)value : (int64_t)value;
     }
     return count;
