@@ -1,0 +1,78 @@
+"""What each release made must be made again, and must open, today. `record.py` wrote the folders beside this file."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import shardmill
+from tests.releases.record import PIPELINES, as_json, copy_configs, day_of_visits
+from tests.support import invoke_json
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/fingerprints.json"))
+
+
+def recorded(file):
+    """A case for each entry of that file in each release."""
+    return [
+        pytest.param(release, name, entry, id=f"{release.name}-{name}")
+        for release in RELEASES
+        for name, entry in json.loads((release / file).read_text()).items()
+    ]
+
+
+@pytest.fixture(scope="module")
+def configs(tmp_path_factory):
+    return copy_configs(tmp_path_factory.mktemp("configs"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda release: release.name)
+def nightly(request, tmp_path):
+    return shutil.copytree(request.param / "nightly", tmp_path / "nightly", symlinks=True)
+
+
+def test_there_is_a_release_to_compare_with():
+    assert "91773c5" in [release.name for release in RELEASES]
+
+
+@pytest.mark.parametrize(("release", "name", "fingerprint"), recorded("fingerprints.json"))
+def test_a_released_config_keeps_its_fingerprint(configs, tmp_path, release, name, fingerprint):
+    assert shardmill.build(configs[name], output=tmp_path)["fingerprint"] == fingerprint
+
+
+@pytest.mark.parametrize(("release", "name", "saved"), recorded("states.json"))
+def test_a_released_state_resumes(release, name, saved):
+    reads_a_version = bool(saved["state"]["versions"])
+    data = shardmill.load(release / "nightly" / "out", state=saved["state"]) if reads_a_version else None
+    iterator = iter(PIPELINES[name](data))
+    iterator.load_state_dict(saved["state"])
+    assert iterator.state_dict() == saved["state"]
+    assert saved["rest"]
+    assert [as_json(element) for element in iterator] == saved["rest"]
+
+
+def test_every_released_version_verifies(nightly):
+    versions = sorted(nightly.glob("out/2*"))
+    assert [invoke_json("verify", version)["records"] for version in versions] == [20, 40, 60]
+
+
+def test_a_released_rollback_still_holds(nightly):
+    summary = shardmill.build(nightly / "config.yaml")
+    assert (summary["status"], summary["records"]) == ("held", 40)
+
+
+def test_a_released_version_is_not_built_again(nightly):
+    (nightly / "days" / "2.csv").unlink()
+    summary = shardmill.build(nightly / "config.yaml")
+    assert (summary["status"], summary["records"]) == ("unchanged", 40)
+
+
+def test_later_nights_keep_the_released_class_ids_and_pin(nightly):
+    pinned = min(nightly.glob("out/2*"))
+    (nightly / "days" / "2.csv").unlink()
+    for day in (3, 4, 5):
+        (nightly / "days" / f"{day}.csv").write_text(day_of_visits(day, ["ant"]))
+        assert shardmill.build(nightly / "config.yaml")["status"] == "built"
+    assert shardmill.load(nightly / "out").manifest["features"]["pet"]["classes"] == ["dog", "eel", "cat", "bug", "ant"]
+    assert invoke_json("verify", pinned)["records"] == 20
