@@ -20,10 +20,10 @@ from shardmill.steps.freshness import changes_since
 from shardmill.steps.listing import Listed, list_here
 from shardmill.steps.monitor import Progress
 from shardmill.steps.recipe import local_code, recipe_of
-from shardmill.store.draft import Draft, clear_leftovers
-from shardmill.store.history import History
-from shardmill.store.locate import Version
-from shardmill.store.output import LATEST, Output
+from shardmill.versions.draft import Draft, clear_leftovers
+from shardmill.versions.history import History
+from shardmill.versions.locate import Version
+from shardmill.versions.output import LATEST, Output
 
 _ATTEMPTS = 3
 _log = logging.getLogger("shardmill")

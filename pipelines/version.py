@@ -22,11 +22,11 @@ from shardmill.steps.monitor import Progress, Stopped, watch
 from shardmill.steps.recipe import local_code, recipe_of
 from shardmill.steps.reuse import newest_cache
 from shardmill.steps.stash import Stash
-from shardmill.store.draft import Draft
-from shardmill.store.locate import Version, open_version
-from shardmill.store.output import LATEST, Output
 from shardmill.transforms.read import ReadSources
 from shardmill.transforms.write import WriteDataset
+from shardmill.versions.draft import Draft
+from shardmill.versions.locate import Version, open_version
+from shardmill.versions.output import LATEST, Output
 
 _POLL_SECONDS = 0.1
 _STOP_SECONDS = 3

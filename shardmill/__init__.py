@@ -43,8 +43,8 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from shardmill.media.audio import decode_wav
     from shardmill.pipelines.nightly import build
-    from shardmill.reader.audio import decode_wav
     from shardmill.reader.dataset import Dataset
     from shardmill.reader.decoding import (
         decode_csv,
@@ -55,6 +55,8 @@ if TYPE_CHECKING:
         read_file,
         resize_image,
     )
+    from shardmill.reader.elements.ragged import Ragged
+    from shardmill.reader.frameworks.tensorflow import tf_feature_spec
     from shardmill.reader.iterator import DatasetIterator, FeedableIterator
     from shardmill.reader.opening import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset, load
     from shardmill.reader.parsing import (
@@ -66,13 +68,11 @@ if TYPE_CHECKING:
         parse_single_example,
         parse_single_sequence_example,
     )
-    from shardmill.reader.ragged import Ragged
-    from shardmill.reader.tensorflow import tf_feature_spec
     from shardmill.reader.threads import AUTOTUNE
 else:
     _MODULES = {
         "pipelines.nightly": ("build",),
-        "reader.audio": ("decode_wav",),
+        "media.audio": ("decode_wav",),
         "reader.dataset": ("Dataset",),
         "reader.decoding": (
             "decode_csv",
@@ -94,8 +94,8 @@ else:
             "parse_single_example",
             "parse_single_sequence_example",
         ),
-        "reader.ragged": ("Ragged",),
-        "reader.tensorflow": ("tf_feature_spec",),
+        "reader.elements.ragged": ("Ragged",),
+        "reader.frameworks.tensorflow": ("tf_feature_spec",),
         "reader.threads": ("AUTOTUNE",),
     }
 

@@ -94,8 +94,9 @@ def exact(data):
 
 
 def fuzz(rounds, seed):
-    from shardmill.codec import arrow, images, native, reference
+    from shardmill.codec import arrow, native, reference
     from shardmill.codec.data import BadRecord, IndexedFrames, Kind, Spans
+    from shardmill.media import images
 
     def whole(data):
         return Spans.between(exact(data), np.array([0, len(data)]))

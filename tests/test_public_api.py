@@ -13,7 +13,7 @@ import typer.main
 
 import shardmill
 from shardmill.cli import app
-from shardmill.reader.torch import TorchDataset
+from shardmill.reader.frameworks.torch import TorchDataset
 from shardmill.spec.config import Config
 
 MODULES = ("shardmill", "shardmill.queues", "shardmill.transforms", "shardmill.pipelines.dask")

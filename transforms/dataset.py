@@ -13,8 +13,8 @@ import numpy as np
 
 import shardmill
 from shardmill.spec import features as spec
-from shardmill.store.locate import open_version
 from shardmill.transforms.wiring import flat_map, spread
+from shardmill.versions.locate import open_version
 
 
 class _Request(NamedTuple):

@@ -24,10 +24,10 @@ from shardmill.steps.reuse import newest_cache
 from shardmill.steps.runs import Run
 from shardmill.steps.shuffle import Cutter
 from shardmill.steps.tally import Summary, count_shards
-from shardmill.store.draft import Draft
-from shardmill.store.output import LATEST, Output
 from shardmill.transforms.read import origin_of
 from shardmill.transforms.wiring import apply, collect, every, flat_map, folded, gather, pick
+from shardmill.versions.draft import Draft
+from shardmill.versions.output import LATEST, Output
 
 
 def _summarize(element: Any) -> Iterator[Summary]:

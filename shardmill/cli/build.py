@@ -10,7 +10,7 @@ from shardmill.cli import display, process
 from shardmill.errors import ShardmillError
 from shardmill.pipelines.nightly import prepare, regenerate
 from shardmill.spec.overrides import parse_override
-from shardmill.store.manifest import REJECTS
+from shardmill.versions.manifest import REJECTS
 
 _MOST_REASONS_SHOWN = 10
 

@@ -7,7 +7,7 @@ import itertools
 from shardmill import messages
 from shardmill.errors import ConfigError
 from shardmill.inspection.records import as_json, read_values
-from shardmill.store.locate import Version, find_dataset
+from shardmill.versions.locate import Version, find_dataset
 
 
 def run_head(paths: list[str], count: int, split: str | None) -> None:

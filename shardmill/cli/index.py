@@ -6,8 +6,8 @@ import os
 
 from shardmill import messages, storage
 from shardmill.cli import display
-from shardmill.store import indexes
-from shardmill.store.locate import Version, find_dataset
+from shardmill.shards import indexes
+from shardmill.versions.locate import Version, find_dataset
 
 
 def run_index(patterns: list[str], dali: str | None) -> None:

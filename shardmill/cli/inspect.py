@@ -11,8 +11,8 @@ from shardmill.errors import ConfigError
 from shardmill.inspection import foreign, wording
 from shardmill.inspection.remarks import remarks_on
 from shardmill.inspection.subject import Subject, open_subject, type_text
-from shardmill.store import tfds
-from shardmill.store.manifest import describe_features
+from shardmill.versions import tfds
+from shardmill.versions.manifest import describe_features
 
 _MOST_REMARKS = 20
 

@@ -8,9 +8,9 @@ from typing import Any
 from shardmill import messages, storage
 from shardmill.cli import display
 from shardmill.errors import ConfigError
-from shardmill.store.history import History
-from shardmill.store.locate import Version
-from shardmill.store.output import FAILED, LATEST, Output, time_of
+from shardmill.versions.history import History
+from shardmill.versions.locate import Version
+from shardmill.versions.output import FAILED, LATEST, Output, time_of
 
 
 def _history_of(path: str) -> History:

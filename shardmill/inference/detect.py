@@ -8,16 +8,17 @@ from collections import Counter
 from typing import Any
 
 from shardmill import codec, messages, storage
-from shardmill.codec import images
 from shardmill.codec.streams import SNIFF_BYTES, detect_compression
 from shardmill.errors import ConfigError, DataError
-from shardmill.sources import FORMATS, decimals
-from shardmill.sources.chunking import Head
+from shardmill.media import images
+from shardmill.sources import FORMATS
 from shardmill.sources.csv import CsvFormat
-from shardmill.sources.encodings import TextStream
 from shardmill.sources.files import SourceStream, refuse_foreign
 from shardmill.sources.idx import idx_rank
 from shardmill.sources.listing import all_files
+from shardmill.sources.textual import decimals
+from shardmill.sources.textual.chunking import Head
+from shardmill.sources.textual.encodings import TextStream
 from shardmill.spec.sources import CsvSource, ImagesSource
 
 Source = dict[str, Any]

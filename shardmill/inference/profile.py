@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill import storage
-from shardmill.codec import arrow, images
+from shardmill.codec import arrow
+from shardmill.media import images
 from shardmill.spec import features as spec
 from shardmill.validation import scalars, text
 from shardmill.validation.lists import flatten_levels

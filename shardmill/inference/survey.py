@@ -13,10 +13,11 @@ import pydantic
 from shardmill import messages
 from shardmill.errors import DataError
 from shardmill.inference.profile import Profile
-from shardmill.sources import FORMATS, decimals
+from shardmill.sources import FORMATS
 from shardmill.sources.base import Chunk, ChunkSize, Format, Rows, Wanted
-from shardmill.sources.chunking import Lines
 from shardmill.sources.listing import list_files
+from shardmill.sources.textual import decimals
+from shardmill.sources.textual.chunking import Lines
 from shardmill.spec.columns import fold
 from shardmill.spec.sources import Source
 from shardmill.validation import text

@@ -16,10 +16,10 @@ from shardmill.codec.streams import record_error
 from shardmill.inspection import foreign
 from shardmill.inspection.remarks import Remark
 from shardmill.inspection.subject import Subject, open_subject
+from shardmill.shards.records import RecordParser
 from shardmill.spec import features as spec
 from shardmill.spec.changes import Change, feature_changes
 from shardmill.statistics.drift import drift
-from shardmill.store.records import RecordParser
 
 _SETTINGS = ("key", "split_by", "shuffle", "seed", "compression")
 

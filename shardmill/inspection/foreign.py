@@ -11,9 +11,10 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from shardmill import codec, storage
-from shardmill.codec import images, reference
+from shardmill.codec import reference
 from shardmill.codec.data import BadRecord, Column, Hashes, Kind, Parsed, Spans
 from shardmill.codec.streams import SNIFF_BYTES, detect_compression, read_checked_frames, record_error
+from shardmill.media import images
 from shardmill.spec import features as spec
 from shardmill.statistics import sample, totals
 from shardmill.statistics.model import Statistics

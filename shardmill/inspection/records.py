@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from shardmill.codec import images, reference
+from shardmill.codec import reference
 from shardmill.codec.data import BadRecord, Kind, Spans
 from shardmill.codec.streams import read_checked_frames, record_error
+from shardmill.media import images
+from shardmill.shards.records import RecordParser
 from shardmill.spec import features as spec
-from shardmill.store.records import RecordParser
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from shardmill import messages
 from shardmill.inspection import foreign
 from shardmill.spec import features as spec
 from shardmill.statistics.model import SplitStatistics
-from shardmill.store.locate import Version, find_dataset
+from shardmill.versions.locate import Version, find_dataset
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,10 @@ import numpy as np
 
 from shardmill import machine
 from shardmill.errors import ConfigError
-from shardmill.reader import structure, threads
+from shardmill.reader import threads
 from shardmill.reader.devices import find_device
+from shardmill.reader.elements import structure
+from shardmill.reader.elements.padding import Padding
 from shardmill.reader.iterator import DatasetIterator, next_epoch
 from shardmill.reader.node import ENDLESS, Chance, Node, Pass, whole_number
 from shardmill.reader.ops.batch import Batch, Share, Unbatch
@@ -31,11 +33,10 @@ from shardmill.reader.ops.pack import Pack
 from shardmill.reader.ops.prefetch import Prefetch, PrefetchToDevice
 from shardmill.reader.ops.shuffle import Shuffle
 from shardmill.reader.ops.slicing import Repeat, Shard, Skip, Take
-from shardmill.reader.padding import Padding
 from shardmill.reader.sources.files import Files, TFRecords
 from shardmill.reader.sources.memory import Generated, Range, TensorSlices
 from shardmill.reader.sources.version import Load
-from shardmill.store.locate import find_files
+from shardmill.versions.locate import find_files
 
 Paths = str | bytes | os.PathLike[str] | Iterable[str | bytes | os.PathLike[str]]
 
@@ -308,13 +309,13 @@ class Dataset:
 
     def to_torch(self) -> Any:
         """An IterableDataset for `DataLoader`, whose workers share each epoch's elements between them."""
-        from shardmill.reader.torch import TorchDataset
+        from shardmill.reader.frameworks.torch import TorchDataset
 
         return TorchDataset(self._node)
 
     def to_tf_dataset(self, output_signature: Any = None) -> Any:
         """A `tf.data.Dataset` of the same elements. By default, its signature is taken from the first."""
-        from shardmill.reader.tensorflow import to_tf_dataset
+        from shardmill.reader.frameworks.tensorflow import to_tf_dataset
 
         return to_tf_dataset(self._node, output_signature)
 

@@ -12,9 +12,9 @@ import numpy as np
 from shardmill import messages, storage
 from shardmill.codec.data import Array, object_array
 from shardmill.errors import ConfigError, DataError
-from shardmill.reader import collate
+from shardmill.reader.elements import collate
+from shardmill.reader.elements.ragged import Ragged
 from shardmill.reader.parsing import dtype_name
-from shardmill.reader.ragged import Ragged
 
 
 def decode_raw(input_bytes: Any, out_type: Any, little_endian: bool = True, fixed_length: int | None = None) -> Array:
@@ -109,7 +109,7 @@ def decode_image(contents: bytes, channels: int | None = None) -> Array:
 
     As in TensorFlow, EXIF rotation is ignored, and an unwanted alpha channel is dropped.
     """
-    from shardmill.codec import images
+    from shardmill.media import images
 
     if channels not in (None, 0, 1, 3, 4):
         raise ConfigError(f"channels is 1, 3, 4 or None, not {channels!r}.")
@@ -124,7 +124,7 @@ def resize_image(image: Array, size: Sequence[int], method: str = "bilinear") ->
 
     "bilinear" antialiases, and gives uint8 for uint8 and float32 for the rest. "nearest" keeps any type.
     """
-    from shardmill.codec import images
+    from shardmill.media import images
 
     image = np.asarray(image)
     if method not in ("bilinear", "nearest") or image.ndim not in (3, 4) or len(size) != 2:

@@ -10,9 +10,10 @@ import numpy as np
 
 from shardmill import messages
 from shardmill.errors import ConfigError, OutOfRangeError
-from shardmill.reader import collate, state, structure
+from shardmill.reader import state
+from shardmill.reader.elements import collate, structure
+from shardmill.reader.elements.ragged import Ragged
 from shardmill.reader.node import Node, Pass, whole_number
-from shardmill.reader.ragged import Ragged
 
 if TYPE_CHECKING:
     from shardmill.reader.dataset import Dataset

@@ -21,7 +21,7 @@ import xxhash
 
 from shardmill.codec.data import Integers
 from shardmill.errors import ConfigError
-from shardmill.reader.blocks import Block
+from shardmill.reader.elements.blocks import Block
 from shardmill.reader.threads import Scope
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from shardmill import messages, storage
 from shardmill.errors import ConfigError
 from shardmill.reader import state as states
 from shardmill.reader.dataset import Dataset, Paths, match_files, thread_count
-from shardmill.reader.features import Decoder
+from shardmill.reader.elements.decoders import Decoder
 from shardmill.reader.node import Node, whole_number
 from shardmill.reader.sources.files import (
     FileFormat,
@@ -23,12 +23,12 @@ from shardmill.reader.sources.files import (
 from shardmill.reader.sources.indexed import open_indexed
 from shardmill.reader.sources.memory import TensorSlices
 from shardmill.reader.sources.version import Load
+from shardmill.shards.access import SplitReader
+from shardmill.shards.cache import ShardCache
 from shardmill.spec.base import parse_size
 from shardmill.spec.features import Features, Image
-from shardmill.store.access import SplitReader
-from shardmill.store.cache import ShardCache
-from shardmill.store.locate import KEEP_IT, Version, find_version, list_versions, open_version
-from shardmill.store.manifest import MANIFEST, read_manifest
+from shardmill.versions.locate import KEEP_IT, Version, find_version, list_versions, open_version
+from shardmill.versions.manifest import MANIFEST, read_manifest
 
 
 def _version_of_state(path: str, saved: Any) -> Version:

@@ -13,11 +13,11 @@ import numpy as np
 from shardmill import codec
 from shardmill.codec.data import Array, BadRecord, Integers, Kind, Parsed, Spans, offsets_of
 from shardmill.errors import ConfigError, DataError
-from shardmill.reader import collate
-from shardmill.reader.features import fill_absent
-from shardmill.reader.ragged import Ragged, mark_varying
+from shardmill.reader.elements import collate
+from shardmill.reader.elements.decoders import fill_absent
+from shardmill.reader.elements.ragged import Ragged, mark_varying
 from shardmill.reader.sources.files import Record
-from shardmill.store.records import check_counts, require
+from shardmill.shards.records import check_counts, require
 
 _ZERO = np.zeros(1, np.int64)
 _KINDS = {"int64": Kind.INT64, "float32": Kind.FLOAT} | dict.fromkeys(("bytes", "string", "str"), Kind.BYTES)

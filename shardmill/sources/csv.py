@@ -14,12 +14,12 @@ from shardmill import codec, messages
 from shardmill.codec import arrow
 from shardmill.codec.data import Flags, Spans
 from shardmill.errors import ConfigError, DataError
-from shardmill.sources import decimals
 from shardmill.sources.base import Chunk, ChunkSize, File, Rows, Scanned, Unreadable, Wanted
-from shardmill.sources.chunking import ChunkText, Head, LineFormat, Lines
-from shardmill.sources.dialect import Dialect, detect_dialect
-from shardmill.sources.encodings import TextStream
-from shardmill.sources.lines import Quotes, Syntax, count_cells, find_rows, without_padding
+from shardmill.sources.textual import decimals
+from shardmill.sources.textual.chunking import ChunkText, Head, LineFormat, Lines
+from shardmill.sources.textual.dialect import Dialect, detect_dialect
+from shardmill.sources.textual.encodings import TextStream
+from shardmill.sources.textual.lines import Quotes, Syntax, count_cells, find_rows, without_padding
 from shardmill.spec.features import NumberFeature
 from shardmill.spec.sources import CsvSource
 

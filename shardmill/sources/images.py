@@ -13,7 +13,7 @@ import pyarrow as pa
 import xxhash
 
 from shardmill import storage
-from shardmill.codec import images
+from shardmill.media import images
 from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned, Wanted
 from shardmill.sources.files import read_whole
 from shardmill.spec.sources import ImagesSource

@@ -22,11 +22,11 @@ from shardmill.codec.data import Spans
 from shardmill.errors import DataError
 from shardmill.sources import nesting
 from shardmill.sources.base import Chunk, ChunkSize, File, Rows, Scanned, Unreadable, Wanted
-from shardmill.sources.chunking import ChunkText, Head, LineFormat, Lines
-from shardmill.sources.encodings import TextStream
-from shardmill.sources.lines import Syntax, find_rows
 from shardmill.sources.nesting import Path
-from shardmill.sources.objects import Cell, Irregular, as_cell, to_column
+from shardmill.sources.textual.chunking import ChunkText, Head, LineFormat, Lines
+from shardmill.sources.textual.encodings import TextStream
+from shardmill.sources.textual.lines import Syntax, find_rows
+from shardmill.sources.textual.objects import Cell, Irregular, as_cell, to_column
 from shardmill.spec.features import AnyFeature, NumberFeature
 from shardmill.spec.sources import JsonlSource
 

@@ -10,9 +10,9 @@ from shardmill import codec
 from shardmill.codec import arrow
 from shardmill.codec.data import Flags, Integers, Spans, offsets_of
 from shardmill.sources.base import Chunk, ChunkSize, File, Rows, Scanned, Unreadable, Wanted
-from shardmill.sources.chunking import ChunkText, Head, LineFormat, Lines
-from shardmill.sources.encodings import TextStream
-from shardmill.sources.lines import Syntax
+from shardmill.sources.textual.chunking import ChunkText, Head, LineFormat, Lines
+from shardmill.sources.textual.encodings import TextStream
+from shardmill.sources.textual.lines import Syntax
 from shardmill.spec.sources import TextSource
 
 

@@ -11,8 +11,8 @@ import numpy as np
 import xxhash
 
 from shardmill import messages
-from shardmill.codec import images
 from shardmill.codec.data import Array, Parsed
+from shardmill.media import images
 from shardmill.spec import features as spec
 from shardmill.statistics import totals
 from shardmill.statistics.model import Distribution, Frequent, Histogram, Sampled, SplitStatistics, Statistics

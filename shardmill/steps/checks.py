@@ -14,8 +14,8 @@ from shardmill.spec.checks import EVERY, Checks, limit_for
 from shardmill.spec.config import Config
 from shardmill.statistics.drift import drift
 from shardmill.statistics.model import Statistics
-from shardmill.store.locate import Version
-from shardmill.store.manifest import Manifest
+from shardmill.versions.locate import Version
+from shardmill.versions.manifest import Manifest
 
 _SMALL_SPLIT = 100
 """In fewer records than this, a share says little."""

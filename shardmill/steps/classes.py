@@ -13,11 +13,11 @@ from shardmill.errors import DataError
 from shardmill.spec.features import AnyFeature, Features, Label, Timestamp
 from shardmill.steps.elements import open_element
 from shardmill.steps.job import Job
-from shardmill.store.history import History
-from shardmill.store.output import Output
 from shardmill.validation.table import find_classes
 from shardmill.validation.timestamps import find_orders, settle_order
 from shardmill.validation.vectors import items_of
+from shardmill.versions.history import History
+from shardmill.versions.output import Output
 
 Found = dict[str, set[str]]
 

@@ -16,6 +16,7 @@ from typing import Any
 import shardmill
 from shardmill import codec, storage
 from shardmill.codec.data import Spans
+from shardmill.shards.records import RecordParser
 from shardmill.sources.files import changed_error
 from shardmill.spec.features import Features
 from shardmill.statistics import sample
@@ -28,9 +29,8 @@ from shardmill.steps.layout import KEYS, Layout
 from shardmill.steps.merge import Written
 from shardmill.steps.tally import Tally
 from shardmill.storage.checksums import checksum_of
-from shardmill.store import inputs
-from shardmill.store.manifest import FORMAT_VERSION, Manifest, Split, fingerprint
-from shardmill.store.records import RecordParser
+from shardmill.versions import inputs
+from shardmill.versions.manifest import FORMAT_VERSION, Manifest, Split, fingerprint
 
 _LIBRARIES = ("apache-beam", "numpy", "pillow", "protobuf", "pyarrow")
 

@@ -23,10 +23,10 @@ from shardmill.steps.job import Job
 from shardmill.steps.rejects import ChunkRejects, Reject, cell_text, save_rejects
 from shardmill.steps.reuse import ImageCache
 from shardmill.steps.runs import Run, make_runs
-from shardmill.store.inputs import InputFile, to_lines
 from shardmill.validation.files import FileAccess
 from shardmill.validation.findings import Notice
 from shardmill.validation.table import Validated, validate, with_paths
+from shardmill.versions.inputs import InputFile, to_lines
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from shardmill.errors import DataLossError
 from shardmill.sources.base import File
 from shardmill.spec.config import Config
 from shardmill.storage.checksums import checksum_of
-from shardmill.store import tfds
-from shardmill.store.inputs import InputFile
-from shardmill.store.locate import Version
-from shardmill.store.manifest import REJECTS
-from shardmill.store.verify import check_sizes
+from shardmill.versions import tfds
+from shardmill.versions.inputs import InputFile
+from shardmill.versions.locate import Version
+from shardmill.versions.manifest import REJECTS
+from shardmill.versions.sizes import check_sizes
 
 _PARTS = {
     "config": "the config has changed at",

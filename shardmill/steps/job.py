@@ -13,7 +13,7 @@ from shardmill import storage
 from shardmill.spec.config import Config
 from shardmill.steps.monitor import Monitor, monitor_of
 from shardmill.steps.stash import Stash
-from shardmill.store.draft import Draft
+from shardmill.versions.draft import Draft
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,14 @@ import numpy as np
 
 from shardmill import codec
 from shardmill.codec.data import Flags, Hashes, Integers, Spans, offsets_of
+from shardmill.shards.files import shard_name, write_shard
 from shardmill.statistics.sample import sample_size
 from shardmill.steps.job import Job
 from shardmill.steps.layout import Layout, SplitLayout
 from shardmill.steps.placement import hash_numbers
 from shardmill.steps.runs import key_order
 from shardmill.steps.shuffle import Group, read_ranges
-from shardmill.store.manifest import Shard
-from shardmill.store.shards import shard_name, write_shard
+from shardmill.versions.manifest import Shard
 
 
 @dataclass(frozen=True)

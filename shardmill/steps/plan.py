@@ -20,9 +20,9 @@ from shardmill.steps.custom import load_transform, require_fresh
 from shardmill.steps.job import Reading
 from shardmill.steps.stash import Stashed
 from shardmill.storage.globbing import Listings
-from shardmill.store.inputs import InputFile, to_lines
-from shardmill.store.manifest import SourceEntry
 from shardmill.validation.table import reads_files
+from shardmill.versions.inputs import InputFile, to_lines
+from shardmill.versions.manifest import SourceEntry
 
 
 @dataclass(frozen=True)

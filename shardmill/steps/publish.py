@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from shardmill import messages, storage
 from shardmill.errors import CheckError, DataLossError
+from shardmill.shards.files import shard_name
 from shardmill.spec.features import Features, Label
 from shardmill.statistics.model import Statistics
 from shardmill.statistics.totals import SplitTotals, add_up
@@ -21,12 +22,11 @@ from shardmill.steps.merge import Written, write_shards
 from shardmill.steps.plan import Plan, Survey
 from shardmill.steps.rejects import joined
 from shardmill.steps.tally import Summary, tally_rows
-from shardmill.store import tfds
-from shardmill.store.draft import clear_leftovers
-from shardmill.store.history import History
-from shardmill.store.locate import Version
-from shardmill.store.manifest import INPUTS, MANIFEST, REJECTS, RUN, STATISTICS
-from shardmill.store.shards import shard_name
+from shardmill.versions import tfds
+from shardmill.versions.draft import clear_leftovers
+from shardmill.versions.history import History
+from shardmill.versions.locate import Version
+from shardmill.versions.manifest import INPUTS, MANIFEST, REJECTS, RUN, STATISTICS
 
 _MOST_FAILURES = 8
 

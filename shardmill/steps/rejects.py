@@ -16,9 +16,9 @@ from shardmill.errors import DataError
 from shardmill.sources.base import Rows
 from shardmill.sources.csv import OTHER_MARK, STRAY_QUOTE
 from shardmill.steps.job import Job
-from shardmill.store.output import FAILED_REJECTS
 from shardmill.validation import text
 from shardmill.validation.timestamps import NOT_A_DATE
+from shardmill.versions.output import FAILED_REJECTS
 
 _SHOWN = 5
 _REMEDIES = {

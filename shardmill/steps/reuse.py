@@ -21,8 +21,8 @@ from shardmill.codec.data import Array
 from shardmill.spec.features import Features, Image
 from shardmill.steps.job import Job
 from shardmill.steps.recipe import resolved
-from shardmill.store.output import CACHE, Output
 from shardmill.validation.files import Loaded
+from shardmill.versions.output import CACHE, Output
 
 _INDEX = "index"
 _PLACE = np.dtype([("key", "<u8"), ("pack", "<u8"), ("offset", "<i8"), ("size", "<i8")])

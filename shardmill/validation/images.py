@@ -11,7 +11,8 @@ import xxhash
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from shardmill import codec
-from shardmill.codec import arrow, images
+from shardmill.codec import arrow
+from shardmill.media import images
 from shardmill.spec import features as spec
 from shardmill.spec.limits import Limits
 from shardmill.validation import text

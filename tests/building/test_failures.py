@@ -12,7 +12,7 @@ import pytest
 
 from shardmill import DataError, ShardmillError
 from shardmill.steps import encode
-from shardmill.store.output import Output
+from shardmill.versions.output import Output
 from tests.support import TINY, run_cli
 
 pytestmark = pytest.mark.filterwarnings("ignore:os.fork")

@@ -15,8 +15,8 @@ from PIL import Image
 
 import shardmill
 from shardmill.pipelines.version import build_version
+from shardmill.shards.verify import verify_version
 from shardmill.spec.loading import load_config
-from shardmill.store.verify import verify_version
 from tests.support import ROOT, listed, plain
 
 

@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 
 from shardmill.pipelines.version import build_version
+from shardmill.shards.verify import verify_version
 from shardmill.spec.loading import load_config
-from shardmill.store.verify import verify_version
 from tests.support import ROOT, example_values, read_with_tensorflow
 
 

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from shardmill import ConfigError, load
-from shardmill.store.locate import find_version
-from shardmill.store.verify import verify_version
+from shardmill.shards.verify import verify_version
+from shardmill.versions.locate import find_version
 from tests.support import Project, image_file, invoke, noise, run_cli
 
 FEATURES = {

@@ -11,11 +11,11 @@ import pytest
 import shardmill
 from shardmill import ConfigError, ShardmillError, storage
 from shardmill.errors import SupersededError
+from shardmill.shards import access
 from shardmill.storage import bucket as buckets
 from shardmill.storage import clients
-from shardmill.store import access
-from shardmill.store.draft import Draft
-from shardmill.store.output import Output
+from shardmill.versions.draft import Draft
+from shardmill.versions.output import Output
 from tests.cluster.conftest import Bucket, without_inputs
 from tests.support import image_file, invoke, invoke_json, listed, noise, write_examples
 

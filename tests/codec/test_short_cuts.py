@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
 from shardmill import codec
-from shardmill.codec import images, native, reference
+from shardmill.codec import native, reference
 from shardmill.codec.data import Spans
+from shardmill.media import images
 from shardmill.spec import features as spec
 from shardmill.spec.limits import Limits
 from shardmill.steps.runs import key_order

@@ -12,8 +12,8 @@ import sys
 import time
 from collections import Counter
 
-from shardmill.store.locate import open_version
-from shardmill.store.verify import verify_version
+from shardmill.shards.verify import verify_version
+from shardmill.versions.locate import open_version
 from tests.support import Project
 
 

@@ -17,8 +17,8 @@ import time
 import pytest
 
 from shardmill import ShardmillError
-from shardmill.store.locate import open_version
-from shardmill.store.verify import verify_version
+from shardmill.shards.verify import verify_version
+from shardmill.versions.locate import open_version
 from tests.support import ROOT, Project, image_file, noise
 
 NEEDS_ROOM = ("open", "write", "fsync", "mkdir", "rename", "replace", "symlink")

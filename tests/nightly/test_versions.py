@@ -5,7 +5,7 @@ import pytest
 
 import shardmill
 from shardmill import CheckError, ConfigError, DataLossError
-from shardmill.store import history
+from shardmill.versions import history
 from tests.support import image_file, invoke, invoke_json, noise
 
 

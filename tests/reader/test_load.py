@@ -8,7 +8,7 @@ import pytest
 
 import shardmill
 from shardmill import ConfigError, DataError, DataLossError, Ragged
-from shardmill.store import access
+from shardmill.shards import access
 from tests.reader.conftest import RECORDS
 from tests.support import image_file, listed, noise, plain, write_examples
 

@@ -6,7 +6,7 @@ import pytest
 
 import shardmill
 from shardmill import ConfigError, Dataset
-from shardmill.reader.features import Decoder
+from shardmill.reader.elements.decoders import Decoder
 from tests.reader.conftest import RECORDS
 from tests.support import listed
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from shardmill import DataError
-from shardmill.sources.encodings import guess_encoding
+from shardmill.sources.textual.encodings import guess_encoding
 from tests.support import TINY, Project, init_and_build
 
 FEATURES = {

@@ -3,8 +3,8 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shardmill.sources.lines import Syntax, find_rows
 from shardmill.sources.text import match_fields
+from shardmill.sources.textual.lines import Syntax, find_rows
 
 EDGE, SEPARATOR = st.text("a/:", max_size=2), st.text("a/:", min_size=1, max_size=2)
 

@@ -14,8 +14,8 @@ from shardmill.inspection.pages.samples import sample_records
 from shardmill.inspection.pages.sections import feature_cards, remark_list, section, tiles
 from shardmill.inspection.remarks import remarks_on
 from shardmill.inspection.subject import Subject
-from shardmill.store.locate import Version
-from shardmill.store.manifest import REJECTS
+from shardmill.versions.locate import Version
+from shardmill.versions.manifest import REJECTS
 
 _ROWS_OF_A_REASON, _SHOWN_REASONS, _MOST_SOURCES, _SAMPLED_SPLITS = 10, 10, 200, 6
 

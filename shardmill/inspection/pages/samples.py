@@ -12,11 +12,11 @@ import numpy as np
 from PIL import Image
 
 from shardmill import messages
-from shardmill.codec import images
 from shardmill.inspection import wording
 from shardmill.inspection.pages.markup import Content, Markup, table, tag
 from shardmill.inspection.records import Picture, as_json, read_values
 from shardmill.inspection.subject import Subject
+from shardmill.media import images
 from shardmill.spec import features as spec
 
 _ROWS, _PICTURES, _CAPTIONS, _LIST_ITEMS = 6, 16, 4, 12

@@ -10,8 +10,8 @@ import numpy as np
 
 from shardmill.codec.data import Array
 from shardmill.errors import ConfigError
-from shardmill.reader import structure
-from shardmill.reader.ragged import Ragged
+from shardmill.reader.elements import structure
+from shardmill.reader.elements.ragged import Ragged
 
 
 class Device(Protocol):

@@ -12,9 +12,9 @@ import numpy as np
 
 from shardmill.codec.data import Array
 from shardmill.errors import DataError
-from shardmill.reader import structure
 from shardmill.reader.devices import map_arrays
-from shardmill.reader.ragged import Ragged
+from shardmill.reader.elements import structure
+from shardmill.reader.elements.ragged import Ragged
 
 jax.tree_util.register_dataclass(Ragged, data_fields=["values", "row_splits"], meta_fields=["axis"])
 

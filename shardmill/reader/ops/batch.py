@@ -14,10 +14,10 @@ import numpy as np
 from shardmill import machine
 from shardmill.codec.data import Flags, Integers
 from shardmill.errors import ConfigError
-from shardmill.reader import collate
-from shardmill.reader.blocks import Block, Computed
+from shardmill.reader.elements import collate
+from shardmill.reader.elements.blocks import Block, Computed
+from shardmill.reader.elements.padding import Padding
 from shardmill.reader.node import ENDLESS, Node, Pass, Size
-from shardmill.reader.padding import Padding
 from shardmill.reader.threads import map_in_order
 
 MASK = "batch_mask"

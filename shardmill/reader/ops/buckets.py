@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from shardmill.errors import ConfigError, DataError
-from shardmill.reader import collate, structure
+from shardmill.reader.elements import collate, structure
+from shardmill.reader.elements.padding import Padding
 from shardmill.reader.node import Node, Pass, whole_number
 from shardmill.reader.ops.batch import Batching
-from shardmill.reader.padding import Padding
 
 
 class Buckets(Batching):

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from shardmill.codec.data import Integers
-from shardmill.reader import collate
-from shardmill.reader.blocks import Block, Computed
+from shardmill.reader.elements import collate
+from shardmill.reader.elements.blocks import Block, Computed
 from shardmill.reader.node import Node, Pass
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from shardmill.codec.data import Integers
-from shardmill.reader import structure
-from shardmill.reader.blocks import Block, Zipped, route
+from shardmill.reader.elements import structure
+from shardmill.reader.elements.blocks import Block, Zipped, route
 from shardmill.reader.node import ENDLESS, Node, Pass, Size
 
 

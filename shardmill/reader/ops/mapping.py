@@ -11,8 +11,8 @@ import numpy as np
 
 from shardmill.codec.data import Integers
 from shardmill.errors import CancelledError
-from shardmill.reader import structure
-from shardmill.reader.blocks import Block
+from shardmill.reader.elements import structure
+from shardmill.reader.elements.blocks import Block
 from shardmill.reader.node import Chance, Node, Pass
 from shardmill.reader.ops.batch import rank_of
 from shardmill.reader.threads import map_in_order

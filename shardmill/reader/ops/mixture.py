@@ -17,7 +17,7 @@ import numpy as np
 
 from shardmill import codec
 from shardmill.codec.data import Integers
-from shardmill.reader.blocks import Block, route
+from shardmill.reader.elements.blocks import Block, route
 from shardmill.reader.node import ENDLESS, Chance, Node, Pass, Size
 
 _WINDOW = 1024

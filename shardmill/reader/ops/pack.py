@@ -11,10 +11,10 @@ import numpy as np
 from shardmill import messages
 from shardmill.codec.data import Array, Integers, offsets_of
 from shardmill.errors import ConfigError
-from shardmill.reader import collate
-from shardmill.reader.blocks import Block, Slices
+from shardmill.reader.elements import collate
+from shardmill.reader.elements.blocks import Block, Slices
+from shardmill.reader.elements.ragged import expand_ranges
 from shardmill.reader.node import Node, Pass
-from shardmill.reader.ragged import expand_ranges
 
 _GRAIN_TOKENS = 1 << 18
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from shardmill.codec.data import Integers
-from shardmill.reader.blocks import Block, Computed
 from shardmill.reader.devices import Device
+from shardmill.reader.elements.blocks import Block, Computed
 from shardmill.reader.node import Node, Pass
 from shardmill.reader.threads import in_background
 

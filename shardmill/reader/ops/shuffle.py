@@ -12,7 +12,7 @@ import numpy as np
 from shardmill import codec
 from shardmill.codec.data import Integers
 from shardmill.errors import ConfigError
-from shardmill.reader.blocks import Block, route
+from shardmill.reader.elements.blocks import Block, route
 from shardmill.reader.node import ENDLESS, Chance, Node, Pass
 
 _DRAWS_AT_ONCE = 1024

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from shardmill.codec.data import Integers
-from shardmill.reader.blocks import Block, route
+from shardmill.reader.elements.blocks import Block, route
 from shardmill.reader.node import ENDLESS, Node, Pass, Size
 
 _ROUNDS_IF_ENDLESS = 2**32

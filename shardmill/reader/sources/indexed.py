@@ -10,13 +10,13 @@ import xxhash
 
 from shardmill import codec, storage
 from shardmill.codec.data import Integers, Spans
-from shardmill.reader.blocks import Block
+from shardmill.reader.elements.blocks import Block
 from shardmill.reader.node import Node, Pass
 from shardmill.reader.sources.files import record_type
 from shardmill.reader.sources.memory import grain_for
-from shardmill.store.access import ShardReader
-from shardmill.store.indexes import StaleIndex, find_indexed
-from shardmill.store.shards import ShardFile
+from shardmill.shards.access import ShardReader
+from shardmill.shards.files import ShardFile
+from shardmill.shards.indexes import StaleIndex, find_indexed
 
 
 class IndexedFiles(Node):

@@ -11,10 +11,10 @@ import xxhash
 
 from shardmill.codec.data import Integers
 from shardmill.errors import ConfigError
-from shardmill.reader import collate, structure
-from shardmill.reader.blocks import Block, Slices
+from shardmill.reader.elements import collate, structure
+from shardmill.reader.elements.blocks import Block, Slices
+from shardmill.reader.elements.ragged import Ragged
 from shardmill.reader.node import Node, Pass
-from shardmill.reader.ragged import Ragged
 
 GRAIN_BYTES = 4 << 20
 MAX_GRAIN = 8192

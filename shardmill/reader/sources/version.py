@@ -13,13 +13,13 @@ import xxhash
 from shardmill import messages
 from shardmill.codec.data import BadRecord, Integers, Spans
 from shardmill.errors import DataError
-from shardmill.reader import collate
-from shardmill.reader.blocks import Block
-from shardmill.reader.features import Decoder
+from shardmill.reader.elements import collate
+from shardmill.reader.elements.blocks import Block
+from shardmill.reader.elements.decoders import Decoder
 from shardmill.reader.node import Node, Pass
 from shardmill.reader.sources.memory import grain_for
-from shardmill.store.access import SplitReader, are_intact
-from shardmill.store.verify import check_sizes
+from shardmill.shards.access import SplitReader, are_intact
+from shardmill.versions.sizes import check_sizes
 
 
 class Load(Node):

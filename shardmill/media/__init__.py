@@ -1,0 +1,1 @@
+"""Images, masks and audio, for the build and the reader alike."""

@@ -1,0 +1,172 @@
+"""batch, shuffle_batch, and their `_join` forms."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from shardmill.errors import ConfigError, OutOfRangeError
+from shardmill.queues.components import as_structure, check_shape
+from shardmill.queues.queue import (
+    FIFOQueue,
+    PaddingFIFOQueue,
+    QueueBase,
+    RandomShuffleQueue,
+    RepeatableShuffleQueue,
+)
+from shardmill.queues.runner import QueueRunner, add_queue_runner
+from shardmill.reader.dataset import Dataset
+from shardmill.reader.elements import collate, structure
+from shardmill.reader.node import whole_number
+
+_SHAPE_ADVICE = "If each call makes a batch, pass enqueue_many=True. If lengths vary, pass dynamic_pad=True."
+
+
+def _enqueue(queue: QueueBase, source: Any, many: bool, shapes: Any) -> None:
+    example = as_structure(source())
+    if shapes is not None:
+        leaves = dict(structure.leaves(example))
+        ordered = sorted(leaves) if isinstance(example, Mapping) else leaves  # As TensorFlow orders a dict.
+        if len(shapes) != len(leaves):
+            raise ConfigError(f"`shapes` has {len(shapes)} items, but an example has {len(leaves)} arrays.")
+        for path, shape in zip(ordered, shapes, strict=True):
+            check_shape(structure.name_of(path), np.shape(leaves[path])[many:], shape)
+    (queue.enqueue_many if many else queue.enqueue)(example)
+
+
+class Batches:
+    """Iterate over it, or call it for one batch at a time until OutOfRangeError.
+
+    Leaving a loop, or dropping this, ends its threads. Reading again starts them where they were.
+    """
+
+    def __init__(
+        self, queue: QueueBase, sources: Sequence[Any], size: int, many: bool, shapes: Any, allow_smaller: bool
+    ) -> None:
+        if not all(map(callable, sources)):
+            raise ConfigError(
+                "Where TensorFlow took tensors, pass one function that makes an example each time that it is called, "
+                "such as `lambda: [image(), label()]`. Values would be the same example for ever."
+            )
+        self._runner = QueueRunner(queue, [functools.partial(_enqueue, queue, s, many, shapes) for s in sources])
+        self._dequeue = queue.dequeue_up_to if allow_smaller else queue.dequeue_many
+        self._size = whole_number("batch_size", size, 1)
+        add_queue_runner(self._runner)
+
+    def get_next(self, *, timeout: float | None = None) -> Any:
+        try:
+            return self._dequeue(self._size, timeout=timeout)
+        except BaseException as error:
+            if not isinstance(error, TimeoutError):
+                self._runner._pause()
+            if isinstance(error, collate.ShapeMismatch):
+                error.args = (*error.args[:3], _SHAPE_ADVICE)
+            raise
+
+    __call__ = get_next
+
+    def __iter__(self) -> Iterator[Any]:
+        try:
+            while True:
+                yield self.get_next()
+        except OutOfRangeError:
+            return
+        finally:
+            self._runner._pause()
+
+    def __next__(self) -> Any:
+        try:
+            return self.get_next()
+        except OutOfRangeError:
+            raise StopIteration from None
+
+    def size(self) -> int:
+        """How many examples are waiting."""
+        return self._runner.queue.size()
+
+    def as_dataset(self) -> Dataset:
+        """The batches that are left, for any operation of the Dataset style."""
+        return Dataset.from_generator(self.__iter__)
+
+    def prefetch_to_device(self, device: Any, buffer_size: int = 2) -> Dataset:
+        return self.as_dataset().prefetch_to_device(device, buffer_size)
+
+    def __del__(self) -> None:
+        if runner := getattr(self, "_runner", None):
+            runner._finish(None)
+
+
+def batch_join(
+    tensors_list: Sequence[Any],
+    batch_size: int,
+    capacity: int = 32,
+    enqueue_many: bool = False,
+    shapes: Any = None,
+    dynamic_pad: bool = False,
+    allow_smaller_final_batch: bool = False,
+) -> Batches:
+    """As `batch`, with a thread for each of several functions."""
+    queue = (PaddingFIFOQueue if dynamic_pad else FIFOQueue)(capacity)
+    return Batches(queue, tensors_list, batch_size, enqueue_many, shapes, allow_smaller_final_batch)
+
+
+def batch(
+    tensors: Any,
+    batch_size: int,
+    num_threads: int = 1,
+    capacity: int = 32,
+    enqueue_many: bool = False,
+    shapes: Any = None,
+    dynamic_pad: bool = False,
+    allow_smaller_final_batch: bool = False,
+) -> Batches:
+    """Batches of what the function `tensors` returns: an array, or a list, tuple or dict of them.
+
+    The function ends the data by raising OutOfRangeError, as producers and readers do. With
+    `enqueue_many`, it returns many examples at a time, which is far faster.
+    """
+    sources = [tensors] * whole_number("num_threads", num_threads, 1)
+    return batch_join(sources, batch_size, capacity, enqueue_many, shapes, dynamic_pad, allow_smaller_final_batch)
+
+
+def shuffle_batch_join(
+    tensors_list: Sequence[Any],
+    batch_size: int,
+    capacity: int,
+    min_after_dequeue: int,
+    seed: int | None = None,
+    enqueue_many: bool = False,
+    shapes: Any = None,
+    allow_smaller_final_batch: bool = False,
+    *,
+    dynamic_pad: bool = False,
+) -> Batches:
+    """As `shuffle_batch`, with a thread for each of several functions."""
+    queue = (RandomShuffleQueue if seed is None else RepeatableShuffleQueue)(capacity, min_after_dequeue, seed=seed)
+    queue._pads = dynamic_pad
+    return Batches(queue, tensors_list, batch_size, enqueue_many, shapes, allow_smaller_final_batch)
+
+
+def shuffle_batch(
+    tensors: Any,
+    batch_size: int,
+    capacity: int,
+    min_after_dequeue: int,
+    num_threads: int = 1,
+    seed: int | None = None,
+    enqueue_many: bool = False,
+    shapes: Any = None,
+    allow_smaller_final_batch: bool = False,
+    *,
+    dynamic_pad: bool = False,
+) -> Batches:
+    """As `batch`, drawn at random from a queue that keeps `min_after_dequeue` examples until the data ends.
+
+    With a seed and one thread, the order is the same on every run.
+    """
+    sources = [tensors] * whole_number("num_threads", num_threads, 1)
+    options = (seed, enqueue_many, shapes, allow_smaller_final_batch)
+    return shuffle_batch_join(sources, batch_size, capacity, min_after_dequeue, *options, dynamic_pad=dynamic_pad)

@@ -1,0 +1,1 @@
+"""What elements and batches are made of, and how records become them."""

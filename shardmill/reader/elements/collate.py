@@ -1,0 +1,124 @@
+"""Elements to batches and back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from shardmill.codec.data import Array, Integers, object_array, offsets_of
+from shardmill.errors import DataError
+from shardmill.reader.elements import structure
+from shardmill.reader.elements.ragged import Ragged
+from shardmill.reader.elements.structure import Path
+
+PAD_OR_RESIZE = "Use padded_batch, or give them one shape first: for images, load(..., image_size=(h, w))."
+
+
+class ShapeMismatch(DataError):
+    def __init__(self, name: str, first: tuple[int, ...], other: tuple[int, ...], fix: str = PAD_OR_RESIZE) -> None:
+        super().__init__(name, first, other, fix)
+
+    def __str__(self) -> str:
+        return "Cannot batch {}, which has the shapes {} and {}. {}".format(*self.args)
+
+
+def to_array(value: Any) -> Array:
+    """Strings become objects, since NumPy's own string types drop trailing zero bytes."""
+    if isinstance(value, np.ndarray):
+        return value.astype(object) if value.dtype.kind in "SU" else value
+    first = value
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    return np.array(value, object) if isinstance(first, bytes | str) else np.asarray(value)
+
+
+def _require_same(path: Path, shapes: Sequence[tuple[int, ...]], shown: Sequence[tuple[int, ...]]) -> None:
+    for index, shape in enumerate(shapes):
+        if shape != shapes[0]:
+            raise ShapeMismatch(structure.name_of(path), shown[0], shown[index])
+
+
+def _concatenate_leaves(path: Path, parts: Sequence[Any]) -> Any:
+    if any(isinstance(part, Ragged) for part in parts):
+        parts = [part if isinstance(part, Ragged) else stack_ragged(path, list(part), 0) for part in parts]
+        row_splits = offsets_of(np.concatenate([part.row_lengths() for part in parts]))
+        return Ragged(_concatenate_leaves(path, [part.values for part in parts]), row_splits, parts[0].axis)
+    shapes = [part.shape[1:] for part in parts]
+    _require_same(path, shapes, shapes)
+    return np.concatenate(parts)
+
+
+def stack_ragged(path: Path, rows: Sequence[Any], axis: int) -> Ragged:
+    if not isinstance(rows[0], Ragged):
+        rows = [np.moveaxis(np.asarray(row), axis, 0) if axis else np.asarray(row) for row in rows]
+    return Ragged(_concatenate_leaves(path, rows), offsets_of(np.array([len(row) for row in rows])), axis)
+
+
+def stack_leaves(path: Path, rows: Sequence[Any]) -> Any:
+    first = rows[0]
+    if isinstance(first, bytes | str):
+        return object_array(rows)
+    if isinstance(first, Ragged):
+        return stack_ragged(path, rows, 0)
+    if (axis := getattr(first, "varying_axis", None)) is not None:
+        return stack_ragged(path, rows, axis)
+    try:
+        return np.array([to_array(row) for row in rows] if isinstance(first, list) else rows)
+    except ValueError:
+        shapes = [np.shape(row) for row in rows]
+        _require_same(path, shapes, shapes)
+        raise
+
+
+def stack(elements: Sequence[Any]) -> Any:
+    """Elements to a batch."""
+    return structure.combine(stack_leaves, elements)
+
+
+def concatenate(batches: Sequence[Any]) -> Any:
+    return batches[0] if len(batches) == 1 else structure.combine(_concatenate_leaves, batches)
+
+
+def select(batch: Any, rows: Integers | slice) -> Any:
+    return structure.map_leaves(lambda leaf: leaf[rows], batch)
+
+
+def as_batch(value: Any) -> Any:
+    """With lists and tensors as arrays."""
+    return structure.map_leaves(lambda leaf: leaf if isinstance(leaf, Ragged) else to_array(leaf), value)
+
+
+def count_rows(batch: Any, error: type[Exception] = DataError) -> int:
+    """The first dimension, which every leaf must share."""
+    lengths: dict[int, Path] = {}
+    for path, leaf in structure.leaves(batch):
+        if getattr(leaf, "ndim", 1) == 0:
+            raise error(f"Cannot slice {structure.name_of(path)}, which is a scalar. Give it a first dimension.")
+        lengths.setdefault(len(leaf), path)
+    if len(lengths) != 1:
+        found = ", and ".join(f"{structure.name_of(path)} has {length}" for length, path in lengths.items())
+        raise error(f"All first dimensions must be equal, but {found or 'there are no arrays'}.")
+    return next(iter(lengths))
+
+
+def unstack(batch: Any) -> Iterator[Any]:
+    """A batch to its elements."""
+    if isinstance(batch, Mapping):
+        keys = list(batch)
+        return (dict(zip(keys, row, strict=True)) for row in zip(*map(unstack, batch.values()), strict=True))
+    if isinstance(batch, tuple):
+        return (structure.rebuild(batch, row) for row in zip(*map(unstack, batch), strict=True))
+    return iter(batch)
+
+
+def copy(element: Any) -> Any:
+    """Deep enough that changing it in place leaves the original alone."""
+
+    def copy_leaf(leaf: Any) -> Any:
+        if isinstance(leaf, Ragged):
+            return Ragged(copy_leaf(leaf.values), copy_leaf(leaf.row_splits), leaf.axis)
+        return leaf.copy() if isinstance(leaf, np.ndarray | list) else leaf
+
+    return structure.map_leaves(copy_leaf, element)

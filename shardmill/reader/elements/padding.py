@@ -1,0 +1,104 @@
+"""Elements to a dense batch, padded."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shardmill import messages
+from shardmill.codec.data import Array
+from shardmill.errors import ConfigError, DataError
+from shardmill.reader.elements import collate, structure
+from shardmill.reader.elements.ragged import Ragged, zero_of
+from shardmill.reader.elements.structure import Path
+
+
+def _spread(setting: Any, element: Any, argument: str, path: Path = ()) -> dict[Path, Any]:
+    """A setting for each leaf. A dict may leave features out, and one padding value may serve them all."""
+    if not isinstance(element, Mapping | tuple):
+        if not isinstance(setting, Mapping):
+            return {path: setting}
+    elif setting is None or (argument == "padding_values" and not isinstance(setting, Mapping | tuple)):
+        return {leaf: setting for leaf, _ in structure.leaves(element, path)}
+    elif isinstance(element, Mapping) and isinstance(setting, Mapping):
+        for key in setting.keys() - element.keys():
+            suggestion = messages.suggest(str(key), map(str, element))
+            raise ConfigError(f"{argument} names {key!r}, which the elements do not have. {suggestion}")
+        parts = (_spread(setting.get(key), item, argument, (*path, key)) for key, item in element.items())
+        return {leaf: value for part in parts for leaf, value in part.items()}
+    elif isinstance(element, tuple) and isinstance(setting, tuple | list) and len(setting) == len(element):
+        parts = (_spread(setting[index], item, argument, (*path, index)) for index, item in enumerate(element))
+        return {leaf: value for part in parts for leaf, value in part.items()}
+    raise ConfigError(
+        f"{argument} must follow the elements' structure. For {structure.name_of(path)}, which is "
+        f"{structure.outline(element)}, it has {structure.outline(setting)}."
+    )
+
+
+def _target_shape(name: str, rows: Sequence[Array], wanted: Any) -> list[int]:
+    for row in rows:
+        if row.ndim != rows[0].ndim:
+            raise collate.ShapeMismatch(name, rows[0].shape, row.shape, "Padding cannot change the rank.")
+    longest = [max(sizes) for sizes in zip(*(row.shape for row in rows), strict=True)]
+    if wanted is None:
+        return longest
+    sizes = [wanted] if isinstance(wanted, int | np.integer) else list(wanted)
+    if len(sizes) != len(longest):
+        raise ConfigError(f"padded_shapes gives {name} the shape {sizes}, but it has rank {len(longest)}.")
+    target = [most if size is None or size < 0 else int(size) for size, most in zip(sizes, longest, strict=True)]
+    if any(most > size for size, most in zip(target, longest, strict=True)):
+        raise DataError(f"Cannot pad {name} to {sizes}, since it reaches {longest}. Cut it first, or pad to None.")
+    return target
+
+
+def _fill_value(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
+    if value is None:
+        return np.array(zero_of(dtype), dtype)
+    if dtype.kind == "O":
+        return np.array(value.encode() if isinstance(value, str) else value, object)
+    if isinstance(value, bytes | str) or (dtype.kind != "f" and np.array(value).astype(dtype) != value):
+        raise ConfigError(f"padding_values gives {name} the value {value!r}, which {dtype} cannot hold.")
+    return np.array(value, dtype)
+
+
+@dataclass(frozen=True)
+class Padding:
+    shapes: Any = None
+    values: Any = None
+
+    def __call__(self, elements: Sequence[Any], varying_size: int | None = None) -> Any:
+        """`varying_size` replaces each None in `shapes`."""
+        shapes = _spread(self.shapes, elements[0], "padded_shapes")
+        values = _spread(self.values, elements[0], "padding_values")
+
+        return structure.combine(
+            lambda path, leaves: pad_leaves(path, leaves, shapes[path], values[path], varying_size), elements
+        )
+
+
+def pad_leaves(
+    path: Path, leaves: Sequence[Any], wanted: Any = None, value: Any = None, varying_size: int | None = None
+) -> Array:
+    name = structure.name_of(path)
+    rows = [leaf.to_dense(value) if isinstance(leaf, Ragged) else collate.to_array(leaf) for leaf in leaves]
+    if varying_size is not None:
+        wanted = _with_varying_size(wanted, rows[0], varying_size)
+    shape = _target_shape(name, rows, wanted)
+    if not shape:
+        return collate.stack_leaves(path, leaves)
+    dtype = np.result_type(*({row.dtype for row in rows if row.size} or [rows[0].dtype]))
+    batch = np.full((len(rows), *shape), _fill_value(name, value, dtype))
+    for index, row in enumerate(rows):
+        batch[index][tuple(map(slice, row.shape))] = row
+    return batch
+
+
+def _with_varying_size(wanted: Any, row: Array, size: int) -> list[int]:
+    """With no shape given, the axis that varies is a variable-length feature's own, or else the first."""
+    if wanted is not None:
+        return [size if item is None or item < 0 else item for item in np.atleast_1d(wanted).tolist()]
+    axis = getattr(row, "varying_axis", None) or 0
+    return [size if index == axis else -1 for index in range(row.ndim)]

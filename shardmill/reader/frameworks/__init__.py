@@ -1,0 +1,1 @@
+"""Adapters that hand a Dataset to PyTorch or TensorFlow."""

@@ -1,0 +1,1 @@
+"""Shard files and their indexes: writing, reading by position, and verification."""

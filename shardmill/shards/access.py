@@ -1,0 +1,191 @@
+"""Reads the frames of indexed shards by their numbers."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from shardmill import codec, messages, storage
+from shardmill.codec.data import FRAME_OVERHEAD, Buffer, Flags, IndexedFrames, Integers, Spans, offsets_of
+from shardmill.codec.streams import Inflater
+from shardmill.errors import AGAIN, DataLossError
+from shardmill.shards.cache import ShardCache
+from shardmill.shards.files import ShardFile
+from shardmill.shards.mapping import map_file
+from shardmill.shards.ranges import CompressedShard, OpenFiles
+from shardmill.versions.locate import KEEP_IT, Version
+from shardmill.versions.manifest import INDEX_DTYPE, MANIFEST
+
+IN_MEMORY_LIMIT = 256 << 20
+"""A split that is compressed or in a bucket is kept in memory, if it is no larger than this uncompressed."""
+
+_MOST_OPEN_SHARDS = 16_384  # Two maps each, and Linux allows a process 65,530.
+_FEW_SHARDS = 256  # So few are quicker to pass to the codec than to choose among.
+_MOST_BOOKMARKS = 1024
+_GAP_BYTES = 1 << 20
+"""It is quicker to read past so many unwanted bytes than to start another read."""
+_DOWNLOADS = 8
+_OFFSET = INDEX_DTYPE.itemsize
+
+
+class ShardReader:
+    """Safe to share among threads, and to pickle. It keeps no local file open."""
+
+    def __init__(self, shards: Sequence[ShardFile], compression: str = "none", cache: ShardCache | None = None) -> None:
+        self._shards, self._compression, self._cache = shards, compression, cache
+        self._starts = offsets_of(np.array([shard.records for shard in shards], np.int64))
+        self.records = int(self._starts[-1])
+        self.stored_bytes = sum(shard.bytes for shard in shards)
+        self.is_remote = any(storage.is_url(shard.path) for shard in shards)
+        self._cached = cache.fitting(shards) if cache and self.is_remote else 0
+        if cache and self._cached:
+            cache.make_room(shards[: self._cached])
+        self._open = functools.lru_cache(_MOST_OPEN_SHARDS)(self._open_whole)
+        self._opened: set[int] = set()
+        self._filled = [number for number, shard in enumerate(shards) if shard.records]
+        self._files = OpenFiles()
+        self._streams: dict[int, CompressedShard] = {}
+        self._recent: dict[int, Inflater] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._shards, self._compression, self._cache)
+
+    @functools.cached_property
+    def is_sequential(self) -> bool:
+        """Whether reading out of order is slow."""
+        if self._compression == "none":
+            return self.is_remote and self._cached < len(self._shards) and self.stored_bytes > IN_MEMORY_LIMIT
+        ends = (self._offsets(item.index_path, item.records, 0, _read_range) for item in self._shards)
+        return self.stored_bytes > IN_MEMORY_LIMIT or sum(int(end[0]) for end in ends) > IN_MEMORY_LIMIT
+
+    def locate(self, number: int) -> tuple[str, int]:
+        """A record's file, and its number in that file."""
+        shard = int(self._shards_of(np.array(number)))
+        return self._shards[shard].path, number - int(self._starts[shard])
+
+    def _shards_of(self, numbers: Integers) -> Integers:
+        return np.searchsorted(self._starts, numbers, "right") - 1
+
+    def paths_of(self, numbers: Integers) -> Iterator[str]:
+        return (self._shards[shard].path for shard in self._shards_of(numbers).tolist())
+
+    def _places(self, shard: int) -> tuple[str, str]:
+        """Of a shard and its index."""
+        item = self._shards[shard]
+        return self._cache.fetch(item) if self._cache and shard < self._cached else (item.path, item.index_path)
+
+    def _offsets(self, path: str, first: int, count: int, read: Callable[[str, int, int], Buffer]) -> Integers:
+        """Around some records. Zeros, if the index is cut or gone, so that none of them can be read."""
+        try:
+            content = read(path, first * _OFFSET, (first + count + 1) * _OFFSET)
+        except FileNotFoundError:
+            content = b""
+        is_whole = len(content) == (count + 1) * _OFFSET
+        return np.frombuffer(content, INDEX_DTYPE) if is_whole else np.zeros(count + 1, INDEX_DTYPE)
+
+    def _inflate(self, shard: int, path: str, start: int, end: int) -> bytes:
+        if shard not in self._streams:
+            self._streams[shard] = CompressedShard(
+                self._compression, max(self.stored_bytes // _MOST_BOOKMARKS, 1 << 18)
+            )
+        with self._files.borrow(path) as file:
+            data, bookmark = self._streams[shard].read(file, start, end, self._recent.get(shard))
+        self._recent = {shard: bookmark}
+        return data
+
+    def _read(self, shard: int, first: int, count: int, read: Callable[[str, int, int], Buffer]) -> IndexedFrames:
+        try:
+            path, index_path = self._places(shard)
+            offsets = self._offsets(index_path, first, count, read)
+            start, end = (max(int(offset), 0) for offset in offsets[[0, -1]])
+            if self._compression == "none":
+                data = read(path, start, min(end, self._shards[shard].bytes))
+            else:
+                data = self._inflate(shard, path, start, end)
+        except FileNotFoundError:
+            return IndexedFrames(b"", np.zeros(count + 1, INDEX_DTYPE))
+        return IndexedFrames(data, offsets - start if start else offsets)
+
+    def _open_whole(self, shard: int) -> IndexedFrames:
+        frames = self._read(shard, 0, self._shards[shard].records, _read_range)
+        self._opened.add(shard)
+        return frames
+
+    def _each(self, function: Callable[..., IndexedFrames], *arguments: Iterable[Any]) -> list[IndexedFrames]:
+        if not self.is_remote:
+            return list(map(function, *arguments))
+        with ThreadPoolExecutor(_DOWNLOADS) as pool:
+            return list(pool.map(function, *arguments))
+
+    def _gather_runs(self, numbers: Integers) -> Spans:
+        """Reads each run of nearby records once. A lone run probably follows the last, so it is read ahead of."""
+        distinct = np.unique(numbers)
+        shards, gap = self._shards_of(distinct), 1 + _GAP_BYTES * self.records // max(self.stored_bytes, 1)
+        opens_run = np.append(True, (np.diff(distinct) > gap) | (np.diff(shards) > 0))
+        firsts, lasts = distinct[opens_run], distinct[np.append(opens_run[1:], True)]
+        owners = shards[opens_run]
+        read = self._files.read if len(firsts) == 1 else _read_range
+        rows, counts = (firsts - self._starts[owners]).tolist(), (lasts - firsts + 1).tolist()
+        runs = self._each(self._read, owners.tolist(), rows, counts, itertools.repeat(read))
+        return codec.gather(runs, firsts, numbers)
+
+    def gather(self, numbers: Integers) -> Spans:
+        """Unchecked frames. One that cannot be read is empty."""
+        if len(self._opened) == len(self._filled) <= _FEW_SHARDS:
+            wanted = self._filled
+        elif self.is_sequential:
+            return self._gather_runs(numbers)
+        else:
+            wanted = np.flatnonzero(np.bincount(self._shards_of(numbers))).tolist()
+        opened = map(self._open, wanted) if self._opened.issuperset(wanted) else self._each(self._open, wanted)
+        return codec.gather(opened, self._starts[wanted], numbers)
+
+    def damage_error(self, number: int) -> DataLossError:
+        path, record = self.locate(number)
+        return DataLossError(
+            f"{messages.path(path)}, record {record}: the file is damaged, or has changed since it was indexed. "
+            "Run `shardmill index` on it again."
+        )
+
+    def find_damaged(self, step: int) -> Iterator[Integers]:
+        """Reads everything, `step` records at a time."""
+        for start in range(0, self.records, step):
+            numbers = np.arange(start, min(start + step, self.records))
+            yield numbers[~codec.check(self.gather(numbers))]
+
+
+def _read_range(path: str, start: int, end: int) -> Buffer:
+    return storage.read(path, start, max(end - start, 0)) if storage.is_url(path) else map_file(path)[start:end]
+
+
+class SplitReader(ShardReader):
+    def __init__(self, version: Version, split: str, cache: ShardCache | None = None) -> None:
+        self.version, self.split = version, split
+        shards = [
+            ShardFile(version.path(item.path), version.path(item.index_path), item.records, item.bytes, item.xxh3_128)
+            for item in version.split(split).shards
+        ]
+        super().__init__(shards, version.manifest.compression, cache)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.version, self.split, self._cache)
+
+    def damage_error(self, number: int) -> DataLossError:
+        path, record = self.locate(number)
+        if not storage.is_file(self.version.path(MANIFEST)):
+            place = messages.path(self.version.folder)
+            return DataLossError(f"{place} was pruned or deleted while it was being read. {KEEP_IT}")
+        problem = "its checksum is wrong, so the file or its index is damaged"
+        return DataLossError(
+            f"{messages.path(path)}, record {record}: {problem if storage.is_file(path) else 'the file is gone'}. "
+            f"{AGAIN} To go on without such records, pass skip_damaged=True."
+        )
+
+
+def are_intact(frames: Spans, checksums: bool) -> Flags:
+    return codec.check(frames) if checksums else frames.ends - frames.starts >= FRAME_OVERHEAD

@@ -1,0 +1,77 @@
+"""Copies of a bucket's shards on a local disk, within a size. Several processes may share the folder."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import xxhash
+
+from shardmill import messages, storage
+from shardmill.errors import DataLossError
+from shardmill.shards.files import ShardFile
+from shardmill.storage import disk
+from shardmill.versions.manifest import INDEX_DTYPE
+
+_OWN_NAME = re.compile(r"[0-9a-f]{32}\.(shard|index|lock|part)")
+
+
+def _sizes(shard: ShardFile) -> dict[str, int]:
+    return {"shard": shard.bytes, "index": (shard.records + 1) * INDEX_DTYPE.itemsize}
+
+
+@dataclass(frozen=True)
+class ShardCache:
+    """Files are named by their checksums, so versions and datasets share what they have in common."""
+
+    folder: str
+    capacity: int
+
+    def fitting(self, shards: Sequence[ShardFile]) -> int:
+        """How many of the first shards to keep. Keeping the last ones read would, over an epoch, never hit."""
+        used = 0
+        for count, shard in enumerate(shards):
+            if (used := used + sum(_sizes(shard).values())) > self.capacity:
+                return count
+        return len(shards)
+
+    def _path(self, shard: ShardFile, kind: str) -> str:
+        return os.path.join(self.folder, f"{xxhash.xxh3_128_hexdigest(shard.checksum.encode())}.{kind}")
+
+    def make_room(self, wanted: Sequence[ShardFile]) -> None:
+        """Removes the files of other datasets that were used longest ago."""
+        os.makedirs(self.folder, exist_ok=True)
+        own = {self._path(shard, "") for shard in wanted}
+        room = self.capacity - sum(size for shard in wanted for size in _sizes(shard).values())
+        with disk.locked(self.folder), os.scandir(self.folder) as entries, contextlib.suppress(FileNotFoundError):
+            others = [e for e in entries if _OWN_NAME.fullmatch(e.name) and e.path.rpartition(".")[0] + "." not in own]
+            for entry in sorted(others, key=lambda entry: -entry.stat().st_mtime):
+                if (room := room - entry.stat().st_size) < 0:
+                    os.remove(entry.path)
+
+    def _download(self, shard: ShardFile, kind: str, source: str) -> None:
+        digest, part = xxhash.xxh3_128(), self._path(shard, "part")
+        with storage.open_file(source) as remote, open(part, "wb") as copy:
+            while data := remote.read(1 << 22):
+                digest.update(data)
+                copy.write(data)
+        if kind == "shard" and digest.hexdigest() != shard.checksum:
+            os.remove(part)
+            raise DataLossError(
+                f"{messages.path(source)} does not match its manifest. Copy or build the dataset again."
+            )
+        os.replace(part, self._path(shard, kind))
+
+    def fetch(self, shard: ShardFile) -> tuple[str, str]:
+        """The paths of the copies of a shard and of its index."""
+        os.makedirs(self.folder, exist_ok=True)
+        os.close(os.open(lock := self._path(shard, "lock"), os.O_CREAT | os.O_RDONLY, 0o666))
+        with disk.locked(lock):
+            for (kind, size), source in zip(_sizes(shard).items(), (shard.path, shard.index_path), strict=True):
+                if (entry := storage.stat(self._path(shard, kind))) is None or entry.size != size:
+                    self._download(shard, kind, source)
+                os.utime(self._path(shard, kind))
+        return self._path(shard, "shard"), self._path(shard, "index")

@@ -1,0 +1,123 @@
+"""Checks every checksum, count and record of a dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from shardmill import messages, storage
+from shardmill.codec.data import BadRecord, Integers, Parsed
+from shardmill.codec.streams import read_checked_frames, record_error
+from shardmill.errors import AGAIN, DataLossError
+from shardmill.shards.files import Checksums
+from shardmill.shards.records import RecordParser
+from shardmill.spec import features as spec
+from shardmill.versions.locate import Version
+from shardmill.versions.manifest import INDEX_DTYPE, MANIFEST, REJECTS, STATISTICS, Shard, fingerprint
+from shardmill.versions.sizes import check_shard_sizes
+
+
+def _bounds(feature: spec.AnyFeature) -> tuple[float | None, float | None]:
+    if isinstance(feature, spec.Label):
+        return feature.first_id, feature.first_id + len(feature.classes or ()) - 1
+    if isinstance(feature, spec.String) and feature.hash_buckets:
+        return 0, feature.hash_buckets - 1
+    if isinstance(feature, spec.Bool):
+        return 0, 1
+    return (feature.min, feature.max) if isinstance(feature, spec.Int64 | spec.Float32) else (None, None)
+
+
+def _check_values(name: str, feature: spec.AnyFeature, parsed: Parsed) -> None:
+    low, high = _bounds(feature)
+    values, outside = parsed.values, np.zeros(len(parsed.values), np.bool_)
+    with np.errstate(over="ignore"):
+        if low is not None:
+            outside |= values < low
+        if high is not None:
+            outside |= values > high
+    if isinstance(feature, spec.NumberFeature) and outside.any():
+        # `default` may lie outside the range on purpose, as -1 for "unknown" does.
+        constants = [c for c in (feature.default, feature.value) if c is not None]
+        outside &= ~np.isin(values, np.array([v for c in constants for v in feature.filling(c)], values.dtype))
+    if outside.any():
+        first = int(outside.argmax())
+        record = int(np.searchsorted(np.cumsum(parsed.counts.clip(0)), first, side="right"))
+        raise BadRecord(record, f"feature {name!r} holds {values[first]}, which is outside its range.")
+
+
+def _read_offsets(index: BinaryIO, count: int) -> Integers:
+    return np.frombuffer(index.read(count * INDEX_DTYPE.itemsize), INDEX_DTYPE)
+
+
+def verify_shard(version: Version, shard: Shard) -> None:
+    """Raises DataLossError for the shard's first fault."""
+    path, index_path, features = (version.path(shard.path), version.path(shard.index_path), version.manifest.features)
+    check_shard_sizes(version, shard)
+    parse, records = RecordParser(features), 0
+    with storage.open_file(index_path) as index:
+        index_agrees = not _read_offsets(index, 1).any()
+        for block in read_checked_frames(path):
+            try:
+                parsed = parse(block.frames.payloads())
+                for name, feature in features.items():
+                    _check_values(name, feature, parsed[name])
+            except BadRecord as bad:
+                raise record_error(path, block.first + bad.index, bad.problem) from None
+            ends = _read_offsets(index, block.frames.size)
+            index_agrees &= np.array_equal(ends, block.frames.ends + block.offset)
+            records += block.frames.size
+    checksums = Checksums()
+    with storage.open_file(path) as stored:
+        while data := stored.read(1 << 20):
+            checksums.update(data)
+    for field, value in checksums.describe(shard.path, records):
+        if value != getattr(shard, field):
+            claim = getattr(shard, field)
+            raise DataLossError(f"{messages.path(path)}: `{field}` is {value}, but the manifest says {claim}. {AGAIN}")
+    if not index_agrees:
+        raise DataLossError(f"{messages.path(index_path)} does not match its shard. {AGAIN}")
+
+
+def _manifest_problems(version: Version) -> Iterator[str]:
+    manifest, place = version.manifest, messages.path(version.path(MANIFEST))
+    if manifest.fingerprint != fingerprint(manifest.features, manifest.splits):
+        yield f"{place}: the fingerprint does not match the features and shards."
+    for name, split in manifest.splits.items():
+        if split.records != sum(shard.records for shard in split.shards):
+            yield f"{place}: the records of split {name!r} are not the sum of its shards'."
+    counts = {name: split.records for name, split in manifest.splits.items()}
+    if manifest.rows_read != manifest.rejected + sum(counts.values()):
+        yield f"{place}: `rows_read` is not the records plus the rejects."
+    try:
+        if {name: split.records for name, split in version.statistics().splits.items()} != counts:
+            yield f"{messages.path(version.path(STATISTICS))} does not have the manifest's counts."
+    except DataLossError:
+        yield f"{messages.path(version.path(STATISTICS))} is missing or damaged."
+    listed = {shard.path for split in manifest.splits.values() for shard in split.shards}
+    for name in sorted(set(storage.names_in(version.folder)) - listed):
+        if ".tfrecord" in name and not name.startswith("."):
+            yield f"{messages.path(version.path(name))} is not in the manifest, but a glob would read it."
+    try:
+        with storage.open_file(version.path(REJECTS)) as file:
+            rejects = sum(1 for _ in file)
+    except FileNotFoundError:
+        rejects = 0
+    if rejects != manifest.rejected:
+        yield f"{messages.path(version.path(REJECTS))} lists {rejects:,} rows, not {manifest.rejected:,}."
+
+
+def verify_version(version: Version, on_progress: Callable[[int], None] = lambda records: None) -> list[str]:
+    """What is wrong with a version: nothing, if it is whole."""
+    problems = [f"{problem} {AGAIN}" for problem in _manifest_problems(version)]
+    done = 0
+    for split in version.manifest.splits.values():
+        for shard in split.shards:
+            try:
+                verify_shard(version, shard)
+            except DataLossError as error:
+                problems.append(str(error))
+            done += shard.records
+            on_progress(done)
+    return problems

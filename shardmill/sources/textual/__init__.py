@@ -1,0 +1,1 @@
+"""What the CSV, text and JSON formats share."""

@@ -1,1 +1,0 @@
-"""Datasets on disk: manifests, shards, versions and publishing."""

@@ -1,0 +1,1 @@
+"""The versions in an output folder: manifests, drafts, `latest` and their history."""

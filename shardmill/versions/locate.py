@@ -1,0 +1,140 @@
+"""From what a user names to a version of a dataset, or to plain TFRecord files."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from shardmill import messages, storage
+from shardmill.errors import AGAIN, ConfigError, DataLossError
+from shardmill.statistics.model import Statistics
+from shardmill.storage.globbing import Walker
+from shardmill.versions.inputs import InputFile, from_lines
+from shardmill.versions.manifest import INPUTS, MANIFEST, RUN, STATISTICS, Manifest, Split, read_manifest
+from shardmill.versions.output import DRAFTS, FAILED, FAILED_REJECTS, LATEST, Output, time_of
+
+KEEP_IT = "To keep a version that is in use, pin it with `shardmill versions --pin`, or raise `keep` or `keep_for`."
+
+
+@dataclass(frozen=True)
+class Version:
+    folder: str
+    """With pointers followed, so that it stays the same when `latest` moves."""
+    manifest: Manifest
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.folder)
+
+    def path(self, name: str) -> str:
+        return os.path.join(self.folder, name)
+
+    def statistics(self) -> Statistics:
+        path = self.path(STATISTICS)
+        try:
+            return Statistics.model_validate_json(storage.read(path))
+        except (FileNotFoundError, ValueError):
+            raise DataLossError(f"{messages.path(path)} is missing or damaged. {AGAIN}") from None
+
+    def run_record(self) -> dict[str, Any]:
+        """Empty if it is missing or damaged, since the data does not depend on it."""
+        try:
+            record = json.loads(storage.read(self.path(RUN)))
+        except (FileNotFoundError, ValueError):
+            return {}
+        return record if isinstance(record, dict) else {}
+
+    def inputs(self) -> list[InputFile] | None:
+        """None if the list is missing or damaged."""
+        try:
+            with storage.open_file(self.path(INPUTS)) as file:
+                return list(from_lines(file))
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return None
+
+    @functools.cached_property
+    def input_checksums(self) -> dict[str, str]:
+        return {file.path: file.xxh3_128 for file in self.inputs() or () if file.xxh3_128}
+
+    def split(self, name: str) -> Split:
+        if not isinstance(name, str) or name not in self.manifest.splits:
+            suggestion = messages.suggest(name, self.manifest.splits)
+            raise ConfigError(f"{messages.path(self.folder)} has no split {messages.quote(name)}. {suggestion}")
+        return self.manifest.splits[name]
+
+
+def _follow(path: str) -> str:
+    if os.path.basename(path) in (LATEST, FAILED) and (target := storage.of(path).read_pointer(path)):
+        path = storage.join(os.path.dirname(path), target)
+    return storage.real(path)
+
+
+def find_version(path: str) -> Version | None:
+    """The version that a folder is, or the latest in an output folder. None if it is neither."""
+    path = storage.absolute(path)
+    for folder in map(_follow, (path, os.path.join(path, LATEST))):
+        if storage.is_file(os.path.join(folder, MANIFEST)):
+            return Version(folder, read_manifest(folder))
+    if Output(path).target_of(LATEST) or any(storage.stat(os.path.join(path, n)) for n in (DRAFTS, FAILED_REJECTS)):
+        raise ConfigError(f"{messages.path(path)} has no latest version. Build the dataset first.")
+    if time_of(os.path.basename(path)) and storage.is_folder(os.path.dirname(path)) and not storage.stat(path):
+        if not Output(os.path.dirname(path)).own_names():
+            raise ConfigError(
+                f"{messages.path(path)} is not there. Name a version with its output folder: OUT/VERSION."
+            )
+        raise ConfigError(f"{messages.path(path)} is not there, and may have been pruned. {KEEP_IT}")
+    return None
+
+
+def open_version(path: str, name: str | None = None) -> Version:
+    """The latest version at a path, or the one of that name."""
+    if name not in (None, LATEST) and os.path.basename(_follow(storage.absolute(path))) != name:
+        if version := find_version(os.path.join(path, name)):
+            return version
+        if storage.is_folder(path):
+            raise ConfigError(
+                f"{messages.path(path)} has no version {name!r}. {messages.suggest(name, list_versions(path))}"
+            )
+    elif version := find_version(path):
+        return version
+    problem = "has no manifest" if storage.stat(path) else "is not there"
+    raise ConfigError(
+        f"{messages.path(path)} {problem}. Name the output folder of a build, or read other files with TFRecordDataset."
+    )
+
+
+def list_versions(folder: str) -> list[str]:
+    """Oldest first, with any copies that were put there under other names."""
+    folders = (os.path.basename(entry.path) for entry in storage.entries(folder) if entry.is_folder)
+    return sorted(name for name in folders if name not in (LATEST, FAILED) and Output(folder).is_published(name))
+
+
+def find_files(patterns: Iterable[str]) -> list[str]:
+    """Files, globs and folders, in the order given. The files of each are sorted, without hidden ones."""
+    files, walker = [], Walker()
+    for pattern in patterns:
+        output, latest, rest = pattern.partition(f"/{LATEST}/")
+        is_pointer = latest and storage.is_url(pattern) and storage.is_file(f"{output}/{LATEST}")
+        found = walker.find(f"{_follow(f'{output}/{LATEST}')}/{rest}" if is_pointer else pattern, "")
+        if not found.named and not found.in_folders:
+            place = "" if storage.is_url(pattern) else f", from the folder {os.getcwd()}"
+            raise ConfigError(f"No file matches {pattern!r}{place}. Check the path.")
+        files += sorted({entry.path for entry in found.named + found.in_folders}, key=os.fsencode)
+    return files
+
+
+def find_dataset(paths: list[str]) -> Version | list[str]:
+    """A version, or else plain TFRecord files."""
+    if len(paths) == 1 and (version := find_version(paths[0])):
+        return version
+    files = find_files(paths)
+    if files[0].endswith((".yaml", ".yml")) and len(files) == 1:
+        raise ConfigError(f"{messages.path(files[0])} looks like a config. Name its `output` folder instead.")
+    if manifests := [file for file in files if os.path.basename(file) == MANIFEST]:
+        example = messages.path(os.path.dirname(manifests[0]))
+        raise ConfigError(f"Name one dataset at a time, such as {example}, or else TFRecord files alone.")
+    return files

@@ -1,0 +1,112 @@
+"""manifest.json, the reproducible description of one version. docs/format.md defines it."""
+
+from __future__ import annotations
+
+import json
+import os
+import posixpath
+from typing import Annotated, Any
+
+import numpy as np
+import pydantic
+import xxhash
+
+from shardmill import messages, storage
+from shardmill.errors import DataError, DataLossError
+from shardmill.spec.features import Feature, Features
+
+FORMAT_VERSION = 1
+INDEXES = "index"
+INPUTS = "inputs.jsonl"
+MANIFEST = "manifest.json"
+REJECTS = "rejects.jsonl"
+RUN = "run.json"
+STATISTICS = "statistics.json"
+
+INDEX_DTYPE = np.dtype("<i8")
+"""The type of the offsets in a shard's index."""
+
+
+class _Entry(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(defer_build=True, ser_json_inf_nan="strings")
+
+
+class Shard(_Entry):
+    path: Annotated[str, pydantic.Field(pattern=r"^\w[\w.-]*$")]
+    records: pydantic.NonNegativeInt
+    bytes: pydantic.NonNegativeInt
+    crc32c: str
+    xxh3_128: str
+
+    @property
+    def index_path(self) -> str:
+        return index_path(self.path)
+
+
+class Split(_Entry):
+    records: int
+    shards: list[Shard]
+
+
+class SourceEntry(_Entry):
+    """One file, or one folder of images."""
+
+    path: str
+    format: str
+    files: int
+    bytes: int
+    rows: int
+    xxh3_128: str
+
+
+class Manifest(_Entry):
+    format_version: int
+    name: str
+    fingerprint: str
+    features: dict[str, Feature]
+    key: list[str]
+    split_by: list[str]
+    shuffle: bool
+    seed: int
+    compression: str
+    rows_read: int
+    rejected: int
+    sources: list[SourceEntry]
+    splits: dict[str, Split]
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2, exclude_defaults=True) + "\n"
+
+
+def index_path(shard_path: str) -> str:
+    return posixpath.join(INDEXES, shard_path.partition(".")[0] + ".index")
+
+
+def describe_features(features: Features) -> dict[str, Any]:
+    """As JSON data. Options at their defaults are left out, so a new option changes no fingerprint."""
+    return {name: json.loads(feature.model_dump_json(exclude_defaults=True)) for name, feature in features.items()}
+
+
+def fingerprint(features: Features, splits: dict[str, Split]) -> str:
+    shards = {shard.path: shard.xxh3_128 for split in splits.values() for shard in split.shards}
+    content = {"features": describe_features(features), "shards": shards}
+    return xxhash.xxh3_128_hexdigest(json.dumps(content, sort_keys=True, separators=(",", ":")).encode())
+
+
+def read_manifest(folder: str) -> Manifest:
+    path = os.path.join(folder, MANIFEST)
+    try:
+        data = json.loads(storage.read(path))
+        version = data.get("format_version") if isinstance(data, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise DataError(
+                f"{messages.path(path)} is in format {version}, and this Shardmill reads up to "
+                f"{FORMAT_VERSION}. Upgrade Shardmill."
+            )
+        return Manifest.model_validate(data)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except ValueError as error:
+        problem = str(error)
+    raise DataLossError(f"{messages.path(path)} is damaged ({problem}). Copy or build the dataset again.")

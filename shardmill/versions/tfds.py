@@ -1,0 +1,102 @@
+"""The small files that let `tfds.builder_from_directory` open a version."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from shardmill import messages
+from shardmill.spec import features as spec
+from shardmill.versions.manifest import Manifest
+
+INFO = "dataset_info.json"
+FEATURES = "features.json"
+LABELS = ".labels.txt"
+
+
+def obstacles(manifest: Manifest) -> list[str]:
+    """Why TensorFlow Datasets cannot read a version. Nothing, if it can."""
+    features, found = manifest.features, []
+    if manifest.compression != "none":
+        found.append("it reads only uncompressed shards")
+    if optional := [name for name, feature in features.items() if feature.optional]:
+        found.append(f"it refuses records that lack a feature, so give a `default` to {messages.listing(optional, 3)}")
+    lists = {name: feature for name, feature in features.items() if isinstance(feature, spec.ValueFeature)}
+    if late := [name for name, item in lists.items() if None in item.shape[1:] and not isinstance(item, spec.Raw)]:
+        found.append(f"only a first dimension may vary, unlike in {messages.listing(late, 3)}")
+    if any(name.lower() == "all" for name in manifest.splits):
+        found.append("it reserves the split name 'all'")
+    return found
+
+
+def _connector(module: str, name: str, **content: Any) -> dict[str, Any]:
+    return {"pythonClassName": f"tensorflow_datasets.core.features.{module}.{name}", **content}
+
+
+def _shape(dimensions: Sequence[int | None]) -> dict[str, Any]:
+    return {"dimensions": [str(size or -1) for size in dimensions]}
+
+
+def _tensor(dtype: str, shape: Sequence[int | None] = (), encoding: str = "none") -> dict[str, Any]:
+    return _connector("tensor_feature", "Tensor", tensor={"dtype": dtype, "shape": _shape(shape), "encoding": encoding})
+
+
+def _has_class_file(name: str, feature: spec.AnyFeature) -> bool:
+    """TFDS numbers classes from 0, trims each line of the file, and names it after the feature."""
+    return (
+        isinstance(feature, spec.Label)
+        and feature.first_id == 0
+        and len(feature.shape) < 2
+        and re.fullmatch(r"\w[\w -]{0,99}(/[\w -]{1,99})?", name, re.ASCII) is not None
+        and ".tfrecord" not in name.replace("/", ".")
+        and all(item.strip().splitlines() == [item] for item in feature.classes or ())
+    )
+
+
+def _describe(name: str, feature: spec.AnyFeature) -> dict[str, Any]:
+    """What TFDS cannot decode as it is stored, it gets as bytes."""
+    if isinstance(feature, spec.Raw) or (isinstance(feature, spec.Image) and feature.encoding == "raw"):
+        dtype = getattr(feature, "dtype", "uint8")
+        decodes = not feature.is_variable and dtype not in ("uint32", "uint64")
+        return _tensor(dtype, feature.dimensions, "bytes") if decodes else _tensor("string")
+    if isinstance(feature, spec.Mask):  # It would scale ids to one bit depth.
+        return _tensor("string")
+    if isinstance(feature, spec.Image):
+        return _connector("image_feature", "Image", image={"dtype": "uint8", "shape": _shape(feature.dimensions)})
+    if isinstance(feature, spec.Label) and _has_class_file(name, feature):
+        label = _connector("class_label_feature", "ClassLabel", classLabel={"numClasses": len(feature.classes or ())})
+        sequence = {"feature": label, "length": feature.shape[0] or -1} if feature.shape else None
+        return _connector("sequence_feature", "Sequence", sequence=sequence) if sequence else label
+    dtype = "bool" if isinstance(feature, spec.Bool) else feature.stored_kind.replace("bytes", "string")
+    return _tensor(dtype, feature.shape)
+
+
+def metadata(manifest: Manifest) -> dict[str, bytes]:
+    """By file name. Empty where there are obstacles."""
+    if obstacles(manifest):
+        return {}
+    files, features = {}, {}
+    for name, feature in manifest.features.items():
+        features[name] = _describe(name, feature)
+        if feature.stores_shape:
+            features[spec.shape_name(name)] = _tensor("int64", [len(feature.dimensions)])
+        if isinstance(feature, spec.Label) and _has_class_file(name, feature):
+            files[name.replace("/", ".") + LABELS] = "".join(f"{item}\n" for item in feature.classes or ()).encode()
+    splits = [
+        {
+            "name": name,
+            "numBytes": str(sum(shard.bytes for shard in split.shards)),
+            "shardLengths": [str(shard.records) for shard in split.shards],
+            "filepathTemplate": "{SPLIT}-{SHARD_X_OF_Y}.{FILEFORMAT}",
+        }
+        for name, split in manifest.splits.items()
+        if split.records
+    ]
+    name = re.sub(r"^(?=[^a-z])", "dataset_", re.sub(r"[^a-z0-9]+", "_", manifest.name.lower()))
+    documents = {
+        INFO: {"name": name, "version": "1.0.0", "fileFormat": "tfrecord", "splits": splits},
+        FEATURES: _connector("features_dict", "FeaturesDict", featuresDict={"features": features}),
+    }
+    return files | {file: json.dumps(content, indent=1).encode() + b"\n" for file, content in documents.items()}
