@@ -39,11 +39,11 @@ def _shard_bounds(request: _Request) -> Iterator[tuple[int, int]]:
 
 def _as_source(name: str, feature: spec.AnyFeature, record: dict[str, Any], decode: bool) -> Any:
     value = record[name]
-    if isinstance(feature, spec.Label):
-        return np.asarray(feature.classes, object)[value - feature.first_id]
-    if isinstance(feature, spec.String) and not feature.hash_buckets:
+    if feature.class_names is not None:
+        return np.asarray(feature.class_names, object)[value - feature.first_class_id]
+    if feature.type == "string" and not feature.is_hashed:
         return np.frompyfunc(bytes.decode, 1, 1)(value if feature.shape else np.array(value, object))
-    if isinstance(feature, spec.Image) and feature.encoding == "raw" and not decode:
+    if feature.is_image and feature.packed_type and not decode:
         return np.frombuffer(value, np.uint8).reshape(record.get(spec.shape_name(name), feature.dimensions))
     return value
 

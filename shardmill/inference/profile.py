@@ -17,9 +17,10 @@ from shardmill import storage
 from shardmill.codec import arrow
 from shardmill.media import images
 from shardmill.spec import features as spec
-from shardmill.validation import scalars, text
+from shardmill.validation import text
+from shardmill.validation.converters import converter_of
 from shardmill.validation.lists import flatten_levels
-from shardmill.validation.timestamps import find_orders, settle_order
+from shardmill.validation.timestamps import DateOrders, find_orders
 from shardmill.validation.vectors import items_of
 
 _NOT_A_QUANTITY = r"(?:\A|[\s,\[])(?:[+-]?0[0-9]|\+[0-9]+(?:\z|\s)|[0-9]+[eE][0-9]+\z)"
@@ -82,7 +83,7 @@ class Fit:
 def _lossy_example(values: pa.Array, narrowed: pa.Array, present: Any) -> str | None:
     if values.type in (pa.float16(), pa.float32()):
         return None
-    exact = scalars.convert(values, _CANDIDATES["float64"]).values
+    exact = converter_of(_CANDIDATES["float64"]).convert(values).values
     lost = arrow.flags(pc.not_equal(narrowed.cast(pa.string()).cast(pa.float64()), exact)) & present
     return repr(exact[int(lost.argmax())].as_py()) if lost.any() else None
 
@@ -97,7 +98,7 @@ class Profile:
         self.kind: pa.DataType = pa.null()
         self.is_image = True
         self.problem: str | None = None
-        self.orders: set[str] = set()
+        self.orders = DateOrders()
         self.distinct: set[bytes] = set()
         """Up to a few."""
         self.may_be_key = True
@@ -140,12 +141,10 @@ class Profile:
     def _try(self, name: str, values: pa.Array, is_list: bool) -> None:
         feature, fit = _CANDIDATES[name], self.fits[name]
         if name == "timestamp":
-            self.orders |= find_orders(values)
-            feature = feature.model_copy(
-                update={"format": settle_order(self.orders)[0] or "day-first", "unit": fit.unit}
-            )
+            self.orders = self.orders.merge(find_orders(values))
+            feature = feature.model_copy(update={"format": self.orders.order or "day-first", "unit": fit.unit})
         items = items_of([values], feature)
-        converted, missing, faults, rounded = scalars.convert(items.values, feature)
+        converted, missing, faults, rounded = converter_of(feature).convert(items.values)
         if any(fault.where.any() for fault in (*items.faults, *faults)):
             return self._drop(name)
         if name == "timestamp" and rounded is not None and rounded.any():

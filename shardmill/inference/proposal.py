@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from shardmill.codec import arrow
 from shardmill.inference.profile import Profile
-from shardmill.validation.timestamps import settle_order
 
 _MOST_CLASSES = 20
 _FEWEST_PIXELS = 64
@@ -47,7 +46,7 @@ def propose(name: str, profile: Profile) -> Proposal:
     elif len(shape) > 0 and profile.kind in (pa.uint8(), pa.int8(), pa.uint16(), pa.int16(), pa.float16()):
         options = {"type": "raw", "dtype": str(arrow.DTYPES[profile.kind])}
     elif best == "timestamp":
-        order, doubt = settle_order(profile.orders)
+        order, doubt = profile.orders.order, profile.orders.doubt
         if doubt:
             options, notes = {"type": "string"}, [f"It {doubt}. For a timestamp, add format: day-first or month-first."]
         elif fit.unit != "s":

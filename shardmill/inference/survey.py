@@ -52,7 +52,7 @@ class Survey:
         """`table` is for delimited text."""
         if rows.unreadable and not self.unreadable:
             row, reason = min(rows.unreadable)
-            self.first_unreadable = f"{messages.path(rows.path(row))}:{rows.lines[row]} {reason}"
+            self.first_unreadable = f"{messages.path(rows.path(row))}:{rows.lines[row]} {reason.text}"
         self.unreadable += len(rows.unreadable)
         columns = self._one_spelling(rows.columns) if table else rows.columns
         for name in columns:

@@ -17,7 +17,6 @@ from shardmill.inspection import foreign
 from shardmill.inspection.remarks import Remark
 from shardmill.inspection.subject import Subject, open_subject
 from shardmill.shards.records import RecordParser
-from shardmill.spec import features as spec
 from shardmill.spec.changes import Change, feature_changes
 from shardmill.statistics.drift import drift
 
@@ -153,9 +152,9 @@ def _hash_records(
     """Each record's key, content and split."""
     features = {name: subject.features[name] for name in names}
     classes = {
-        name: np.array([xxhash.xxh64_intdigest(c.encode()) for c in item.classes or ()], np.uint64).view(np.int64)
+        name: np.array([xxhash.xxh64_intdigest(c.encode()) for c in item.class_names], np.uint64).view(np.int64)
         for name, item in features.items()
-        if isinstance(item, spec.Label)
+        if item.class_names is not None
     }
     parse, total, done = RecordParser(features), subject.records, 0
     keys, contents, places = np.empty(total, np.uint64), np.empty(total, np.uint64), np.empty(total, np.uint8)
@@ -165,7 +164,7 @@ def _hash_records(
                 parsed = parse(records)
             except BadRecord as bad:
                 raise record_error(path, first + bad.index, bad.problem) from None
-            columns = {n: _column(n, parsed[n], classes.get(n), getattr(features[n], "first_id", 0)) for n in names}
+            columns = {n: _column(n, parsed[n], classes.get(n), features[n].first_class_id) for n in names}
             block, done = slice(done, done + records.size), done + records.size
             keys[block] = codec.hash_rows([columns[name] for name in key], records.size, 0)
             contents[block], places[block] = codec.hash_rows(columns.values(), records.size, 0), splits.index(split)

@@ -59,12 +59,12 @@ def _our_values(record: bytes, features: spec.Features) -> dict[str, Any]:
         if parsed[name].counts[0] < 0:
             continue
         values = parsed[name].values
-        if isinstance(feature, spec.Image):
+        if feature.is_image:
             shape: Any = parsed[spec.shape_name(name)].values.tolist() if feature.stores_shape else feature.dimensions
             described[name] = Picture(values[0], tuple(shape) if feature.encoding == "raw" else None)
             continue
-        if isinstance(feature, spec.Raw):
-            values = np.frombuffer(values[0], feature.number_type)
+        if feature.packed_type:
+            values = np.frombuffer(values[0], feature.packed_type)
         described[name] = values.reshape([size or len(values) // feature.stride for size in feature.shape])
     return described
 

@@ -25,7 +25,7 @@ class Remark(NamedTuple):
 
 def _constancy(name: str, feature: spec.AnyFeature, subject: Subject) -> Iterator[str]:
     found = [split.features[name] for split in subject.filled.values() if split.features[name].values]
-    if getattr(feature, "value", None) is not None or sum(item.values for item in found) < 2:
+    if feature.is_constant or sum(item.values for item in found) < 2:
         return
     if len(classes := {key for item in found for key, count in (item.classes or {}).items() if count}) == 1:
         yield f"is always {messages.quote(classes.pop())}"
@@ -41,7 +41,7 @@ def _absent_classes(name: str, subject: Subject) -> Iterator[str]:
     counts = {key: split.features[name].classes or {} for key, split in subject.filled.items()}
     every = next(iter(counts.values()))
     unused = dict.fromkeys(item for item in every if not any(found[item] for found in counts.values()))
-    if unused and isinstance(subject.features[name], spec.Label):
+    if unused and subject.features[name].class_names:
         yield f"has no records of {messages.count(len(unused), 'class', 'classes')}: {messages.listing(unused, 4)}"
     for split, found in counts.items():
         if absent := [item for item, count in found.items() if not count and item not in unused]:

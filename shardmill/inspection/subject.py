@@ -70,10 +70,5 @@ def open_subject(paths: list[str], on_progress: Callable[[int, int], None] = lam
 
 
 def type_text(feature: spec.AnyFeature) -> str:
-    """Such as `int64 [5]` or `raw uint8 [28, 28], optional`."""
-    shape = feature.shape_text if isinstance(feature, spec.ValueFeature) and feature.shape else ""
-    if isinstance(feature, spec.Image) and feature.resize:
-        shape = str(list(feature.dimensions))
-    hashed = "hashed" if getattr(feature, "hash_buckets", None) else ""
-    words = " ".join(filter(None, [hashed, feature.type, getattr(feature, "dtype", ""), shape]))
-    return words + (", optional" if feature.optional else "")
+    """Describes a feature in a few words, such as `raw uint8 [28, 28], optional`."""
+    return f"{feature.type_text}, optional" if feature.optional else feature.type_text

@@ -6,6 +6,7 @@ import datetime
 
 from shardmill import messages
 from shardmill.spec import features as spec
+from shardmill.spec.features.timestamps import TIME_UNITS
 from shardmill.statistics.model import Distribution, FeatureStatistics
 
 
@@ -17,9 +18,9 @@ def share(value: float) -> str:
 
 
 def number(value: float, feature: spec.AnyFeature | None = None) -> str:
-    if isinstance(feature, spec.Timestamp):
+    if feature and feature.time_unit:
         try:
-            since = datetime.timedelta(seconds=value // spec.TIME_UNITS[feature.unit])
+            since = datetime.timedelta(seconds=value // TIME_UNITS[feature.time_unit])
             return str(datetime.datetime(1970, 1, 1) + since).removesuffix(" 00:00:00")
         except OverflowError:
             pass
@@ -55,7 +56,7 @@ def exact_summary(found: FeatureStatistics, feature: spec.AnyFeature) -> str:
 
 def sampled_summary(found: FeatureStatistics, feature: spec.AnyFeature) -> str:
     sampled, parts = found.sampled, []
-    if sampled.values and not getattr(feature, "hash_buckets", None):
+    if sampled.values and not feature.is_hashed:
         parts.append(f"median {number(sampled.values.percentiles[50], feature)}")
     elif sampled.frequent:
         value, count = sampled.frequent.top[0]

@@ -26,7 +26,7 @@ from shardmill.reader.sources.version import Load
 from shardmill.shards.access import SplitReader
 from shardmill.shards.cache import ShardCache
 from shardmill.spec.base import parse_size
-from shardmill.spec.features import Features, Image
+from shardmill.spec.features import Features
 from shardmill.versions.locate import KEEP_IT, Version, find_version, list_versions, open_version
 from shardmill.versions.manifest import MANIFEST, read_manifest
 
@@ -105,7 +105,7 @@ def load(
     opened = open_version(folder, version) if state is None else _version_of_state(folder, state)
     selected = select_features(opened, features)
     if image_size is not None:
-        if not decode or not any(isinstance(feature, Image) for feature in selected.values()):
+        if not decode or not any(feature.is_image for feature in selected.values()):
             raise ConfigError("image_size resizes decoded images, and there are none here. Leave it out.")
         if not isinstance(image_size, tuple | list) or len(image_size) != 2:
             raise ConfigError(f"image_size is (height, width), not {image_size!r}.")

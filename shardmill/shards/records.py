@@ -33,19 +33,18 @@ def check_counts(name: str, counts: Integers, stride: int, variable: bool, optio
 
 def _sizes(parsed: Parsed, feature: spec.AnyFeature) -> Integers:
     """The number of elements in each record, or -1 where it lacks the feature."""
-    if not isinstance(feature, spec.Raw | spec.Image):
+    if not feature.packed_type:
         return parsed.counts
-    item_size = feature.number_type.itemsize if isinstance(feature, spec.Raw) else 1
     sizes, present = parsed.counts.copy(), parsed.counts > 0
-    sizes[present], rest = np.divmod(np.fromiter(map(len, parsed.values), np.int64), item_size)
+    sizes[present], rest = np.divmod(np.fromiter(map(len, parsed.values), np.int64), feature.packed_type.itemsize)
     sizes[np.flatnonzero(present)[rest > 0]] = -1
     return sizes
 
 
 def _check_feature(name: str, feature: spec.AnyFeature, parsed: dict[str, Parsed]) -> None:
-    if isinstance(feature, spec.Raw | spec.Image):
+    if feature.packed_type or feature.is_image:
         check_counts(name, parsed[name].counts, 1, False, feature.optional)
-        if isinstance(feature, spec.Image) and feature.encoding != "raw":
+        if not feature.packed_type:
             return
     sizes = _sizes(parsed[name], feature)
     check_counts(name, sizes, feature.stride, feature.is_variable, feature.optional)

@@ -19,28 +19,16 @@ from shardmill.versions.manifest import INDEX_DTYPE, MANIFEST, REJECTS, STATISTI
 from shardmill.versions.sizes import check_shard_sizes
 
 
-def _bounds(feature: spec.AnyFeature) -> tuple[float | None, float | None]:
-    if isinstance(feature, spec.Label):
-        return feature.first_id, feature.first_id + len(feature.classes or ()) - 1
-    if isinstance(feature, spec.String) and feature.hash_buckets:
-        return 0, feature.hash_buckets - 1
-    if isinstance(feature, spec.Bool):
-        return 0, 1
-    return (feature.min, feature.max) if isinstance(feature, spec.Int64 | spec.Float32) else (None, None)
-
-
 def _check_values(name: str, feature: spec.AnyFeature, parsed: Parsed) -> None:
-    low, high = _bounds(feature)
+    low, high = feature.stored_range
     values, outside = parsed.values, np.zeros(len(parsed.values), np.bool_)
     with np.errstate(over="ignore"):
         if low is not None:
             outside |= values < low
         if high is not None:
             outside |= values > high
-    if isinstance(feature, spec.NumberFeature) and outside.any():
-        # `default` may lie outside the range on purpose, as -1 for "unknown" does.
-        constants = [c for c in (feature.default, feature.value) if c is not None]
-        outside &= ~np.isin(values, np.array([v for c in constants for v in feature.filling(c)], values.dtype))
+    if outside.any():
+        outside &= ~np.isin(values, np.array(feature.range_exceptions, values.dtype))
     if outside.any():
         first = int(outside.argmax())
         record = int(np.searchsorted(np.cumsum(parsed.counts.clip(0)), first, side="right"))

@@ -6,16 +6,18 @@ import abc
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from shardmill import messages, storage
 from shardmill.codec.data import Buffer, Integers
 from shardmill.errors import DataError
+from shardmill.reasons import Reason
 from shardmill.sources.files import COMPRESSED_SUFFIXES
 from shardmill.spec.columns import resolve_columns
-from shardmill.spec.features import AnyFeature, Features, NumberFeature
+from shardmill.spec.features import AnyFeature, Features
 from shardmill.spec.limits import Limits
 
 SourceT = TypeVar("SourceT")
@@ -69,7 +71,7 @@ class Unreadable(NamedTuple):
     """A row that has no columns to validate."""
 
     row: int
-    reason: str
+    reason: Reason
 
 
 @dataclass
@@ -89,8 +91,8 @@ class Rows:
     folder: str
     """What paths in cells are relative to."""
     unreadable: list[Unreadable] = field(default_factory=list)
-    notices: dict[str, int] = field(default_factory=dict)
-    """Numbers of rows, by a text that has a place for {count}."""
+    notices: list[tuple[str, int]] = field(default_factory=list)
+    """Warnings: each is a text that has a place for {count}, and the number of rows that it is about."""
     known_files: dict[str, tuple[int, bytes]] = field(default_factory=dict)
     """The size and digest of the files that cells name, where the scan has already read them."""
 
@@ -123,10 +125,13 @@ class Wanted(dict[str, AnyFeature | None]):
         wanted.stacked = frozenset(column for columns in resolved.values() if len(columns) > 1 for column in columns)
         return wanted
 
-    def numbers(self) -> dict[str, NumberFeature]:
-        """Those with one number in each cell."""
-        numeric = {name: feature for name, feature in self.items() if isinstance(feature, NumberFeature)}
-        return {name: feature for name, feature in numeric.items() if not feature.shape or name in self.stacked}
+    def numbers(self) -> dict[str, np.dtype[Any]]:
+        """Gives the type of each column that has one number in each cell."""
+        return {
+            name: feature.number_type
+            for name, feature in self.items()
+            if feature and feature.number_type and (not feature.dimensions or name in self.stacked)
+        }
 
 
 class Format(abc.ABC, Generic[SourceT, DetailT]):

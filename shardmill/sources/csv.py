@@ -14,17 +14,22 @@ from shardmill import codec, messages
 from shardmill.codec import arrow
 from shardmill.codec.data import Flags, Spans
 from shardmill.errors import ConfigError, DataError
+from shardmill.reasons import Reason
 from shardmill.sources.base import Chunk, ChunkSize, File, Rows, Scanned, Unreadable, Wanted
 from shardmill.sources.textual import decimals
 from shardmill.sources.textual.chunking import ChunkText, Head, LineFormat, Lines
 from shardmill.sources.textual.dialect import Dialect, detect_dialect
 from shardmill.sources.textual.encodings import TextStream
 from shardmill.sources.textual.lines import Quotes, Syntax, count_cells, find_rows, without_padding
-from shardmill.spec.features import NumberFeature
 from shardmill.spec.sources import CsvSource
 
-STRAY_QUOTE = "has text after a closing quote"
-OTHER_MARK = "has a number whose decimal mark is not the file's"
+_STRAY_QUOTE = Reason(
+    "has text after a closing quote", "If the file does not use quotes, set `quote: none` on the source."
+)
+_OTHER_MARK = Reason(
+    "has a number whose decimal mark is not the file's",
+    'To say which it is, set `decimal: "."` or `decimal: ","` on the source.',
+)
 
 _FUSED = (
     "a quoted cell in {count} spans lines that each look like a row. "
@@ -94,7 +99,7 @@ class CsvFormat(LineFormat[CsvSource]):
         columns = dict(zip(names, zip(*rows, strict=True), strict=False))
         if self.features:
             wanted = Wanted.of(self.resolve(self.features, names, messages.path(path)), self.features)
-            numeric = {name: feature.number_type.kind != "f" for name, feature in wanted.numbers().items()}
+            numeric = {name: dtype.kind != "f" for name, dtype in wanted.numbers().items()}
         else:
             numeric = {
                 n: False
@@ -133,7 +138,7 @@ class CsvFormat(LineFormat[CsvSource]):
                 f"named {messages.quote(odd)}.\nRename one in the header."
             )
         text = ChunkText(chunk)
-        faults = dict.fromkeys(Quotes(text.rows.data, syntax).rows_with_strays(text.rows).tolist(), STRAY_QUOTE)
+        faults = dict.fromkeys(Quotes(text.rows.data, syntax).rows_with_strays(text.rows).tolist(), _STRAY_QUOTE)
         try:
             table = None if faults else read_cells(text.rows.data, syntax, len(names), indices)
         except pa.ArrowInvalid:
@@ -142,7 +147,7 @@ class CsvFormat(LineFormat[CsvSource]):
         if table is None or table.num_rows != chunk.rows:  # Some rows are blank, or of another width.
             widths = count_cells(text.rows, syntax)
             for row in np.flatnonzero(widths != len(names)).tolist():
-                faults.setdefault(row, f"has {messages.count(widths[row], 'cell')}, not {len(names)}")
+                faults.setdefault(row, Reason(f"has {messages.count(widths[row], 'cell')}, not {len(names)}"))
             positions = np.delete(positions, list(faults))
             table = read_cells(_join_lines(text.rows.select(positions)), syntax, len(names), indices)
 
@@ -152,13 +157,14 @@ class CsvFormat(LineFormat[CsvSource]):
             if name in numbers:
                 cells[name], wrong = decimals.standardize(cells[name], mark)
                 misread |= wrong
-            elif isinstance(feature, NumberFeature) and feature.number_type.kind == "f" and mark == ",":
+            elif feature and feature.number_type and feature.number_type.kind == "f" and mark == ",":
                 cells[name] = decimals.standardize_vectors(cells[name])
         if misread.any():
-            faults |= dict.fromkeys(positions[misread].tolist(), OTHER_MARK)
+            faults |= dict.fromkeys(positions[misread].tolist(), _OTHER_MARK)
             cells, positions = {name: column.filter(~misread) for name, column in cells.items()}, positions[~misread]
 
         rows = text.parsed(cells, positions, [Unreadable(*item) for item in faults.items()])
         if text.has_quoted_line_ends:
-            rows.notices[_FUSED] = int(np.count_nonzero(_look_fused(text.rows, syntax, len(names))[positions]))
+            fused = _look_fused(text.rows, syntax, len(names))[positions]
+            rows.notices.append((_FUSED, int(np.count_nonzero(fused))))
         return rows

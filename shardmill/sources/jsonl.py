@@ -20,6 +20,7 @@ from shardmill import codec, messages
 from shardmill.codec import arrow
 from shardmill.codec.data import Spans
 from shardmill.errors import DataError
+from shardmill.reasons import Reason
 from shardmill.sources import nesting
 from shardmill.sources.base import Chunk, ChunkSize, File, Rows, Scanned, Unreadable, Wanted
 from shardmill.sources.nesting import Path
@@ -27,7 +28,7 @@ from shardmill.sources.textual.chunking import ChunkText, Head, LineFormat, Line
 from shardmill.sources.textual.encodings import TextStream
 from shardmill.sources.textual.lines import Syntax, find_rows
 from shardmill.sources.textual.objects import Cell, Irregular, as_cell, to_column
-from shardmill.spec.features import AnyFeature, NumberFeature
+from shardmill.spec.features import AnyFeature
 from shardmill.spec.sources import JsonlSource
 
 _NAME_SAMPLE, _TYPE_SAMPLE = 200, 8
@@ -75,7 +76,7 @@ def _predict(values: list[Any], paths: list[tuple[Path, AnyFeature | None]]) -> 
     if steps or any(isinstance(value, list) for value in values):
         items = [item for value in values if isinstance(value, list) for item in value]
         return pa.list_(_predict(items, [(path[1:], feature) for path, feature in paths]))
-    numeric = [feature.number_type.kind if isinstance(feature, NumberFeature) else None for _, feature in paths]
+    numeric = [feature.number_type.kind if feature and feature.number_type else None for _, feature in paths]
     kinds = set(map(type, values)) or {str if None in numeric else int}
     if kinds <= {int, float} and set(numeric) == {"f"}:  # For any other feature, a double could lose digits.
         return pa.float64()
@@ -153,11 +154,11 @@ class JsonlFormat(LineFormat[JsonlSource]):
             with contextlib.suppress(Irregular, pa.ArrowInvalid):
                 return text.parsed(_parse_by_arrow(text.rows, paths, wanted), np.arange(chunk.rows), [])
 
-        faults = dict.fromkeys(deep, f"is nested too deep: {self.limits.exceeded('nesting')}")
+        faults = dict.fromkeys(deep, Reason(f"is nested too deep: {self.limits.exceeded('nesting')}"))
         cells: dict[str, list[Cell]] = {name: [] for name in paths}
         for row, value in enumerate(_objects(text.rows, deep, _AS_WRITTEN)):
             if value is None:
-                faults.setdefault(row, "is not a JSON object")
+                faults.setdefault(row, Reason("is not a JSON object"))
                 continue
             found = {}
             for name, path in paths.items():
@@ -166,7 +167,7 @@ class JsonlFormat(LineFormat[JsonlSource]):
                 except Irregular:
                     found[name] = (None, 0)
                     if wanted[name]:
-                        faults[row] = f"has objects or unevenly nested lists in {name!r}"
+                        faults[row] = Reason(f"has objects or unevenly nested lists in {name!r}")
             for name in cells if row not in faults else ():
                 cells[name].append(found[name])
         positions, unreadable = np.delete(np.arange(chunk.rows), list(faults)), [Unreadable(*f) for f in faults.items()]

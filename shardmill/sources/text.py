@@ -9,6 +9,7 @@ import numpy as np
 from shardmill import codec
 from shardmill.codec import arrow
 from shardmill.codec.data import Flags, Integers, Spans, offsets_of
+from shardmill.reasons import Reason
 from shardmill.sources.base import Chunk, ChunkSize, File, Rows, Scanned, Unreadable, Wanted
 from shardmill.sources.textual.chunking import ChunkText, Head, LineFormat, Lines
 from shardmill.sources.textual.encodings import TextStream
@@ -65,5 +66,5 @@ class TextFormat(LineFormat[TextSource]):
                 kept = field if matched.all() else field.select(matched)
                 cells[name] = arrow.binary_array(codec.join(kept), offsets_of(kept.ends - kept.starts))
         reason = f"does not match the pattern {self.source.pattern!r}"
-        unreadable = [Unreadable(row, reason) for row in np.flatnonzero(~matched).tolist()]
+        unreadable = [Unreadable(row, Reason(reason)) for row in np.flatnonzero(~matched).tolist()]
         return text.parsed(cells, np.flatnonzero(matched), unreadable)

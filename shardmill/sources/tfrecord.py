@@ -16,9 +16,10 @@ from shardmill.codec import arrow, reference
 from shardmill.codec.data import BadRecord, Kind, Parsed, Spans, offsets_of
 from shardmill.codec.streams import read_checked_frames
 from shardmill.errors import DataError
+from shardmill.reasons import Reason
 from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned, Unreadable, Wanted
 from shardmill.sources.batches import Numbered
-from shardmill.spec.features import AnyFeature, Raw
+from shardmill.spec.features import AnyFeature
 from shardmill.spec.sources import TfrecordSource
 from shardmill.storage.checksums import checksum_of
 
@@ -43,11 +44,11 @@ def _kinds_in(records: Spans) -> dict[str, Kind]:
 def _column(parsed: Parsed, kind: Kind, feature: AnyFeature | None) -> pa.Array:
     row_splits = offsets_of(parsed.counts.clip(0))
     values = pa.array(parsed.values, pa.large_binary()) if kind is Kind.BYTES else arrow.number_array(parsed.values)
-    if kind is Kind.BYTES and isinstance(feature, Raw):
-        bounds, rest = np.divmod(arrow.offsets(values)[row_splits], feature.number_type.itemsize)
+    if kind is Kind.BYTES and feature and not feature.is_image and feature.packed_type:
+        bounds, rest = np.divmod(arrow.offsets(values)[row_splits], feature.packed_type.itemsize)
         if rest.any():
-            raise BadRecord(int(rest.argmax()) - 1, f"its bytes are not whole {feature.dtype} values.")
-        values, row_splits = arrow.number_array(arrow.content(values).view(feature.number_type)), bounds
+            raise BadRecord(int(rest.argmax()) - 1, f"its bytes are not whole {feature.packed_type} values.")
+        values, row_splits = arrow.number_array(arrow.content(values).view(feature.packed_type)), bounds
     return arrow.with_nulls(arrow.list_array(values, row_splits), parsed.counts < 0)
 
 
@@ -99,7 +100,9 @@ class TfrecordFormat(Format[TfrecordSource, Examples]):
                 break
             except BadRecord as bad:
                 unreadable.append(
-                    Unreadable(start + bad.index, f"cannot be read: {bad.problem.partition('. ')[0].rstrip('.')}")
+                    Unreadable(
+                        start + bad.index, Reason(f"cannot be read: {bad.problem.partition('. ')[0].rstrip('.')}")
+                    )
                 )
         positions = np.delete(np.arange(records.size), [item.row for item in unreadable])
         rows = chunk.detail.rows(chunk.rows, read(records.select(positions)) if unreadable else columns)

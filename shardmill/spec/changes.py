@@ -6,10 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from shardmill import messages
-from shardmill.spec.features import AnyFeature, Features, Label
-
-_HARMLESS = ("min", "max", "default", "value", "exif")
-"""Options that leave the type, shape and meaning of what is stored as they were."""
+from shardmill.spec.features import AnyFeature, Features
 
 
 class Change(NamedTuple):
@@ -38,13 +35,12 @@ def _feature_changes(name: str, old: AnyFeature, new: AnyFeature) -> Iterator[Ch
     if old.type != new.type:
         yield Change(name, f"was {old.type}, and is now {new.type}", False)
         return
-    if isinstance(old, Label) and isinstance(new, Label):
-        yield from _class_changes(name, old.classes or (), new.classes or ())
+    yield from _class_changes(name, old.class_names or (), new.class_names or ())
     before, after = (item.model_dump(exclude={"classes"}) for item in (old, new))
     for option in before:
         if repr(before[option]) != repr(after[option]):  # By repr, NaN equals NaN.
             text = f"had `{option}: {_show(before[option])}`, and now has `{option}: {_show(after[option])}`"
-            yield Change(name, text, option in _HARMLESS)
+            yield Change(name, text, option in new.harmless_options)
 
 
 def feature_changes(old: Features, new: Features) -> list[Change]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from shardmill import messages
 from shardmill.errors import ConfigError
-from shardmill.spec.features import AnyFeature, Features, ValueFeature, image_dimension
+from shardmill.spec.features import AnyFeature, Features, image_dimension
 from shardmill.spec.templates import split_template
 
 _NUMBERED_RANGE = re.compile(r"(.*?)(\d{1,6})\.\.\1(\d{1,6})")
@@ -31,7 +31,7 @@ class _Header:
             self._folded.setdefault(fold(name), []).append(name)
 
     def find(self, name: str) -> str | None:
-        """As it is written or, if just one column fits, whatever its case and outer spaces."""
+        """Finds a column as it is written or, if just one column fits, whatever its case and outer spaces."""
         if name in self._exact or without_indices(name) in self._exact:
             return name
         similar = self._folded.get(fold(name), [])
@@ -49,12 +49,6 @@ class _Header:
         return [column]
 
 
-def _may_be_absent(feature: AnyFeature) -> bool:
-    return feature.optional or (
-        isinstance(feature, ValueFeature) and (feature.default is not None or feature.is_variable)
-    )
-
-
 def _check_stack(name: str, feature: AnyFeature, count: int, place: str) -> None:
     if count % feature.stride if feature.is_variable else count != feature.stride:
         raise ConfigError(
@@ -66,25 +60,26 @@ def _check_stack(name: str, feature: AnyFeature, count: int, place: str) -> None
 def resolve_columns(
     features: Features, available: Sequence[str], place: str, *, sampled: bool = False, any_absent: bool = False
 ) -> dict[str, list[str]]:
-    """Each feature's columns among those of one source. Constants and image dimensions have none.
+    """Finds each feature's columns among those of one source. Constants and image dimensions have none.
 
     Where the names are only `sampled` from the first rows, a feature that may be absent can read any other.
     With `any_absent`, every feature can.
     """
     header, resolved = _Header(available), {}
+    where = " in its first rows" if sampled else ""
     for name, feature in features.items():
-        if (isinstance(feature, ValueFeature) and feature.value is not None) or image_dimension(feature, features):
+        if feature.is_constant or image_dimension(feature, features):
             continue
         written = feature.column if isinstance(feature.column, tuple) else [feature.column or name]
         written = split_template(feature.template)[0] if feature.template else written
         columns = resolved[name] = [column for item in written for column in header.expand(item)]
         for index, column in enumerate(columns):
             found = header.find(column)
-            if found is None and not any_absent and not (sampled and _may_be_absent(feature)):
+            if found is None and not any_absent and not (sampled and feature.may_be_absent):
                 if not available:
-                    raise ConfigError(f"{place} has no columns{' in its first rows' * sampled}. Check its `format`.")
+                    raise ConfigError(f"{place} has no columns{where}. Check its `format`.")
                 raise ConfigError(
-                    f"{place} has no column {messages.quote(column)}{' in its first rows' * sampled}, which feature "
+                    f"{place} has no column {messages.quote(column)}{where}, which feature "
                     f"{name!r} needs. {messages.suggest(column, available)}\nCorrect the feature's `column`."
                 )
             columns[index] = found or column

@@ -12,7 +12,7 @@ import pydantic
 
 from shardmill import messages
 from shardmill.spec.base import ONE_OR_MORE, Model, Name, Names, require_distinct
-from shardmill.spec.features import RawDtype
+from shardmill.spec.features.numbers import RawDtype
 from shardmill.spec.templates import split_template
 
 

@@ -25,18 +25,18 @@ Sample = Mapping[str, Parsed]
 
 
 def sample_size(records: int, size: int) -> int:
-    """How many records to aim for, in a split of so many records and bytes."""
+    """Decides how many records to aim for, in a split of so many records and bytes."""
     return min(records, _MOST_RECORDS, max(_LEAST_RECORDS, _MOST_BYTES * records // max(size, 1)))
 
 
 def as_text(value: bytes) -> str:
-    """Short, and still different for different values."""
+    """Shortens a value to text that still tells it from other values."""
     text = value[: 4 * _LONGEST_TEXT + 4].decode(errors="backslashreplace")
     return text if len(text) <= _LONGEST_TEXT else f"{messages.shorten(text)} #{xxhash.xxh32_hexdigest(value)}"
 
 
 def bin_edges(low: float, high: float, whole: bool) -> list[float]:
-    """Every bin of whole numbers holds equally many of them."""
+    """Divides a range into bins. Every bin of whole numbers holds equally many of them."""
     if whole and high - low < 2**40 and max(-low, high) < 2**52:
         width = math.ceil((high - low + 1) / _BINS)
         return [low - 0.5 + width * step for step in range(math.ceil((high - low + 1) / width) + 1)]
@@ -45,7 +45,7 @@ def bin_edges(low: float, high: float, whole: bool) -> list[float]:
 
 
 def _ranks(count: int) -> Array:
-    """Where the percentiles from 0 to 100 are, among so many values in order."""
+    """Finds where the percentiles from 0 to 100 are, among so many values in order."""
     return (-(-np.arange(101) * count // 100) - 1).clip(0)
 
 
@@ -62,7 +62,7 @@ def _distribution(ordered: Array, edges: list[float]) -> Distribution:
 
 
 def _frequent(values: Array) -> Frequent | None:
-    """Of strings, or of integers in rising order. Ties go to the lesser value."""
+    """Finds the commonest of some strings, or of integers in rising order. Ties go to the lesser value."""
     if not len(values):
         return None
     if values.dtype.hasobject:
@@ -99,17 +99,17 @@ def _image_sizes(name: str, feature: spec.Image, sample: Sample) -> Array:
 
 
 def _aspects(name: str, feature: spec.AnyFeature, sample: Sample) -> dict[str, Array]:
-    """The numbers behind each of a feature's distributions, in rising order."""
+    """Gathers the numbers behind each of a feature's distributions, in rising order."""
     parsed, found = sample[name], {}
     numbers = totals.numbers_in(parsed, feature)
     if numbers is None:
         found["bytes"] = _sizes(parsed.values)
-    elif totals.class_names(feature) is None:
+    elif feature.counted_names is None:
         found["values"] = numbers[np.isfinite(numbers)] if numbers.dtype.kind == "f" else numbers
-    if isinstance(feature, spec.Image):
+    if feature.is_image:
         found["heights"], found["widths"] = _image_sizes(name, feature, sample).T
-    elif feature.is_variable and isinstance(feature, spec.Raw):
-        found["lengths"] = _sizes(parsed.values) // feature.number_type.itemsize
+    elif feature.is_variable and feature.packed_type:
+        found["lengths"] = _sizes(parsed.values) // feature.packed_type.itemsize
     elif feature.is_variable:
         found["lengths"] = parsed.counts[parsed.counts >= 0]
     # For single bytes, "stable" means a radix sort.
@@ -117,7 +117,7 @@ def _aspects(name: str, feature: spec.AnyFeature, sample: Sample) -> dict[str, A
 
 
 def _summarize(name: str, feature: spec.AnyFeature, samples: Mapping[str, Sample]) -> dict[str, Sampled]:
-    """The splits' histograms share their edges, so that they can be compared."""
+    """Summarizes a feature in each split. The histograms share their edges, so that they can be compared."""
     aspects = {split: _aspects(name, feature, sample) for split, sample in samples.items()}
     summaries = {split: Sampled() for split in samples}
     for aspect in next(iter(aspects.values()), ()):
@@ -126,9 +126,9 @@ def _summarize(name: str, feature: spec.AnyFeature, samples: Mapping[str, Sample
         edges = bin_edges(min(ends) + 0, max(ends) + 0, isinstance(ends[0], int)) if ends else []
         for split, values in filled.items():
             setattr(summaries[split], aspect, _distribution(values, edges))
-            if aspect == "values" and values.dtype.kind != "f" and not isinstance(feature, spec.Raw):
+            if aspect == "values" and values.dtype.kind != "f" and not feature.packed_type:
                 summaries[split].frequent = _frequent(values)
-    if isinstance(feature, spec.String | spec.Bytes) and feature.stored_kind == "bytes":
+    if feature.holds_strings and not feature.is_hashed:
         for split, sample in samples.items():
             summaries[split].frequent = _frequent(sample[name].values)
     return summaries
@@ -137,7 +137,7 @@ def _summarize(name: str, feature: spec.AnyFeature, samples: Mapping[str, Sample
 def assemble(
     features: spec.Features, records: Mapping[str, int], exact: totals.SplitTotals, samples: Mapping[str, Sample]
 ) -> Statistics:
-    """`records` names every split. One with no records needs no totals and no sample."""
+    """Puts totals and samples together. `records` names every split, and an empty one needs neither."""
     sizes = {split: len(next(iter(sample.values())).counts) for split, sample in samples.items() if sample}
     splits = {
         split: SplitStatistics(records=count, sample_records=sizes.get(split, 0), features={})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from shardmill.statistics.model import FeatureStatistics, Number
 
 
 class Totals(NamedTuple):
-    """Of one feature in some records."""
+    """The exact statistics of one feature in some records."""
 
     missing: int = 0
     defaulted: int = 0
@@ -36,7 +36,7 @@ class Totals(NamedTuple):
         )
 
     def describe(self, feature: spec.AnyFeature) -> FeatureStatistics:
-        names, classes = class_names(feature), None
+        names, classes = feature.counted_names, None
         if names is not None:
             counts = [0] * len(names) if self.class_counts is None else self.class_counts.tolist()
             classes = dict(zip(names, counts, strict=True))
@@ -55,25 +55,24 @@ def add_up(parts: Iterable[Mapping[tuple[str, str], Totals]]) -> SplitTotals:
     return total
 
 
-def class_names(feature: spec.AnyFeature) -> tuple[str, ...] | None:
-    if isinstance(feature, spec.Label):
-        return feature.classes or ()
-    return ("false", "true") if isinstance(feature, spec.Bool) else None
+def packed_numbers(feature: spec.AnyFeature) -> np.dtype[Any] | None:
+    """Gives the type of the numbers to unpack from a feature's bytes. An image's pixels are not measured."""
+    return None if feature.is_image else feature.packed_type
 
 
 def _of_numbers(numbers: Array, missing: int, feature: spec.AnyFeature) -> Totals:
     count, class_counts = len(numbers), None
-    if (names := class_names(feature)) is not None:
-        class_counts = np.bincount(numbers - getattr(feature, "first_id", 0), minlength=len(names))
+    if (names := feature.counted_names) is not None:
+        class_counts = np.bincount(numbers - feature.first_class_id, minlength=len(names))
     if numbers.dtype.kind == "f" and not (finite := np.isfinite(numbers)).all():
         numbers = numbers[finite]
-    # Adding zero settles which of 0.0 and -0.0 is the least.
+    # Adding zero decides which of 0.0 and -0.0 is the least.
     low, high = (numbers.min().item() + 0, numbers.max().item() + 0) if len(numbers) else (None, None)
     return Totals(missing, 0, count, count - len(numbers), low, high, class_counts)
 
 
 def _pick(values: Array, splits: Integers | None, rows: Integers | slice) -> Array:
-    """The values of some rows, which are in rising order."""
+    """Picks the values of some rows, which are in rising order."""
     if splits is None:
         return values[rows]
     values = values[splits[0] : splits[-1]]
@@ -85,11 +84,11 @@ def _pick(values: Array, splits: Integers | None, rows: Integers | slice) -> Arr
 
 
 def of_column(column: Column, size: int, rows: Integers, feature: spec.AnyFeature) -> Totals:
-    """Of some of a column's `size` rows, which are in rising order."""
+    """Measures some of a column's `size` rows, which are in rising order."""
     present = rows if column.present is None else rows[column.present[rows]]
     missing, chosen = len(rows) - len(present), slice(None) if len(present) == size else present
-    if isinstance(feature, spec.Raw):
-        numbers = _pick(column.values, column.value_offsets, chosen).view(feature.number_type)
+    if packed := packed_numbers(feature):
+        numbers = _pick(column.values, column.value_offsets, chosen).view(packed)
         return _of_numbers(numbers, missing, feature)
     if column.kind is not Kind.BYTES:
         return _of_numbers(_pick(column.values, column.row_splits, chosen), missing, feature)
@@ -98,9 +97,9 @@ def of_column(column: Column, size: int, rows: Integers, feature: spec.AnyFeatur
 
 
 def numbers_in(parsed: Parsed, feature: spec.AnyFeature) -> Array | None:
-    """None unless the feature holds numbers."""
-    if isinstance(feature, spec.Raw):
-        return np.frombuffer(b"".join(parsed.values), feature.number_type)
+    """Gives a feature's stored numbers, or None if it holds none."""
+    if packed := packed_numbers(feature):
+        return np.frombuffer(b"".join(parsed.values), packed)
     return None if parsed.values.dtype.hasobject else parsed.values
 
 

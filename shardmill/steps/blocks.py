@@ -14,6 +14,7 @@ from shardmill import messages
 from shardmill.codec import arrow
 from shardmill.codec.data import Integers
 from shardmill.errors import ConfigError, DataError
+from shardmill.reasons import NOT_UTF8
 from shardmill.sources import SPLIT_FROM, format_of, nesting
 from shardmill.sources.base import Format, Rows, Unreadable, Wanted
 from shardmill.spec.base import rejects_allowed
@@ -58,7 +59,7 @@ def _read_everything(format: Format[Any, Any], task: Task, features: Features) -
     for name, column in rows.columns.items():
         columns[name], invalid = _as_strings(column)
         bad |= invalid
-    unreadable = rows.unreadable + [Unreadable(row, "is not valid UTF-8") for row in rows.positions[bad].tolist()]
+    unreadable = rows.unreadable + [Unreadable(row, NOT_UTF8) for row in rows.positions[bad].tolist()]
     columns = {name: column.filter(~bad) for name, column in columns.items()} if bad.any() else columns
     return dataclasses.replace(rows, columns=columns, positions=rows.positions[~bad], unreadable=unreadable)
 

@@ -13,13 +13,13 @@ from shardmill.errors import DataError
 from shardmill.spec.features import AnyFeature, Features, Label, Timestamp
 from shardmill.steps.elements import open_element
 from shardmill.steps.job import Job
-from shardmill.validation.table import find_classes
-from shardmill.validation.timestamps import find_orders, settle_order
+from shardmill.validation.converters import LabelConverter
+from shardmill.validation.timestamps import DateOrders, find_orders
 from shardmill.validation.vectors import items_of
 from shardmill.versions.history import History
 from shardmill.versions.output import Output
 
-Found = dict[str, set[str]]
+Found = dict[str, Any]
 
 
 def labels_to_infer(features: Features) -> dict[str, Label]:
@@ -31,7 +31,13 @@ def unsettled(features: Features) -> Features:
     return {**labels_to_infer(features), **dates}
 
 
-def _observe(columns: list[pa.Array], feature: AnyFeature) -> set[str]:
+def find_classes(columns: list[pa.Array], feature: Label) -> set[str]:
+    converter = LabelConverter(feature)
+    names, missing, (not_utf8,), _ = converter.names(converter.present_cells(items_of(columns, feature).values))
+    return {name.decode() for name in names.filter(~missing & ~not_utf8.where).unique().to_pylist()}
+
+
+def _observe(columns: list[pa.Array], feature: AnyFeature) -> Any:
     assert isinstance(feature, Label | Timestamp)
     return (
         find_classes(columns, feature) if isinstance(feature, Label) else find_orders(items_of(columns, feature).values)
@@ -49,7 +55,13 @@ def merge_classes(parts: Iterable[Found]) -> Found:
     merged: Found = {}
     for part in parts:
         for name, classes in part.items():
-            merged.setdefault(name, set()).update(classes)
+            merged[name] = (
+                classes
+                if name not in merged
+                else merged[name].merge(classes)
+                if isinstance(classes, DateOrders)
+                else merged[name] | classes
+            )
     return merged
 
 
@@ -77,7 +89,8 @@ def resolve_features(parts: Iterable[Found], job: Job) -> Features:
         new = sort_classes((found.get(name, set()) | constants) - set(known))
         features[name] = label.model_copy(update={"classes": (*known, *new)})
     for name, feature in unsettled(features).items():
-        order, doubt = settle_order(found.get(name, set()))
+        orders = found.get(name, DateOrders())
+        order, doubt = orders.order, orders.doubt
         if doubt:
             raise DataError(f"Feature {name!r} {doubt}.\nSet its `format` to day-first or month-first.")
         features[name] = feature.model_copy(update={"format": order or "iso"})

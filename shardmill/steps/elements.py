@@ -9,20 +9,20 @@ import numpy as np
 import pyarrow as pa
 
 from shardmill.errors import DataError
+from shardmill.reasons import Reason
 from shardmill.sources import split_column
 from shardmill.sources.base import Rows, Unreadable, describe_row
 from shardmill.spec.features import Features
 from shardmill.steps.blocks import Block, Opened, cells_in, open_block
 from shardmill.steps.dicts import Alike, Sorter, columns_of
 from shardmill.steps.job import Job
-from shardmill.validation.table import reads_files
 
 
 class Batcher:
     """Collects dicts, and passes anything else on."""
 
     def __init__(self, job: Job) -> None:
-        has_images = any(map(reads_files, job.config.features.values()))
+        has_images = any(feature.reads_files for feature in job.config.features.values())
         self._most_rows = job.tuning.image_chunk_rows if has_images else min(job.tuning.chunk_rows, 1 << 14)
         self._job = job
         self._sorter: Sorter | None = None
@@ -49,7 +49,7 @@ def _placeless(columns: dict[str, pa.Array], count: int, unfit: list[tuple[str, 
     def text(row: int) -> bytes:
         return describe_row(columns, row) if row < count else unfit[row - count][1].encode(errors="replace")
 
-    unreadable = [Unreadable(row, reason) for row, (reason, _) in enumerate(unfit, count)]
+    unreadable = [Unreadable(row, Reason(reason)) for row, (reason, _) in enumerate(unfit, count)]
     lines = np.zeros(count + len(unfit), np.int64)
     return Rows(columns, np.arange(count), lambda _: "", lines, text, job.config.folder, unreadable)
 

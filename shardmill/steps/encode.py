@@ -75,7 +75,7 @@ def encode_block(element: Any, features: Features | None, job: Job) -> Iterator[
     memo = cache if config.reuse else None
     access = FileAccess(files, rows.folder, config.folder, job.tuning.block_bytes, config.limits, memo)
     rejects = [Reject(row, None, reason, None) for row, reason in rows.unreadable]
-    notices = +Counter({Notice("", text): count for text, count in rows.notices.items()})
+    notices = +Counter({Notice("", text): count for text, count in rows.notices})
     measured = []
     for part in validate(paths, len(rows.positions), features, access):
         cache.flush()

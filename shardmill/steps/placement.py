@@ -12,6 +12,7 @@ import pyarrow as pa
 from shardmill import codec
 from shardmill.codec import arrow
 from shardmill.codec.data import Column, Hashes, Integers, Kind
+from shardmill.reasons import Reason
 from shardmill.sources import SPLIT_FROM
 from shardmill.spec.config import Config
 from shardmill.spec.features import String, image_dimension
@@ -58,8 +59,10 @@ def rows_by_split(part: Validated, source_split: str | None, config: Config) -> 
 def rows_by_name(part: Validated, column: pa.Array) -> dict[str, Integers]:
     """As `rows_by_split`, where a column names them. It rejects rows that name none."""
     names = text.trim(text.from_any(items_of([column], String(type="string")).values))
-    part.findings.reject(SPLIT_FROM, Fault(text.is_empty(names), "is empty"))
-    part.findings.reject(SPLIT_FROM, Fault(~text.matches(names, r"\A\w{1,99}\z"), "is not letters, digits and _ alone"))
+    part.findings.reject(SPLIT_FROM, Fault(text.is_empty(names), Reason("is empty")))
+    part.findings.reject(
+        SPLIT_FROM, Fault(~text.matches(names, r"\A\w{1,99}\z"), Reason("is not letters, digits and _ alone"))
+    )
     accepted = np.flatnonzero(part.findings.accepted)
     encoded = names.take(accepted).dictionary_encode()
     check_split_count(len(encoded.dictionary))

@@ -20,7 +20,6 @@ from shardmill.steps.custom import load_transform, require_fresh
 from shardmill.steps.job import Reading
 from shardmill.steps.stash import Stashed
 from shardmill.storage.globbing import Listings
-from shardmill.validation.table import reads_files
 from shardmill.versions.inputs import InputFile, to_lines
 from shardmill.versions.manifest import SourceEntry
 
@@ -80,7 +79,7 @@ class Plan:
 
 
 def _chunk_size(job: Reading) -> ChunkSize:
-    has_images = any(map(reads_files, job.config.features.values()))
+    has_images = any(feature.reads_files for feature in job.config.features.values())
     return ChunkSize(job.tuning.chunk_bytes, job.tuning.image_chunk_rows if has_images else job.tuning.chunk_rows)
 
 

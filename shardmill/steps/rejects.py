@@ -13,29 +13,19 @@ import pyarrow as pa
 
 from shardmill import messages, storage
 from shardmill.errors import DataError
+from shardmill.reasons import Reason
 from shardmill.sources.base import Rows
-from shardmill.sources.csv import OTHER_MARK, STRAY_QUOTE
 from shardmill.steps.job import Job
 from shardmill.validation import text
-from shardmill.validation.timestamps import NOT_A_DATE
 from shardmill.versions.output import FAILED_REJECTS
 
 _SHOWN = 5
-_REMEDIES = {
-    STRAY_QUOTE: "If the file does not use quotes, set `quote: none` on the source.",
-    OTHER_MARK: 'To say which it is, set `decimal: "."` or `decimal: ","` on the source.',
-    NOT_A_DATE: 'To say how dates are written, set the feature\'s `format`, such as "%d/%m/%y" or epoch.',
-    "is not valid UTF-8": "To say how the file was saved, set `encoding` on the source.",
-    "is missing": "To accept missing values, give the feature a `default`, or `optional: true`.",
-    "is not one of the classes": "To accept a class, add it to the feature's `classes`.",
-    "is not a whole number": "To accept fractions, make the feature a float32.",
-}
 
 
 class Reject(NamedTuple):
     row: int
     feature: str | None
-    reason: str
+    reason: Reason
     value: bytes | None
 
 
@@ -43,6 +33,7 @@ class ChunkRejects(NamedTuple):
     causes: Counter[tuple[str | None, str]]
     """By feature and reason."""
     path: str | None
+    first_reasons: tuple[Reason, ...] = ()
 
 
 def cell_text(column: pa.Array, row: int) -> bytes | None:
@@ -65,18 +56,18 @@ def save_rejects(rejects: list[Reject], rows: Rows, job: Job) -> ChunkRejects:
     if not rejects:
         return ChunkRejects(Counter(), None)
     lines, source_name = [], functools.cache(job.source_name)
-    for row, feature, reason, value in sorted(rejects, key=lambda reject: reject.row):
+    for row, feature, reason, value in (rejects := sorted(rejects, key=lambda reject: reject.row)):
         record = {
             "source": source_name(rows.path(row)) or None,
             "line": int(rows.lines[row]) or None,
             "feature": feature,
-            "reason": reason,
+            "reason": reason.text,
             "value": _decode(value),
             "text": _decode(rows.text(row)),
         }
         lines.append(messages.json_line(record).encode() + b"\n")
-    causes = Counter((reject.feature, reject.reason) for reject in rejects)
-    return ChunkRejects(causes, job.draft.save_part(b"".join(lines)))
+    causes = Counter((reject.feature, reject.reason.text) for reject in rejects)
+    return ChunkRejects(causes, job.draft.save_part(b"".join(lines)), tuple(r.reason for r in rejects[:_SHOWN]))
 
 
 def joined(parts: Iterable[ChunkRejects]) -> Iterator[bytes]:
@@ -106,6 +97,6 @@ def fail_on_rejects(parts: Sequence[ChunkRejects], headline: str, remedy: str, j
     storage.write(path, joined(parts), job.draft.scratch())
     with storage.open_file(path) as file:
         first = [json.loads(line) for line in itertools.islice(file, _SHOWN)]
-    remedies = dict.fromkeys(_REMEDIES[record["reason"]] for record in first if record["reason"] in _REMEDIES)
+    remedies = dict.fromkeys(r.remedy for r in [r for part in parts for r in part.first_reasons][:_SHOWN] if r.remedy)
     shown = [f"  {_describe(record, job)}" for record in first]
     return DataError("\n".join([headline, *shown, f"They are listed in {messages.path(path)}.", remedy, *remedies]))

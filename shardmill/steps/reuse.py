@@ -18,7 +18,8 @@ import xxhash
 
 from shardmill import storage
 from shardmill.codec.data import Array
-from shardmill.spec.features import Features, Image
+from shardmill.reasons import Reason
+from shardmill.spec.features import Features
 from shardmill.steps.job import Job
 from shardmill.steps.recipe import resolved
 from shardmill.validation.files import Loaded
@@ -56,7 +57,7 @@ class ImageCache:
         self._options = {
             name: json.dumps([*common, resolved(feature), "exif" in feature.model_fields_set]).encode()
             for name, feature in features.items()
-            if isinstance(feature, Image)
+            if feature.is_image
         }
         self._job = job
         self._folder = job.draft.output.path(CACHE, job.draft.version)
@@ -82,12 +83,20 @@ class ImageCache:
         header, _, stored = body.partition(b"\n")
         shape, notices, fault, source_size = json.loads(header)
         return Loaded(
-            stored or None, tuple(shape), None if fault else digest, tuple(notices), fault, tuple(source_size)
+            stored or None,
+            tuple(shape),
+            None if fault else digest,
+            tuple(notices),
+            Reason(fault) if fault else None,
+            tuple(source_size),
         )
 
     def put(self, feature: str, digest: bytes, loaded: Loaded) -> None:
         key = digest + self._options[feature]
-        header = json.dumps([loaded.shape, loaded.notices, loaded.fault, loaded.source_size], separators=(",", ":"))
+        header = json.dumps(
+            [loaded.shape, loaded.notices, loaded.fault and loaded.fault.text, loaded.source_size],
+            separators=(",", ":"),
+        )
         body = header.encode() + b"\n" + (loaded.stored or b"")
         self._entries[xxhash.xxh3_64_intdigest(key, 1)] = _checksum(key, body) + body
 

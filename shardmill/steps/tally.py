@@ -16,7 +16,6 @@ from shardmill.steps.plan import Plan
 from shardmill.steps.rejects import ChunkRejects, fail_on_rejects
 from shardmill.steps.runs import RunTotals
 from shardmill.validation.findings import Notice
-from shardmill.validation.values import ALWAYS_MISSING
 
 Summary = Report | RunTotals
 
@@ -57,7 +56,7 @@ def tally_rows(summaries: Sequence[Summary], plan: Plan | None, job: Job) -> Tal
         (f"Feature {notice.feature!r}: " if notice.feature else "In the sources, ")
         + notice.text.format(count=messages.count(count, "row"))
         for notice, count in sorted(notices.items())
-        if notice.text != ALWAYS_MISSING or count == rows - rejected
+        if not notice.needs_every_row or count == rows - rejected
     ]
     return Tally(rows, rejected, reports, warnings)
 

@@ -12,30 +12,33 @@ import pyarrow.compute as pc
 
 from shardmill.codec import arrow
 from shardmill.codec.data import Integers, Spans
-from shardmill.spec.features import AnyFeature
+from shardmill.reasons import MISSING, Reason
+from shardmill.spec.features import AnyFeature, Bytes
 from shardmill.spec.limits import Limits
 from shardmill.spec.templates import split_template
 from shardmill.validation import text
-from shardmill.validation.findings import Fault, Findings
+from shardmill.validation.findings import Fault, Findings, Notice
 
-NOT_THERE = "names a file that is not there"
+NOT_THERE = Reason("names a file that is not there")
 
 
 @dataclass(frozen=True)
 class Loaded:
+    """What a feature made of one file."""
+
     stored: bytes | None = None
     shape: tuple[int, int, int] = (0, 0, 0)
     digest: bytes | None = None
     """Of the source file. It stands for the file in hashes."""
     notices: tuple[str, ...] = ()
-    fault: str | None = None
+    fault: Reason | None = None
     source_size: tuple[int, int] = (0, 0)
     """Upright, and before any resizing."""
 
 
 class Finder(Protocol):
     def find(self, cell: bytes, folder: str) -> tuple[bytes, Callable[[], bytes]] | None:
-        """The digest of the file that a cell names, and a function that gives its content."""
+        """Finds the file that a cell names. Returns its digest, and a function that gives its content."""
 
 
 class Memo(Protocol):
@@ -51,7 +54,8 @@ class FileAccess(NamedTuple):
     cell_folder: str = ""
     """What a path in a cell is relative to."""
     template_folder: str = ""
-    block_bytes: int = 1 << 25
+    part_bytes: int = 1 << 25
+    """Rows are validated in parts, each of which ends once its files are this large."""
     limits: Limits = Limits()
     memo: Memo | None = None
 
@@ -61,7 +65,7 @@ class FileAccess(NamedTuple):
 
 
 def fill_template(template: str, columns: Sequence[pa.Array]) -> pa.Array:
-    """Null where any of its fields is empty."""
+    """Makes each row's path. It is null where any of the template's fields is empty."""
     first, *literals = (pa.scalar(literal.encode(), pa.large_binary()) for literal in split_template(template)[1])
     parts = [first]
     for column, literal in zip(columns, literals, strict=True):
@@ -70,7 +74,17 @@ def fill_template(template: str, columns: Sequence[pa.Array]) -> pa.Array:
     return pc.binary_join_element_wise(*parts, pa.scalar(b"", pa.large_binary()))
 
 
+def load_bytes(name: str, column: pa.Array, row: int, feature: Bytes, access: FileAccess) -> Loaded:
+    """Reads the file that one cell names, to be stored as it is."""
+    if (path := column[row].as_py()) is None:
+        return Loaded(fault=None if feature.optional else MISSING)
+    found = access.find(path, feature)
+    return Loaded(found[1](), digest=found[0]) if found else Loaded(fault=NOT_THERE)
+
+
 class FileColumn:
+    """The loaded files of one feature in some rows."""
+
     def __init__(self, loaded: Sequence[Loaded]) -> None:
         self._loaded = loaded
         joined = Spans.of([file.stored or b"" for file in loaded])  # Arrow's builder would copy them as it grew.
@@ -84,4 +98,5 @@ class FileColumn:
         for reason in {file.fault for file in self._loaded if file.fault}:
             findings.reject(name, Fault(np.array([file.fault == reason for file in self._loaded]), reason))
         for notice in {notice for file in self._loaded for notice in file.notices}:
-            findings.notice(name, notice, np.array([notice in file.notices for file in self._loaded], np.bool_))
+            rows = np.array([notice in file.notices for file in self._loaded], np.bool_)
+            findings.notice(Notice(name, notice), rows)

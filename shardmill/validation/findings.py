@@ -8,20 +8,24 @@ from typing import NamedTuple
 import numpy as np
 
 from shardmill.codec.data import Flags
+from shardmill.reasons import Reason
 
 
 class Fault(NamedTuple):
-    """Rows, or values, that are wrong for one reason. The reason is a predicate: "is missing"."""
+    """Rows, or values, that are wrong for one reason."""
 
     where: Flags
-    reason: str
+    reason: Reason
 
 
 class Notice(NamedTuple):
-    """A change made to a feature's values. `text` has a place for {count}."""
+    """A warning about a feature's values, such as a change that was made to them."""
 
     feature: str
     text: str
+    """It has a place for {count}."""
+    needs_every_row: bool = False
+    """Whether it is shown only if it is true of every record of the dataset."""
 
 
 class Findings:
@@ -31,7 +35,7 @@ class Findings:
         self.accepted = np.ones(rows, np.bool_)
         self.defaulted: dict[str, Flags] = {}
         """For each feature with a `default`, the rows that took it."""
-        self._causes: list[tuple[str, str]] = []
+        self._causes: list[tuple[str, Reason]] = []
         self._cause_of = np.zeros(rows, np.int32)
         self._notices: list[tuple[Notice, Flags]] = []
 
@@ -41,17 +45,17 @@ class Findings:
             self._causes.append((feature, fault.reason))
             self.accepted &= ~fault.where
 
-    def notice(self, feature: str, text: str, rows: Flags) -> None:
+    def notice(self, notice: Notice, rows: Flags) -> None:
         if rows.any():
-            self._notices.append((Notice(feature, text), rows))
+            self._notices.append((notice, rows))
 
-    def rejects(self) -> list[tuple[int, str, str]]:
-        """(row, feature, reason)"""
+    def rejects(self) -> list[tuple[int, str, Reason]]:
+        """Lists each rejected row, with the feature and the reason of its first fault."""
         rows: list[int] = np.flatnonzero(~self.accepted).tolist()
         return [(row, *self._causes[int(self._cause_of[row])]) for row in rows]
 
     def notices(self) -> Counter[Notice]:
-        """Counted over the accepted rows."""
+        """Counts each notice over the accepted rows."""
         counts: Counter[Notice] = Counter()
         for notice, rows in self._notices:
             counts[notice] += int(np.count_nonzero(rows & self.accepted))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import pyarrow as pa
 import xxhash
@@ -13,12 +13,12 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from shardmill import codec
 from shardmill.codec import arrow
 from shardmill.media import images
+from shardmill.reasons import MISSING, Reason
 from shardmill.spec import features as spec
 from shardmill.spec.limits import Limits
 from shardmill.validation import text
 from shardmill.validation.files import NOT_THERE, FileAccess, Loaded
 from shardmill.validation.lists import flatten_levels
-from shardmill.validation.values import MISSING
 
 _ENCODINGS = {"JPEG": "jpeg", "MPO": "jpeg", "PNG": "png"}
 _TURNED = (
@@ -46,16 +46,28 @@ def _as_it_is(data: bytes, digest: bytes, size: tuple[int, int], feature: spec.I
     return Loaded(data, (*size, feature.channels), digest, source_size=size[::-1])
 
 
-def _convert_mask(data: bytes, image: Image.Image, feature: spec.Mask, digest: bytes) -> Loaded:
-    """Always encoded again, as plain grey, since TensorFlow would turn a palette into colours."""
+def _convert_mask(data: bytes, image: Image.Image, feature: spec.Image, digest: bytes) -> Loaded:
+    """Encodes a mask again as plain grey, since TensorFlow would turn a palette into colours."""
     ids = images.class_ids(data, image)
     resized = images.resize_nearest(ids, feature.resize) if feature.resize else ids
     stored = images.to_file(Image.fromarray(resized), "png")
     return Loaded(stored, (len(resized), resized.shape[1], 1), digest, source_size=image.size)
 
 
+def _changes(data: bytes, image: Image.Image, feature: spec.Image, tidy: bool) -> Iterator[str]:
+    """Yields a notice for each change that storing an image needs, other than turning it upright."""
+    if feature.channels != 4 and image.has_transparency_data:
+        yield _FLATTENED
+    if image.mode.startswith("I;16") or (image.format == "PNG" and data[24] == 16):
+        yield _NARROWED
+    if not images.is_jpeg(image) and getattr(image, "is_animated", False):
+        yield _FIRST_FRAME
+    if not tidy:
+        yield _TIDIED
+
+
 def _convert(data: bytes, digest: bytes, feature: spec.Image, most_pixels: int) -> Loaded:
-    jpeg = None if isinstance(feature, spec.Mask) else codec.read_jpeg(data)
+    jpeg = None if feature.holds_class_ids else codec.read_jpeg(data)
     needs_no_pillow = jpeg and not jpeg.has_metadata and jpeg.height * jpeg.width <= most_pixels
     if jpeg and needs_no_pillow and _is_plain("jpeg", images.MODES[jpeg.channels], jpeg[:2], feature):
         return _as_it_is(data, digest, jpeg[:2], feature)
@@ -65,23 +77,17 @@ def _convert(data: bytes, digest: bytes, feature: spec.Image, most_pixels: int) 
     if image.width * image.height > most_pixels:
         raise Image.DecompressionBombError
     tidy = jpeg is not None or images.check_whole(data, image)
-    if isinstance(feature, spec.Mask):
+    if feature.holds_class_ids:
         return _convert_mask(data, image, feature, digest)
     turn = feature.exif == "apply" and images.is_rotated(image)
-    changes = {
-        _TURNED: turn,
-        _FLATTENED: feature.channels != 4 and image.has_transparency_data,
-        _NARROWED: image.mode.startswith("I;16") or (image.format == "PNG" and data[24] == 16),
-        _FIRST_FRAME: not images.is_jpeg(image) and getattr(image, "is_animated", False),
-        _TIDIED: not tidy,
-    }
-    notices = tuple(notice for notice, applies in changes.items() if applies)
+    notices = tuple(_changes(data, image, feature, tidy))
     kind, size = _ENCODINGS.get(image.format or ""), (image.height, image.width)
-    if not notices and "transparency" not in image.info and _is_plain(kind, image.mode, size, feature):
+    if not (turn or notices or "transparency" in image.info) and _is_plain(kind, image.mode, size, feature):
         if not images.is_jpeg(image):
             image.load()
         return _as_it_is(data, digest, size, feature)
-    notices = tuple(notice for notice in notices if notice != _TURNED or "exif" not in feature.model_fields_set)
+    if turn and "exif" not in feature.model_fields_set:
+        notices = (_TURNED, *notices)
 
     encoding = feature.encoding
     if encoding == "original":
@@ -95,7 +101,7 @@ def _convert(data: bytes, digest: bytes, feature: spec.Image, most_pixels: int) 
 
 
 def _from_pixels(column: pa.Array) -> bytes | None:
-    """One row of [height, width] or [height, width, channels] as a PNG."""
+    """Encodes one row of [height, width] or [height, width, channels] as a PNG."""
     values, levels = flatten_levels(column)
     shape = [int(splits[1]) for splits in levels]
     if (
@@ -113,16 +119,16 @@ def _convert_or_reject(data: bytes, digest: bytes, feature: spec.Image, limits: 
     try:
         return _convert(data, digest, feature, limits.image_pixels)
     except Image.DecompressionBombError:
-        return Loaded(fault=f"has too many pixels: {limits.exceeded('image_pixels')}")
+        return Loaded(fault=Reason(f"has too many pixels: {limits.exceeded('image_pixels')}"))
     except images.UnsupportedImage as error:
-        return Loaded(fault=str(error))
+        return Loaded(fault=Reason(str(error)))
     except images.DECODE_ERRORS as error:
         if isinstance(error, UnidentifiedImageError):
             if not images.has_signature(data):
-                return Loaded(fault="is not JPEG, PNG, WebP, TIFF, BMP or GIF")
+                return Loaded(fault=Reason("is not JPEG, PNG, WebP, TIFF, BMP or GIF"))
             if data.startswith((b"II", b"MM")):
-                return Loaded(fault="is a damaged TIFF, or has pixels that Pillow cannot read, such as float64")
-        return Loaded(fault="is a cut or damaged image")
+                return Loaded(fault=Reason("is a damaged TIFF, or has pixels that Pillow cannot read, such as float64"))
+        return Loaded(fault=Reason("is a cut or damaged image"))
 
 
 def _load(name: str, digest: bytes, read: Callable[[], bytes], feature: spec.Image, access: FileAccess) -> Loaded:
@@ -135,9 +141,10 @@ def _load(name: str, digest: bytes, read: Callable[[], bytes], feature: spec.Ima
 
 
 def load_image(name: str, column: pa.Array, row: int, feature: spec.Image, access: FileAccess) -> Loaded:
+    """Checks and converts one cell, which holds an image's path, its file or its pixels."""
     if column[row].is_valid and arrow.is_list(column.type) and not text.is_text(column.type.value_type):
         if (data := _from_pixels(column.slice(row, 1))) is None:
-            return Loaded(fault="is not uint8 [height, width] or [height, width, channels]")
+            return Loaded(fault=Reason("is not uint8 [height, width] or [height, width, channels]"))
     else:
         cell = column[row].as_py()
         cell = (cell or [None])[0] if isinstance(cell, list) and len(cell) < 2 else cell

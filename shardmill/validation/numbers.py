@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from shardmill.codec import arrow
 from shardmill.codec.data import Array, Flags
+from shardmill.reasons import Reason
 from shardmill.validation import text
 from shardmill.validation.findings import Fault
 
@@ -19,8 +20,8 @@ _DECIMAL = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _SHORT_INTEGER = r"\A-?[0-9]{1,18}(?:\.0*)?\z"
 _INFINITY = r"\A[+-]?(?i:inf|infinity)\z"
 
-NOT_A_NUMBER = "is not a number"
-NOT_WHOLE = "is not a whole number"
+_NOT_A_NUMBER = Reason("is not a number")
+_NOT_WHOLE = Reason("is not a whole number", "To accept fractions, make the feature a float32.")
 
 
 class Numbers(NamedTuple):
@@ -30,18 +31,21 @@ class Numbers(NamedTuple):
     faults: list[Fault]
 
 
-def does_not_fit(dtype: np.dtype[Any]) -> str:
-    return f"does not fit {dtype}"
+def _does_not_fit(dtype: np.dtype[Any]) -> Reason:
+    return Reason(f"does not fit {dtype}")
 
 
 def _cast(cells: pa.Array, skip: Flags, dtype: np.dtype[Any]) -> Array:
-    """Raises ArrowInvalid."""
+    """Casts the cells that are not skipped. Raises ArrowInvalid."""
     cast = text.as_string(arrow.with_nulls(cells, skip)).cast(pa.from_numpy_dtype(dtype))
     return arrow.numbers(cast)
 
 
 def _try_cast(cells: pa.Array, missing: Flags, dtype: np.dtype[Any]) -> Array | None:
-    """Refuses what Arrow reads and we do not: hexadecimal, which can wrap around, and overflow to infinity."""
+    """Casts a clean column at once, or gives None.
+
+    It also declines what Arrow reads and we do not: hexadecimal, which can wrap around, and overflow to infinity.
+    """
     content = arrow.content(cells)
     if dtype.kind != "f" and (content.max(initial=0) > ord("9") or (content == ord(".")).any()):
         return None
@@ -52,17 +56,17 @@ def _try_cast(cells: pa.Array, missing: Flags, dtype: np.dtype[Any]) -> Array | 
     return values if dtype.kind != "f" or (np.isfinite(values) | missing).all() else None
 
 
-def _exact_integer(cell: bytes, dtype: np.dtype[Any]) -> int | str:
-    """The value, or the reason that there is none."""
+def _exact_integer(cell: bytes, dtype: np.dtype[Any]) -> int | Reason:
+    """Parses one cell exactly, or gives the reason that it has no value."""
     if not re.fullmatch(_DECIMAL.encode(), cell):
-        return NOT_A_NUMBER
+        return _NOT_A_NUMBER
     try:
         number = Decimal(cell.decode())
     except InvalidOperation:  # Its exponent is beyond all reason.
-        return does_not_fit(dtype)
+        return _does_not_fit(dtype)
     if not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
-        return does_not_fit(dtype)
-    return int(number) if number == int(number) else NOT_WHOLE
+        return _does_not_fit(dtype)
+    return int(number) if number == int(number) else _NOT_WHOLE
 
 
 def _sort_out_integers(cells: pa.Array, missing: Flags, dtype: np.dtype[Any]) -> Numbers:
@@ -75,8 +79,8 @@ def _sort_out_integers(cells: pa.Array, missing: Flags, dtype: np.dtype[Any]) ->
     spellings = cells.take(rest).dictionary_encode()
     outcomes = [_exact_integer(cell, dtype) for cell in spellings.dictionary.to_pylist()]
     which = arrow.numbers(spellings.indices)
-    values[rest] = np.array([0 if isinstance(outcome, str) else outcome for outcome in outcomes], dtype)[which]
-    for reason in {outcome for outcome in outcomes if isinstance(outcome, str)}:
+    values[rest] = np.array([0 if isinstance(outcome, Reason) else outcome for outcome in outcomes], dtype)[which]
+    for reason in {outcome for outcome in outcomes if isinstance(outcome, Reason)}:
         where = np.zeros(len(cells), np.bool_)
         where[rest] = np.array([outcome == reason for outcome in outcomes])[which]
         faults.append(Fault(where, reason))
@@ -86,7 +90,10 @@ def _sort_out_integers(cells: pa.Array, missing: Flags, dtype: np.dtype[Any]) ->
 def _sort_out_floats(cells: pa.Array, missing: Flags, dtype: np.dtype[Any]) -> Numbers:
     finite, infinite = text.matches(cells, rf"\A{_DECIMAL}\z"), text.matches(cells, _INFINITY)
     values = _cast(cells, ~(finite | infinite), dtype)
-    faults = [Fault(~(finite | infinite | missing), NOT_A_NUMBER), Fault(finite & np.isinf(values), "is too large")]
+    faults = [
+        Fault(~(finite | infinite | missing), _NOT_A_NUMBER),
+        Fault(finite & np.isinf(values), Reason("is too large")),
+    ]
     return Numbers(values, missing, faults)
 
 
@@ -101,12 +108,12 @@ def _from_numbers(cells: pa.Array, wide: np.dtype[Any]) -> Numbers:
         if wide.kind == "f":
             return Numbers(values, missing, [])
         outside = ~((values >= np.iinfo(wide).min) & (values < float(np.iinfo(wide).max)) | missing)
-        faults = [Fault(outside, does_not_fit(wide)), Fault((np.floor(values) != values) & ~missing, NOT_WHOLE)]
+        faults = [Fault(outside, _does_not_fit(wide)), Fault((np.floor(values) != values) & ~missing, _NOT_WHOLE)]
         return Numbers(values.astype(wide), missing, faults)
 
 
 def parse_numbers(cells: pa.Array, dtype: np.dtype[Any]) -> Numbers:
-    """As integers or as float64, ready to be narrowed to `dtype`."""
+    """Parses cells as integers or as float64, ready to be narrowed to `dtype`."""
     wide = np.dtype(np.float64 if dtype.kind == "f" else np.uint64 if dtype == np.uint64 else np.int64)
     if cells.type in arrow.DTYPES:
         return _from_numbers(cells, wide)
@@ -124,7 +131,7 @@ def parse_numbers(cells: pa.Array, dtype: np.dtype[Any]) -> Numbers:
 
 
 def narrow(numbers: Numbers, dtype: np.dtype[Any]) -> Numbers:
-    """To another type of the same kind. What does not fit is at fault."""
+    """Casts numbers to another type of the same kind. What does not fit is at fault."""
     values, missing, faults = numbers
     if values.dtype == dtype:
         return numbers
@@ -134,4 +141,4 @@ def narrow(numbers: Numbers, dtype: np.dtype[Any]) -> Numbers:
         outside = np.isinf(narrowed) & np.isfinite(values)
     else:
         outside = (values < np.iinfo(dtype).min) | (values > np.iinfo(dtype).max)
-    return Numbers(narrowed, missing, [*faults, Fault(outside & ~missing, does_not_fit(dtype))])
+    return Numbers(narrowed, missing, [*faults, Fault(outside & ~missing, _does_not_fit(dtype))])

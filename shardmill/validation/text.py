@@ -26,7 +26,7 @@ def _is_large(cells: pa.Array) -> bool:
 
 
 def as_string(cells: pa.Array) -> pa.Array:
-    """Unchecked, for Arrow's ASCII functions, which are safe on any bytes but accept only strings."""
+    """Views cells as strings, unchecked, for Arrow's ASCII functions: they are safe on any bytes, but take strings."""
     return cells.view(pa.large_string() if _is_large(cells) else pa.string())
 
 
@@ -39,7 +39,7 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def from_any(cells: pa.Array) -> pa.Array:
-    """Values of any type as they are written."""
+    """Spells out values of any type, as binary cells."""
     if is_text(cells.type):
         return as_binary(cells)
     if pa.types.is_fixed_size_binary(cells.type) or pa.types.is_binary_view(cells.type):
@@ -58,12 +58,12 @@ def trim(cells: pa.Array) -> pa.Array:
 
 
 def matches(cells: pa.Array, pattern: str) -> Flags:
-    """Whether the RE2 pattern is found in each cell, a byte being a character."""
+    """Searches each cell for an RE2 pattern, a byte being a character."""
     return arrow.flags(pc.match_substring_regex(as_binary(cells), pattern))
 
 
 def is_among(cells: pa.Array, words: Iterable[str]) -> Flags:
-    """Whatever the case of the cell. The words are in lower case."""
+    """Finds the cells that are one of some lower-case words, in any case."""
     lower = as_binary(pc.ascii_lower(as_string(cells)))
     return arrow.flags(pc.is_in(lower, pa.array([word.encode() for word in words], lower.type)))
 

@@ -11,12 +11,17 @@ import pyarrow.compute as pc
 
 from shardmill.codec import arrow
 from shardmill.codec.data import Flags, Integers
+from shardmill.reasons import Reason
 from shardmill.spec import features as spec
+from shardmill.spec.features.timestamps import TIME_UNITS
 from shardmill.validation import text
 from shardmill.validation.findings import Fault
 from shardmill.validation.numbers import Numbers, narrow, parse_numbers
 
-NOT_A_DATE = "is not a date or time in a known form"
+_NOT_A_DATE = Reason(
+    "is not a date or time in a known form",
+    'To say how dates are written, set the feature\'s `format`, such as "%d/%m/%y" or epoch.',
+)
 
 _MONTHS = [
     "january",
@@ -99,7 +104,7 @@ def _recognize(cells: pa.Array, missing: Flags, order: str | None) -> _Instants:
 
 
 def _by_format(cells: pa.Array, format: str) -> _Instants:
-    """Each distinct spelling once. Arrow's own strptime takes the 31st of February."""
+    """Parses each distinct spelling once, with strptime. Arrow's own strptime takes the 31st of February."""
 
     def parse(cell: bytes) -> tuple[int, int, bool]:
         try:
@@ -116,10 +121,10 @@ def _by_format(cells: pa.Array, format: str) -> _Instants:
 
 
 def parse_timestamps(cells: pa.Array, feature: spec.Timestamp) -> tuple[Numbers, Flags]:
-    """The values, and which of them were finer than the unit."""
+    """Parses cells as times. Also says which of them were finer than the unit."""
     if pa.types.is_temporal(cells.type) and not pa.types.is_time(cells.type) and not pa.types.is_duration(cells.type):
         cells = cells.cast(pa.timestamp("ms")) if pa.types.is_date(cells.type) else cells
-        missing, per_second = arrow.flags(cells.is_null()), spec.TIME_UNITS[cells.type.unit]
+        missing, per_second = arrow.flags(cells.is_null()), TIME_UNITS[cells.type.unit]
         seconds, rest = np.divmod(arrow.numbers(cells.cast(pa.int64())), per_second)
         found = _Instants(seconds, rest * (10**9 // per_second), ~missing)
     elif feature.format == "epoch":
@@ -129,32 +134,53 @@ def parse_timestamps(cells: pa.Array, feature: spec.Timestamp) -> tuple[Numbers,
         missing = text.is_empty(cells) | text.is_among(text.trim(cells), (*text.NO_NUMBER, "nat"))
         custom = feature.format and "%" in feature.format
         found = _by_format(cells, str(feature.format)) if custom else _recognize(cells, missing, feature.format)
-    per_second = spec.TIME_UNITS[feature.unit]
+    per_second = TIME_UNITS[feature.unit]
     ticks, finer = np.divmod(found.nanoseconds, 10**9 // per_second)
     outside = found.valid & (np.abs(found.seconds) >= (2**63 - 1) // per_second)
-    faults = [Fault(~found.valid & ~missing, NOT_A_DATE), Fault(outside, f"does not fit int64 in {feature.unit}")]
+    faults = [
+        Fault(~found.valid & ~missing, _NOT_A_DATE),
+        Fault(outside, Reason(f"does not fit int64 in {feature.unit}")),
+    ]
     return Numbers(found.seconds * per_second + ticks, missing, faults), found.valid & (finer > 0)
 
 
-def find_orders(cells: pa.Array) -> set[str]:
-    """What dates like 01/02/2024 show: "day-first" or "month-first", or with a value, "either:VALUE"."""
+class DateOrders(NamedTuple):
+    """What dates like 01/02/2024 have shown about which number is the day."""
+
+    proven: frozenset[str] = frozenset()
+    """Each of "day-first" and "month-first" that some date fits alone."""
+    ambiguous: str | None = None
+    """An example of a date that fits both."""
+
+    def merge(self, other: DateOrders) -> DateOrders:
+        examples = [example for example in (self.ambiguous, other.ambiguous) if example is not None]
+        return DateOrders(self.proven | other.proven, min(examples, default=None))
+
+    @property
+    def order(self) -> str | None:
+        """The order of the whole column, if it has shown just one."""
+        return min(self.proven) if len(self.proven) == 1 else None
+
+    @property
+    def doubt(self) -> str | None:
+        """Why the column's order cannot be told, as a predicate. None if it can, or if it does not matter."""
+        if len(self.proven) > 1:
+            return "has some dates with the day first, and others with the month first"
+        if self.ambiguous and not self.proven:
+            return f"has dates such as {self.ambiguous!r}, and none that shows which number is the day"
+        return None
+
+
+def find_orders(cells: pa.Array) -> DateOrders:
+    """Looks through cells for dates that show whether the day comes first."""
     if pa.types.is_temporal(cells.type):
-        return set()
+        return DateOrders()
     cells = _lower(text.from_any(cells))
     cells = cells.filter(text.matches(cells, r"\A\d\d?[-/.]"))
     if not len(cells):
-        return set()
-    day, month = (_match(cells, date) for date in _ORDERS.values())
-    shown = {"day-first": day.valid & ~month.valid, "month-first": month.valid & ~day.valid}
-    either = cells.filter(day.valid & month.valid)[:1].to_pylist()
-    return {order for order, where in shown.items() if where.any()} | {f"either:{cell.decode()}" for cell in either}
-
-
-def settle_order(found: set[str]) -> tuple[str | None, str | None]:
-    """The order that a whole column has, or else why it is in doubt."""
-    orders = sorted(found & _ORDERS.keys())
-    if len(orders) == 2:
-        return None, "has some dates with the day first, and others with the month first"
-    if found and not orders:
-        return None, f"has dates such as {min(found).partition(':')[2]!r}, and none that shows which number is the day"
-    return next(iter(orders), None), None
+        return DateOrders()
+    day, month = (_match(cells, date).valid for date in _ORDERS.values())
+    fits_alone = {"day-first": day & ~month, "month-first": month & ~day}
+    ambiguous = cells.filter(day & month)
+    proven = frozenset(order for order, where in fits_alone.items() if where.any())
+    return DateOrders(proven, ambiguous[0].as_py().decode() if len(ambiguous) else None)

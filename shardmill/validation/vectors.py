@@ -1,4 +1,4 @@
-"""Cells to the single values in them: one each, several to a cell, or one from each of several columns."""
+"""Splits cells into single values: one each, several to a cell, or one from each of several columns."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from shardmill import codec
 from shardmill.codec import arrow
 from shardmill.codec.data import Flags, offsets_of
-from shardmill.spec import features as spec
+from shardmill.reasons import Reason
+from shardmill.spec.features.base import ValueFeature
 from shardmill.validation import text
 from shardmill.validation.findings import Fault
 from shardmill.validation.lists import Items, as_scalars, flatten_lists
@@ -41,8 +42,8 @@ def _without_punctuation(cells: pa.Array) -> pa.Array:
     return arrow.binary_array(translation[arrow.content(cells)], bounds - bounds[0])
 
 
-def _misshapen(cells: pa.Array, items: Items, feature: spec.ValueFeature) -> Flags:
-    """Cells like `[[1, 2, 3], [4]]`, whose nesting is not the feature's shape."""
+def _misshapen(cells: pa.Array, items: Items, feature: ValueFeature) -> Flags:
+    """Finds cells like `[[1, 2, 3], [4]]`, whose nesting is not the feature's shape."""
     assert items.row_splits is not None
     nested = text.matches(cells, r"\[\s*\[")
     lengths, wrong = np.diff(items.row_splits), np.zeros(len(cells), np.bool_)
@@ -56,8 +57,8 @@ def _misshapen(cells: pa.Array, items: Items, feature: spec.ValueFeature) -> Fla
     return wrong & nested
 
 
-def _split_numbers(cells: pa.Array, feature: spec.ValueFeature) -> Items:
-    wants_integers = isinstance(feature, spec.NumberFeature) and feature.number_type.kind != "f"
+def _split_numbers(cells: pa.Array, feature: ValueFeature) -> Items:
+    wants_integers = feature.number_type is not None and feature.number_type.kind != "f"
     if wants_integers and (plain := codec.read_integers(arrow.spans(cells))):
         return Items(arrow.number_array(plain[0]), plain[1], [])
     if not text.holds_any(cells, b"[],"):
@@ -65,16 +66,16 @@ def _split_numbers(cells: pa.Array, feature: spec.ValueFeature) -> Items:
     unpaired = pc.not_equal(pc.count_substring(cells, "["), pc.count_substring(cells, "]"))
     items = _items(_split_words(_without_punctuation(cells)), [])
     faults = [
-        Fault(arrow.flags(unpaired), "has a bracket with no partner"),
-        Fault(text.matches(cells, _GAP), "has a comma with no value beside it"),
+        Fault(arrow.flags(unpaired), Reason("has a bracket with no partner")),
+        Fault(text.matches(cells, _GAP), Reason("has a comma with no value beside it")),
     ]
     if len(feature.shape) > 1:
-        faults.append(Fault(_misshapen(cells, items, feature), f"does not have the shape {feature.shape_text}"))
+        faults.append(Fault(_misshapen(cells, items, feature), Reason(f"does not have the shape {feature.shape_text}")))
     return items._replace(faults=faults)
 
 
 def _quoted_list(cell: bytes) -> list[bytes] | None:
-    """A list of strings as JSON or Python writes it."""
+    """Parses a list of strings as JSON or Python writes it."""
     for parse in (json.loads, ast.literal_eval):
         with contextlib.suppress(ValueError, SyntaxError):
             return [item.encode() for item in parse(cell.decode())]
@@ -88,12 +89,12 @@ def _split_at(cells: pa.Array, separator: str) -> Items:
     return items._replace(values=text.trim(items.values))
 
 
-def _split_strings(cells: pa.Array, feature: spec.ValueFeature) -> Items:
+def _split_strings(cells: pa.Array, feature: ValueFeature) -> Items:
     cells = text.trim(cells)
     listed = np.zeros(len(cells), np.bool_)
     if text.holds_any(cells, b"["):
         listed = text.matches(cells, _QUOTED_LIST)
-        if isinstance(feature, spec.Label):  # In a string, `[UNK]` may well be the text.
+        if feature.list_syntax == "names":  # In a string, `[UNK]` may well be the text.
             cells = pc.if_else(listed, cells, text.trim(pc.replace_substring_regex(cells, _BRACKETED, r"\1")))
     items = _split_at(arrow.with_nulls(cells, listed), ",")
     if not listed.any():
@@ -104,7 +105,7 @@ def _split_strings(cells: pa.Array, feature: spec.ValueFeature) -> Items:
     rows[listed] = len(cells) + arrow.numbers(spellings.indices)
     assert items.row_splits is not None
     lists = pa.concat_arrays([arrow.list_array(items.values, items.row_splits), parsed]).take(rows)
-    return _items(lists, [Fault(arrow.flags(lists.is_null()), "is not a valid list")])
+    return _items(lists, [Fault(arrow.flags(lists.is_null()), Reason("is not a valid list"))])
 
 
 def _stack(columns: Sequence[Items]) -> Items:
@@ -117,8 +118,8 @@ def _stack(columns: Sequence[Items]) -> Items:
     return Items(pa.concat_arrays(values).take(by_row), offsets_of(np.full(rows, width)), faults)
 
 
-def _unite(column: pa.UnionArray, feature: spec.ValueFeature) -> Items:
-    """Each row is read as it would be among rows of its own type."""
+def _unite(column: pa.UnionArray, feature: ValueFeature) -> Items:
+    """Reads each row of a union as it would be read among rows of its own type."""
     which = arrow.numbers(column.type_codes if not column.offset else pa.concat_arrays([column]).type_codes)
     parts = [_items_in(column.field(index), feature) for index in range(column.type.num_fields)]
     lists = [arrow.list_array(text.from_any(part.values).cast(pa.large_binary()), part.splits) for part in parts]
@@ -128,7 +129,7 @@ def _unite(column: pa.UnionArray, feature: spec.ValueFeature) -> Items:
     return Items(*arrow.unpack_lists(chosen), faults, null_rows)
 
 
-def _items_in(column: pa.Array, feature: spec.ValueFeature) -> Items:
+def _items_in(column: pa.Array, feature: ValueFeature) -> Items:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if pa.types.is_union(column.type):
@@ -142,16 +143,16 @@ def _items_in(column: pa.Array, feature: spec.ValueFeature) -> Items:
         return Items(column.drop_null(), offsets_of(~null_rows), [], null_rows)
     if feature.separator:
         return _split_at(text.as_binary(column), feature.separator)._replace(null_rows=null_rows)
-    split = _split_numbers if isinstance(feature, spec.NumberFeature | spec.Bool) else _split_strings
+    split = _split_numbers if feature.list_syntax == "numbers" else _split_strings
     return split(text.as_binary(column), feature)._replace(null_rows=null_rows)
 
 
-def _scalars_in(column: pa.Array, feature: spec.ValueFeature) -> Items:
+def _scalars_in(column: pa.Array, feature: ValueFeature) -> Items:
     items = _items_in(column, feature)
     return items if items.row_splits is None else as_scalars(items)
 
 
-def items_of(columns: Sequence[pa.Array], feature: spec.ValueFeature) -> Items:
+def items_of(columns: Sequence[pa.Array], feature: ValueFeature) -> Items:
     if len(columns) > 1:
         scalar = feature.model_copy(update={"shape": ()})
         return _stack([_scalars_in(column, scalar) for column in columns])

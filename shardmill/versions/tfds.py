@@ -23,8 +23,7 @@ def obstacles(manifest: Manifest) -> list[str]:
         found.append("it reads only uncompressed shards")
     if optional := [name for name, feature in features.items() if feature.optional]:
         found.append(f"it refuses records that lack a feature, so give a `default` to {messages.listing(optional, 3)}")
-    lists = {name: feature for name, feature in features.items() if isinstance(feature, spec.ValueFeature)}
-    if late := [name for name, item in lists.items() if None in item.shape[1:] and not isinstance(item, spec.Raw)]:
+    if late := [name for name, feature in features.items() if None in feature.stored_shape[1:]]:
         found.append(f"only a first dimension may vary, unlike in {messages.listing(late, 3)}")
     if any(name.lower() == "all" for name in manifest.splits):
         found.append("it reserves the split name 'all'")
@@ -46,31 +45,30 @@ def _tensor(dtype: str, shape: Sequence[int | None] = (), encoding: str = "none"
 def _has_class_file(name: str, feature: spec.AnyFeature) -> bool:
     """TFDS numbers classes from 0, trims each line of the file, and names it after the feature."""
     return (
-        isinstance(feature, spec.Label)
-        and feature.first_id == 0
-        and len(feature.shape) < 2
+        feature.class_names is not None
+        and feature.first_class_id == 0
+        and len(feature.dimensions) < 2
         and re.fullmatch(r"\w[\w -]{0,99}(/[\w -]{1,99})?", name, re.ASCII) is not None
         and ".tfrecord" not in name.replace("/", ".")
-        and all(item.strip().splitlines() == [item] for item in feature.classes or ())
+        and all(item.strip().splitlines() == [item] for item in feature.class_names)
     )
 
 
 def _describe(name: str, feature: spec.AnyFeature) -> dict[str, Any]:
     """What TFDS cannot decode as it is stored, it gets as bytes."""
-    if isinstance(feature, spec.Raw) or (isinstance(feature, spec.Image) and feature.encoding == "raw"):
-        dtype = getattr(feature, "dtype", "uint8")
-        decodes = not feature.is_variable and dtype not in ("uint32", "uint64")
-        return _tensor(dtype, feature.dimensions, "bytes") if decodes else _tensor("string")
-    if isinstance(feature, spec.Mask):  # It would scale ids to one bit depth.
-        return _tensor("string")
-    if isinstance(feature, spec.Image):
+    if feature.packed_type:
+        decodes = not feature.is_variable and feature.packed_type.name not in ("uint32", "uint64")
+        return _tensor(feature.packed_type.name, feature.dimensions, "bytes") if decodes else _tensor("string")
+    if feature.is_image:
+        if feature.holds_class_ids:  # It would scale ids to one bit depth.
+            return _tensor("string")
         return _connector("image_feature", "Image", image={"dtype": "uint8", "shape": _shape(feature.dimensions)})
-    if isinstance(feature, spec.Label) and _has_class_file(name, feature):
-        label = _connector("class_label_feature", "ClassLabel", classLabel={"numClasses": len(feature.classes or ())})
+    if _has_class_file(name, feature):
+        classes = len(feature.class_names or ())
+        label = _connector("class_label_feature", "ClassLabel", classLabel={"numClasses": classes})
         sequence = {"feature": label, "length": feature.shape[0] or -1} if feature.shape else None
         return _connector("sequence_feature", "Sequence", sequence=sequence) if sequence else label
-    dtype = "bool" if isinstance(feature, spec.Bool) else feature.stored_kind.replace("bytes", "string")
-    return _tensor(dtype, feature.shape)
+    return _tensor("string" if feature.value_type == "bytes" else feature.value_type, feature.shape)
 
 
 def metadata(manifest: Manifest) -> dict[str, bytes]:
@@ -82,8 +80,9 @@ def metadata(manifest: Manifest) -> dict[str, bytes]:
         features[name] = _describe(name, feature)
         if feature.stores_shape:
             features[spec.shape_name(name)] = _tensor("int64", [len(feature.dimensions)])
-        if isinstance(feature, spec.Label) and _has_class_file(name, feature):
-            files[name.replace("/", ".") + LABELS] = "".join(f"{item}\n" for item in feature.classes or ()).encode()
+        if _has_class_file(name, feature):
+            lines = "".join(f"{item}\n" for item in feature.class_names or ())
+            files[name.replace("/", ".") + LABELS] = lines.encode()
     splits = [
         {
             "name": name,

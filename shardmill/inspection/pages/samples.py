@@ -27,7 +27,7 @@ def _is_pixels(feature: spec.AnyFeature) -> bool:
     """Such as MNIST's digits."""
     shape = feature.dimensions
     fits = len(shape) > 1 and all(size and size >= 8 for size in shape[:2]) and shape[2:] in ((), (1,), (3,))
-    return isinstance(feature, spec.Raw) and feature.dtype == "uint8" and fits
+    return feature.packed_type == np.uint8 and fits
 
 
 def _to_image(value: Any, feature: spec.AnyFeature) -> Image.Image:
@@ -37,7 +37,7 @@ def _to_image(value: Any, feature: spec.AnyFeature) -> Image.Image:
         return Image.fromarray(value.reshape(value.shape[:2]) if value.shape[2:] == (1,) else value)
     data = value.data if isinstance(value, Picture) else np.ravel(value)[0]
     image = images.open_image(data)
-    if isinstance(feature, spec.Mask):  # Neighbouring ids get colours far apart.
+    if feature.is_image and feature.holds_class_ids:  # Neighbouring ids get colours far apart.
         return Image.fromarray((images.class_ids(data, image)[..., None] * np.array([67, 149, 211])).astype(np.uint8))
     image.draft(None, (_THUMBNAIL, _THUMBNAIL))
     return image
@@ -60,10 +60,10 @@ def _text(value: Any, feature: spec.AnyFeature | None) -> str:
         return ""
     values = np.concatenate(value) if isinstance(value, list) and value else np.ravel(value)
     items = as_json(values[:_LIST_ITEMS])
-    if isinstance(feature, spec.Label):
-        names = dict(enumerate(feature.classes or (), feature.first_id))
+    if feature and feature.class_names:
+        names = dict(enumerate(feature.class_names, feature.first_class_id))
         items = [names.get(item, item) for item in items]
-    elif isinstance(feature, spec.Timestamp):
+    elif feature and feature.time_unit:
         items = [wording.number(item, feature) for item in items]
     text = ", ".join(item if isinstance(item, str) else json.dumps(item) for item in items)
     return messages.shorten(text, 80) + (f" ({len(values):,} values)" if len(values) > _LIST_ITEMS else "")
@@ -71,7 +71,7 @@ def _text(value: Any, feature: spec.AnyFeature | None) -> str:
 
 def sample_records(subject: Subject, split: str) -> Content:
     features = subject.features
-    pictures = {name: item for name, item in features.items() if isinstance(item, spec.Image) or _is_pixels(item)}
+    pictures = {name: item for name, item in features.items() if item.is_image or _is_pixels(item)}
     every = read_values([file.path for file in subject.files[split]], features if subject.version else None)
     records = list(itertools.islice(every, _PICTURES if pictures else _ROWS))
     names = [name for name in features or records[0] if name not in pictures]

@@ -72,14 +72,14 @@ def _plots(name: str, feature: spec.AnyFeature, series: Series) -> Iterator[Cont
         yield from _class_balance(name, series)
     frequent = {index: item.frequent for index, item in sampled.items() if item.frequent}
     repeats = any(item.top[0][1] > 1 for item in frequent.values())
-    if isinstance(feature, spec.String | spec.Bytes) and repeats:
+    if feature.holds_strings and repeats:
         shares = {index: {value: n / item.count for value, n in item.top} for index, item in frequent.items()}
         yield plots.bars(f"commonest values{mark}", shares, _MOST_BARS)
     for aspect, label in ASPECTS.items():
         found = {index: getattr(item, aspect) for index, item in sampled.items() if getattr(item, aspect)}
         ends = {item.percentiles[percent] for item in found.values() for percent in (0, 100)}
         title = f"{label} in bytes" if aspect == "bytes" else label
-        if not found or (aspect in ("bytes", "values") and isinstance(feature, spec.String | spec.Bytes) and repeats):
+        if not found or (aspect in ("bytes", "values") and feature.holds_strings and repeats):
             continue
         if len(ends) == 1:
             yield tag(

@@ -1,9 +1,9 @@
-"""Records to arrays, by a manifest's features."""
+"""Decodes records to arrays, with one function for each feature type."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from shardmill.reader.elements import collate
 from shardmill.reader.elements.ragged import Ragged, zero_of
 from shardmill.shards.records import RecordParser
 from shardmill.spec import features as spec
+from shardmill.spec.features.base import ValueFeature
 
 
 def fill_absent(values: Array, present: Flags, fill: Any = None) -> Array:
@@ -25,7 +26,18 @@ def fill_absent(values: Array, present: Flags, fill: Any = None) -> Array:
     return filled
 
 
-def _ragged(values: Array, sizes: Integers, feature: spec.ValueFeature) -> Ragged:
+class Options(NamedTuple):
+    decode_images: bool
+    image_size: tuple[int, int] | None
+    stacked: bool
+    """Whether images are stacked into one array. Otherwise they are in a list, and their sizes may differ."""
+
+
+Stored = dict[str, Parsed]
+"""Every stored feature of some records, `NAME_shape` included."""
+
+
+def _ragged(values: Array, sizes: Integers, feature: ValueFeature) -> Ragged:
     axis, row_splits = feature.shape.index(None), offsets_of(sizes // feature.stride)
     fixed = [size for size in feature.shape if size]
     if axis == 0:
@@ -35,76 +47,97 @@ def _ragged(values: Array, sizes: Integers, feature: spec.ValueFeature) -> Ragge
     return collate.stack_ragged((), rows, axis)
 
 
-def _values(parsed: Parsed, feature: spec.ValueFeature) -> Any:
-    values, sizes = parsed.values, parsed.counts
-    if isinstance(feature, spec.Raw):
-        if feature.is_variable:
-            lengths = np.fromiter(map(len, values), np.int64) // feature.number_type.itemsize
-            sizes = fill_absent(lengths, parsed.counts > 0)
-        values = np.frombuffer(bytearray().join(values), feature.number_type)
-    elif isinstance(feature, spec.Bool):
-        values = values.astype(np.bool_)
+def _shaped(values: Array, sizes: Integers, feature: ValueFeature) -> Array | Ragged:
+    """Gives flat values the feature's shape. `sizes` counts each record's values, with -1 where it has none."""
     if feature.is_variable:
         return _ragged(values, sizes.clip(0), feature)
     values = values.reshape(-1, *feature.shape) if feature.shape else values
-    return fill_absent(values, parsed.counts >= 0) if feature.optional else values
+    return fill_absent(values, sizes >= 0) if feature.optional else values
+
+
+def _decode_values(name: str, feature: ValueFeature, stored: Stored, options: Options) -> Array | Ragged:
+    return _shaped(stored[name].values, stored[name].counts, feature)
+
+
+def _decode_booleans(name: str, feature: spec.Bool, stored: Stored, options: Options) -> Array | Ragged:
+    return _shaped(stored[name].values.astype(np.bool_), stored[name].counts, feature)
+
+
+def _decode_raw(name: str, feature: spec.Raw, stored: Stored, options: Options) -> Array | Ragged:
+    packed, sizes = stored[name].values, stored[name].counts
+    if feature.is_variable:
+        lengths = np.fromiter(map(len, packed), np.int64) // feature.packed_type.itemsize
+        sizes = fill_absent(lengths, sizes > 0)
+    return _shaped(np.frombuffer(bytearray().join(packed), feature.packed_type), sizes, feature)
+
+
+def _pixels(name: str, feature: spec.Image, stored: Stored, size: tuple[int, int] | None) -> Sequence[Array]:
+    """Decodes each record's image, resized to `size` if that is given. An absent one is black."""
+    from shardmill.media import images  # Pillow takes a while to import.
+
+    files, records = stored[name].values, np.flatnonzero(stored[name].counts > 0).tolist()
+    shapes = stored[spec.shape_name(name)].values.reshape(-1, 3) if feature.stores_shape else None
+
+    def decode(index: int) -> Array:
+        if feature.packed_type:
+            shape: Any = feature.dimensions if shapes is None else shapes[index]
+            pixels = np.frombuffer(bytearray(files[index]), np.uint8).reshape(shape)
+            return images.resize_pixels(pixels, size) if size else pixels
+        try:
+            if feature.holds_class_ids:
+                ids = images.class_ids(files[index], images.open_image(files[index])).astype(np.int32)
+                return images.resize_nearest(ids, size) if size else ids
+            return images.decode(files[index], feature.channels, size)
+        except images.DECODE_ERRORS as error:
+            raise BadRecord(records[index], f"feature {name!r} cannot be decoded: {error}.") from None
+
+    machine.expect_large_buffers()
+    workers = machine.cores() if sum(map(len, files)) > 1 << 17 and len(files) > 1 else 1
+    decoded = list(threads.map_in_order(decode, range(len(files)), workers, threads.Scope()))
+    area = size or feature.resize or (decoded[0].shape[:2] if decoded else (0, 0))
+    black = np.zeros(area, np.int32) if feature.holds_class_ids else np.zeros((*area, feature.channels), np.uint8)
+    by_record = dict(zip(records, decoded, strict=True))
+    return [by_record[record] if record in by_record else black.copy() for record in range(len(stored[name].counts))]
+
+
+def _decode_images(name: str, feature: spec.Image, stored: Stored, options: Options) -> Any:
+    if not options.decode_images:
+        return fill_absent(stored[name].values, stored[name].counts >= 0)
+    pixels = _pixels(name, feature, stored, options.image_size)
+    return collate.stack_leaves((name,), pixels) if options.stacked else pixels
+
+
+DECODERS: dict[str, Callable[[str, Any, Stored, Options], Any]] = {
+    "bool": _decode_booleans,
+    "bytes": _decode_values,
+    "float32": _decode_values,
+    "image": _decode_images,
+    "int64": _decode_values,
+    "label": _decode_values,
+    "mask": _decode_images,
+    "raw": _decode_raw,
+    "string": _decode_values,
+    "timestamp": _decode_values,
+}
+"""By feature type: the function that makes a feature's column of a batch."""
 
 
 class Decoder:
+    """Turns records into a batch, by a manifest's features."""
+
     def __init__(self, features: spec.Features, decode: bool, image_size: tuple[int, int] | None) -> None:
         self._features, self._decode, self._image_size = features, decode, image_size
         self._parse = RecordParser(features)
-        self.decodes_images = decode and any(isinstance(feature, spec.Image) for feature in features.values())
-
-    def _pixels(self, name: str, feature: spec.Image, parsed: dict[str, Parsed]) -> Sequence[Array]:
-        """Each record's image. An absent one is black."""
-        from shardmill.media import images  # Pillow takes a while to import.
-
-        stored, records = parsed[name].values, np.flatnonzero(parsed[name].counts > 0).tolist()
-        shapes = parsed[spec.shape_name(name)].values.reshape(-1, 3) if feature.stores_shape else None
-
-        def decode(index: int) -> Array:
-            if feature.encoding == "raw":
-                shape: Any = feature.dimensions if shapes is None else shapes[index]
-                pixels = np.frombuffer(bytearray(stored[index]), np.uint8).reshape(shape)
-                return images.resize_pixels(pixels, self._image_size) if self._image_size else pixels
-            try:
-                if isinstance(feature, spec.Mask):
-                    ids = images.class_ids(stored[index], images.open_image(stored[index])).astype(np.int32)
-                    return images.resize_nearest(ids, self._image_size) if self._image_size else ids
-                return images.decode(stored[index], feature.channels, self._image_size)
-            except images.DECODE_ERRORS as error:
-                raise BadRecord(records[index], f"feature {name!r} cannot be decoded: {error}.") from None
-
-        machine.expect_large_buffers()
-        workers = machine.cores() if sum(map(len, stored)) > 1 << 17 and len(stored) > 1 else 1
-        decoded = list(threads.map_in_order(decode, range(len(stored)), workers, threads.Scope()))
-        size = self._image_size or feature.resize or (decoded[0].shape[:2] if decoded else (0, 0))
-        black = (
-            np.zeros(size, np.int32)
-            if isinstance(feature, spec.Mask)
-            else np.zeros((*size, feature.channels), np.uint8)
-        )
-        by_record = dict(zip(records, decoded, strict=True))
-        return [
-            by_record[record] if record in by_record else black.copy() for record in range(len(parsed[name].counts))
-        ]
+        self.decodes_images = decode and any(feature.is_image for feature in features.values())
 
     def __call__(self, records: Spans, stacked: bool) -> dict[str, Any]:
-        """A batch. Unless it is `stacked`, images are in lists, so their sizes may differ. Raises BadRecord."""
-        parsed, batch = self._parse(records), {}
+        """Decodes one batch. Unless it is `stacked`, images are in lists. Raises BadRecord."""
+        stored, options, batch = self._parse(records), Options(self._decode, self._image_size, stacked), {}
         for name, feature in self._features.items():
-            decoded = isinstance(feature, spec.Image) and self._decode
-            if not isinstance(feature, spec.Image):
-                batch[name] = _values(parsed[name], feature)
-            elif decoded:
-                pixels = self._pixels(name, feature, parsed)
-                batch[name] = collate.stack_leaves((name,), pixels) if stacked else pixels
-            else:
-                batch[name] = fill_absent(parsed[name].values, parsed[name].counts >= 0)
-            if feature.stores_shape and not decoded:
-                shapes = parsed[spec.shape_name(name)].values.reshape(-1, len(feature.dimensions))
-                batch[spec.shape_name(name)] = fill_absent(shapes, parsed[name].counts >= 0)
+            batch[name] = DECODERS[feature.type](name, feature, stored, options)
+            if feature.stores_shape and not (feature.is_image and self._decode):
+                shapes = stored[spec.shape_name(name)].values.reshape(-1, len(feature.dimensions))
+                batch[spec.shape_name(name)] = fill_absent(shapes, stored[name].counts >= 0)
             if feature.optional:
-                batch[spec.present_name(name)] = parsed[name].counts >= 0
+                batch[spec.present_name(name)] = stored[name].counts >= 0
         return batch

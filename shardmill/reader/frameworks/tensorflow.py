@@ -83,7 +83,7 @@ def tf_feature_spec(path: str | os.PathLike[str], *, version: str | None = None)
     dtypes = {"int64": tf.int64, "float32": tf.float32, "bytes": tf.string}
     stored: dict[str, Any] = {}
     for name, feature in open_version(os.path.expanduser(path), version).manifest.features.items():
-        shapes = {name: (() if isinstance(feature, spec.Raw | spec.Image) else feature.shape, feature.stored_kind)}
+        shapes = {name: (feature.stored_shape, feature.stored_kind)}
         if feature.stores_shape:
             shapes[spec.shape_name(name)] = ((len(feature.dimensions),), "int64")
         for key, (shape, kind) in shapes.items():

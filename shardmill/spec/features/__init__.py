@@ -1,0 +1,48 @@
+"""The feature types: what each accepts, and how it is stored. `base.py` lists the facts that a type states."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import pydantic
+
+from shardmill.spec.features.images import Image, Mask
+from shardmill.spec.features.labels import Label
+from shardmill.spec.features.numbers import Bool, Float32, Int64, Raw
+from shardmill.spec.features.strings import Bytes, String
+from shardmill.spec.features.timestamps import Timestamp
+
+__all__ = ["Bool", "Bytes", "Float32", "Image", "Int64", "Label", "Mask", "Raw", "String", "Timestamp"]
+
+AnyFeature = Int64 | Float32 | Bool | String | Bytes | Label | Timestamp | Raw | Image | Mask
+
+_IMAGE_AXES = ("height", "width", "channels")
+
+
+def _expand(value: Any) -> Any:
+    """`age: int64` is short for `age: {type: int64}`."""
+    value = {"type": value} if isinstance(value, str) else value
+    if isinstance(value, dict) and isinstance(value.get("type"), str):
+        return value | {"type": value["type"].lower()}
+    return value
+
+
+Feature = Annotated[AnyFeature, pydantic.Field(discriminator="type"), pydantic.BeforeValidator(_expand)]
+Features = dict[str, AnyFeature]
+
+
+def shape_name(name: str) -> str:
+    return f"{name}_shape"
+
+
+def present_name(name: str) -> str:
+    return f"{name}_present"
+
+
+def image_dimension(feature: AnyFeature, features: Features) -> tuple[str, int] | None:
+    """Finds the image feature and the axis that a `column: NAME.height` refers to."""
+    if isinstance(feature.column, str):
+        name, _, dimension = feature.column.rpartition(".")
+        if dimension in _IMAGE_AXES and name in features and features[name].is_image:
+            return name, _IMAGE_AXES.index(dimension)
+    return None

@@ -1,0 +1,250 @@
+"""The facts that every feature type states about itself, each with its usual answer.
+
+Other code asks for these facts, and never for a feature's class. So a new type needs no change there.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import numpy as np
+import pydantic
+
+from shardmill import messages
+from shardmill.spec.base import ONE_OR_MORE, Model, Name, Names
+from shardmill.spec.templates import split_template
+
+StoredKind = Literal["int64", "float32", "bytes"]
+Dimensions = tuple[int | None, ...]
+
+
+def _parse_shape(value: Any) -> Any:
+    sizes = value if isinstance(value, list | tuple) else [value]
+    shape = [None if str(size).lower() in ("null", "none", "~", "-1") else size for size in sizes]
+    if shape.count(None) > 1:
+        raise ValueError("only one dimension can be null, since a flat list of values cannot determine two.")
+    return shape
+
+
+Shape = Annotated[tuple[pydantic.PositiveInt | None, ...], pydantic.BeforeValidator(_parse_shape)]
+
+
+def _flatten(value: Any) -> list[Any]:
+    return [leaf for item in value for leaf in _flatten(item)] if isinstance(value, list | tuple) else [value]
+
+
+def _check_template(template: str) -> str:
+    if not split_template(template)[0]:
+        raise ValueError('it needs a column\'s name in braces, such as "masks/{stem}.png".')
+    return template
+
+
+Template = Annotated[str, pydantic.AfterValidator(_check_template)]
+
+
+class BaseFeature(Model):
+    stored_as: ClassVar[StoredKind]
+    """The Example list that holds this type, unless an option changes that."""
+    harmless_options: ClassVar[tuple[str, ...]] = ()
+    """The options that can change without breaking a model or a program that reads the feature."""
+    holds_strings: ClassVar[bool] = False
+    """Whether its values are strings, whose commonest ones are worth listing."""
+
+    type: str
+    column: Name | Annotated[Names, pydantic.Field(min_length=1)] | None = pydantic.Field(default=None, exclude=True)
+    optional: bool = False
+    same_length_as: Name | None = pydantic.Field(default=None, exclude=True)
+
+    # Where its values come from
+
+    @property
+    def template(self) -> str | None:
+        """Its `path`, if it has one."""
+        return getattr(self, "path", None)
+
+    @property
+    def reads_files(self) -> bool:
+        """Whether each value is a whole file."""
+        return self.template is not None
+
+    @property
+    def is_constant(self) -> bool:
+        return False
+
+    @property
+    def may_be_absent(self) -> bool:
+        """Whether a row that lacks its column is still valid."""
+        return self.optional
+
+    def link(self, name: str, features: Mapping[str, Any]) -> None:
+        """Fills in the options that follow from the config's other features. Raises ValueError."""
+
+    # Its shape
+
+    @property
+    def dimensions(self) -> Dimensions:
+        """The shape of a row's values, with None for a size that varies."""
+        raise NotImplementedError
+
+    @property
+    def is_variable(self) -> bool:
+        return None in self.dimensions
+
+    @property
+    def stride(self) -> int:
+        """The number of values in a row, or in each step along its unknown dimension."""
+        return math.prod(size for size in self.dimensions if size is not None)
+
+    # How it is stored
+
+    @property
+    def stored_kind(self) -> StoredKind:
+        """The Example list that holds it."""
+        return self.stored_as
+
+    @property
+    def stored_shape(self) -> Dimensions:
+        """The shape of that list. It is () where one bytes value holds a whole array or file."""
+        return () if self.packed_type else self.dimensions
+
+    @property
+    def packed_type(self) -> np.dtype[Any] | None:
+        """The type of its numbers, if they are stored together as one bytes value."""
+        return None
+
+    @property
+    def stores_shape(self) -> bool:
+        """Whether each record also has `NAME_shape`."""
+        return False
+
+    @property
+    def stored_range(self) -> tuple[float | None, float | None]:
+        """The least and the greatest value that a stored list of numbers may hold. None is no limit."""
+        return None, None
+
+    @property
+    def range_exceptions(self) -> list[Any]:
+        """The values that may be stored although they are outside `stored_range`."""
+        return []
+
+    # What its values mean
+
+    @property
+    def number_type(self) -> np.dtype[Any] | None:
+        """The type of its values, if the source has them as numbers."""
+        return None
+
+    @property
+    def value_type(self) -> str:
+        """The type that stored values are read as: the stored kind, or "bool"."""
+        return self.stored_kind
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        """The classes that its stored ids stand for, if it has classes."""
+        return None
+
+    @property
+    def first_class_id(self) -> int:
+        return 0
+
+    @property
+    def counted_names(self) -> tuple[str, ...] | None:
+        """The names under which statistics count every stored value, if they do."""
+        return self.class_names
+
+    @property
+    def time_unit(self) -> str | None:
+        """The unit of its values, if they are times."""
+        return None
+
+    @property
+    def is_hashed(self) -> bool:
+        """Whether its stored numbers are hashes, whose order means nothing."""
+        return False
+
+    @property
+    def type_text(self) -> str:
+        """Its type and shape in a few words, such as `raw uint8 [28, 28]`."""
+        return self.type
+
+
+class ValueFeature(BaseFeature):
+    """A scalar, or an array of them."""
+
+    is_image: ClassVar[Literal[False]] = False
+    harmless_options: ClassVar[tuple[str, ...]] = ("default", "value")
+    list_syntax: ClassVar[Literal["numbers", "strings", "names"]] = "strings"
+    """How a text cell lists several values. Brackets around unquoted strings are text, but around names are not."""
+
+    shape: Shape = ()
+    default: Any = None
+    value: Any = None
+    separator: Name | None = pydantic.Field(default=None, exclude=True)
+    missing: Annotated[tuple[str, ...], ONE_OR_MORE] = pydantic.Field(default=(), exclude=True)
+
+    @property
+    def dimensions(self) -> Dimensions:
+        return self.shape
+
+    @property
+    def stores_shape(self) -> bool:
+        return self.is_variable and len(self.shape) > 1
+
+    @property
+    def is_constant(self) -> bool:
+        return self.value is not None
+
+    @property
+    def may_be_absent(self) -> bool:
+        return self.optional or self.default is not None or self.is_variable
+
+    @property
+    def type_text(self) -> str:
+        return f"{self.type} {self.shape_text}" if self.shape else self.type
+
+    @property
+    def constants(self) -> list[Any]:
+        """The single values in its `default` or `value`."""
+        constant = self.value if self.is_constant else self.default
+        return [] if constant is None else _flatten(constant)
+
+    def parse_scalar(self, value: Any) -> Any:
+        """Parses one value as the config spells it. Raises ValueError."""
+        return str(value)
+
+    def filling(self, constant: Any) -> list[Any]:
+        """Makes a row's values from `default` or `value`. One value fills a fixed shape."""
+        return constant if isinstance(constant, list) else [constant] * self.stride
+
+    def _parse_constant(self, constant: Any) -> Any:
+        if isinstance(constant, dict) or None in _flatten(constant):
+            raise ValueError("give a value, or a list of them.")
+        if not isinstance(constant, list | tuple):
+            return self.parse_scalar(constant)
+        values = [self.parse_scalar(item) for item in _flatten(constant)]
+        if len(values) % self.stride if self.is_variable else len(values) != self.stride:
+            raise ValueError(f"{messages.count(len(values), 'value')} cannot fill the shape {self.shape_text}.")
+        return values
+
+    @property
+    def shape_text(self) -> str:
+        return str(list(self.shape)).replace("None", "null")
+
+    @pydantic.model_validator(mode="after")
+    def _check_constants(self) -> Self:
+        if self.value is not None and (self.column is not None or self.default is not None or self.optional):
+            raise ValueError("`value` is a constant, so remove `column`, `default` and `optional`.")
+        if self.separator and not self.shape:
+            raise ValueError("`separator` splits a cell into a vector, so give it a `shape`, such as [null].")
+        if self.default is not None and self.optional:
+            raise ValueError("a missing value takes `default` or, with `optional`, is left out. Keep one.")
+        for key in ("default", "value"):
+            if (constant := getattr(self, key)) is not None:
+                try:
+                    setattr(self, key, self._parse_constant(constant))
+                except ValueError as error:
+                    raise ValueError(f"in `{key}`, {error}") from None
+        return self

@@ -1,0 +1,126 @@
+"""Numbers and booleans."""
+
+from __future__ import annotations
+
+import math
+from decimal import Decimal, InvalidOperation
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import pydantic
+
+from shardmill import messages
+from shardmill.spec.base import ANY_CASE
+from shardmill.spec.features.base import ValueFeature
+
+TRUE = ("true", "t", "yes", "y", "on", "1", "1.0")
+FALSE = ("false", "f", "no", "n", "off", "0", "0.0")
+
+RawDtype = Literal[
+    "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64", "float16", "float32", "float64"
+]
+
+
+def _parse_number(value: Any) -> int | float:
+    """Parses a number, keeping a whole one exact. YAML's `.inf` and `.nan` are understood."""
+    try:
+        number = Decimal(str(value).lower().replace(".inf", "inf").replace(".nan", "nan"))
+    except InvalidOperation:
+        raise ValueError(f"{messages.quote(value)} is not a number.") from None
+    whole = number.is_finite() and number.adjusted() < 20 and number == number.to_integral_value()
+    return int(number) if whole else float(number)
+
+
+Bound = Annotated[Any, pydantic.BeforeValidator(_parse_number)]
+
+
+class NumberFeature(ValueFeature):
+    harmless_options = ("default", "value", "min", "max")
+    list_syntax = "numbers"
+
+    min: Bound = None
+    max: Bound = None
+
+    @property
+    def number_type(self) -> np.dtype[Any]:
+        return np.dtype(self.type)
+
+    @property
+    def stored_range(self) -> tuple[float | None, float | None]:
+        return (None, None) if self.packed_type else (self.min, self.max)
+
+    @property
+    def range_exceptions(self) -> list[Any]:
+        """A `default` may lie outside the range on purpose, as -1 for "unknown" does."""
+        return self.constants
+
+    def parse_scalar(self, value: Any) -> Any:
+        number, dtype = _parse_number(value), self.number_type
+        if dtype.kind == "f":
+            fits = not math.isfinite(number) or abs(number) <= float(np.finfo(dtype).max)
+        else:
+            fits = isinstance(number, int) and np.iinfo(dtype).min <= number <= np.iinfo(dtype).max
+        if not fits:
+            raise ValueError(f"{messages.quote(value)} does not fit {dtype}.")
+        return float(number) if dtype.kind == "f" else number
+
+    @pydantic.model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        if any(bound != bound for bound in (self.min, self.max)):
+            raise ValueError("`min` and `max` cannot be NaN.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"`min` ({self.min}) is above `max` ({self.max}). Swap them.")
+        return self
+
+
+class Int64(NumberFeature):
+    stored_as = "int64"
+    type: Literal["int64"]
+
+
+class Float32(NumberFeature):
+    stored_as = "float32"
+    type: Literal["float32"]
+
+
+class Raw(NumberFeature):
+    """One bytes value: a little-endian array."""
+
+    stored_as = "bytes"
+    type: Literal["raw"]
+    dtype: Annotated[RawDtype, ANY_CASE]
+
+    @property
+    def number_type(self) -> np.dtype[Any]:
+        return np.dtype(self.dtype)
+
+    @property
+    def packed_type(self) -> np.dtype[Any]:
+        return self.number_type
+
+    @property
+    def type_text(self) -> str:
+        return f"raw {self.dtype} {self.shape_text}" if self.shape else f"raw {self.dtype}"
+
+
+class Bool(ValueFeature):
+    stored_as = "int64"
+    list_syntax = "numbers"
+    type: Literal["bool"]
+
+    @property
+    def stored_range(self) -> tuple[int, int]:
+        return 0, 1
+
+    @property
+    def value_type(self) -> str:
+        return "bool"
+
+    @property
+    def counted_names(self) -> tuple[str, ...]:
+        return "false", "true"
+
+    def parse_scalar(self, value: Any) -> Any:
+        if str(value).lower() not in TRUE + FALSE:
+            raise ValueError(f"{messages.quote(value)} is neither true nor false.")
+        return str(value).lower() in TRUE

@@ -1,0 +1,45 @@
+"""Dates and times."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+from shardmill.spec.base import Name
+from shardmill.spec.features.base import ValueFeature
+
+TIME_UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def _parse_unit(value: Any) -> Any:
+    return {"seconds": "s", "milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}.get(str(value), value)
+
+
+class Timestamp(ValueFeature):
+    """Units since the epoch, in UTC."""
+
+    stored_as = "int64"
+    type: Literal["timestamp"]
+    unit: Annotated[Literal["s", "ms", "us", "ns"], pydantic.BeforeValidator(_parse_unit)] = "s"
+    format: Name | None = pydantic.Field(default=None, exclude=True)
+
+    @property
+    def time_unit(self) -> str:
+        return self.unit
+
+    @pydantic.field_validator("format")
+    @classmethod
+    def _check_format(cls, format: str) -> str:
+        if "%" not in format and format not in ("iso", "day-first", "month-first", "epoch"):
+            raise ValueError('this is iso, day-first, month-first, epoch, or a strptime format such as "%d/%m/%y".')
+        return format
+
+    def parse_scalar(self, value: Any) -> Any:
+        if re.fullmatch(r"-?[0-9]{1,19}", str(value)) and abs(int(value)) < 2**63:
+            return int(value)
+        moment = datetime.datetime.fromisoformat(str(value))
+        since = moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - datetime.datetime.fromtimestamp(0, datetime.UTC)
+        return since // datetime.timedelta(microseconds=1) * TIME_UNITS[self.unit] // 10**6

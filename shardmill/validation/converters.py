@@ -1,0 +1,196 @@
+"""A converter for each feature type that is not a file: from single cells, as text or typed, to checked values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardmill import codec
+from shardmill.codec import arrow
+from shardmill.codec.data import Flags
+from shardmill.reasons import NOT_UTF8, Reason
+from shardmill.spec import features as spec
+from shardmill.spec.features.base import ValueFeature
+from shardmill.spec.features.numbers import FALSE, TRUE, NumberFeature
+from shardmill.validation import text
+from shardmill.validation.findings import Fault
+from shardmill.validation.lists import map_values
+from shardmill.validation.numbers import narrow, parse_numbers
+from shardmill.validation.timestamps import parse_timestamps
+
+FeatureT = TypeVar("FeatureT", bound=ValueFeature)
+
+_NOT_A_CLASS = Reason("is not one of the classes", "To accept a class, add it to the feature's `classes`.")
+
+
+class Scalars(NamedTuple):
+    values: pa.Array
+    """Arbitrary where a value is missing or at fault."""
+    missing: Flags
+    faults: list[Fault]
+    rounded: Flags | None = None
+    """Whole numbers that the type does not hold exactly, or times that are finer than their unit."""
+
+
+class Converter(Generic[FeatureT]):
+    """Converts one feature's values. A subclass defines `parse`, and whatever else is unusual about its type."""
+
+    def __init__(self, feature: FeatureT) -> None:
+        self.feature = feature
+
+    def parse(self, cells: pa.Array) -> Scalars:
+        """Converts and checks cells of any Arrow type, each of which holds one value or null."""
+        raise NotImplementedError
+
+    def constants(self, values: Sequence[object]) -> pa.Array:
+        """Converts values from the config to what `parse` would give."""
+        if self.feature.stored_as == "int64":
+            return arrow.number_array(np.array(values, np.int64))
+        return pa.array([str(value).encode() for value in values], pa.large_binary())
+
+    def stored(self, rows: pa.Array) -> pa.Array:
+        """Turns converted rows into what the records hold."""
+        return rows
+
+    def identity(self, rows: pa.Array) -> pa.Array:
+        """Turns converted rows into what keys and splits compare, which depends on no class ids or buckets."""
+        return rows
+
+    @property
+    def rounding_notice(self) -> str:
+        """The warning about `Scalars.rounded`, with a place for {count}."""
+        return "values in {count} were rounded."
+
+    def present_cells(self, cells: pa.Array) -> pa.Array:
+        """Puts nulls in place of the feature's own spellings of no value."""
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.dictionary_decode()
+        if not self.feature.missing:
+            return cells
+        written = text.trim(text.from_any(cells))
+        spellings = pa.array([spelling.strip().encode() for spelling in self.feature.missing], written.type)
+        return pc.if_else(pc.is_in(written, spellings), pa.scalar(None, cells.type), cells)
+
+    def convert(self, cells: pa.Array) -> Scalars:
+        return self.parse(self.present_cells(cells))
+
+
+class NumberConverter(Converter[NumberFeature]):
+    def parse(self, cells: pa.Array) -> Scalars:
+        low, high, dtype = self.feature.min, self.feature.max, self.feature.number_type
+        exact = parse_numbers(cells, dtype)
+        values, missing, faults = narrow(exact, dtype)
+        if low is not None:
+            faults.append(Fault((exact.values < low) & ~missing, Reason(f"is below the minimum of {low}")))
+        if high is not None:
+            faults.append(Fault((exact.values > high) & ~missing, Reason(f"is above the maximum of {high}")))
+        rounded = None
+        if values.dtype.kind == "f":
+            rounded = (values != exact.values) & (np.floor(exact.values) == exact.values) & ~missing
+            if values.dtype != exact.values.dtype:  # From here up, parsing may already have rounded it.
+                rounded |= (np.abs(exact.values) >= 2**53) & np.isfinite(exact.values) & ~missing
+        return Scalars(arrow.number_array(values), missing, faults, rounded)
+
+    def constants(self, values: Sequence[object]) -> pa.Array:
+        return arrow.number_array(np.array(values, self.feature.number_type))
+
+    @property
+    def rounding_notice(self) -> str:
+        return (
+            f"whole numbers in {{count}} were rounded, since {self.feature.number_type} cannot hold them exactly. "
+            "If they are ids, make the feature an int64."
+        )
+
+
+class BoolConverter(Converter[spec.Bool]):
+    def parse(self, cells: pa.Array) -> Scalars:
+        cells = text.trim(text.from_any(cells))
+        true = text.is_among(cells, TRUE)
+        missing = text.is_empty(cells) | text.is_among(cells, text.NO_NUMBER)
+        unknown = Fault(~(true | missing | text.is_among(cells, FALSE)), Reason("is neither true nor false"))
+        return Scalars(arrow.number_array(true.astype(np.int64)), missing, [unknown])
+
+
+class TimestampConverter(Converter[spec.Timestamp]):
+    def parse(self, cells: pa.Array) -> Scalars:
+        (values, missing, faults), finer = parse_timestamps(cells, self.feature)
+        return Scalars(arrow.number_array(values), missing, faults, finer)
+
+    @property
+    def rounding_notice(self) -> str:
+        return "times in {count} were cut to whole units. A finer `unit` keeps them."
+
+
+class BytesConverter(Converter[spec.Bytes]):
+    def parse(self, cells: pa.Array) -> Scalars:
+        cells = text.from_any(cells)
+        return Scalars(cells, text.is_empty(cells), [])
+
+
+def _as_utf8(cells: pa.Array) -> Scalars:
+    return Scalars(cells, text.is_empty(cells), [Fault(text.is_not_utf8(cells), NOT_UTF8)])
+
+
+class StringConverter(Converter[spec.String]):
+    def parse(self, cells: pa.Array) -> Scalars:
+        return _as_utf8(text.from_any(cells))
+
+    def _hash(self, strings: pa.Array) -> pa.Array:
+        """Takes XXH64 with seed 0, modulo `hash_buckets`."""
+        assert self.feature.hash_buckets is not None
+        hashes = codec.hash_rows([arrow.to_column("", strings)], len(strings), 0) - np.uint64(1)
+        return arrow.number_array((hashes % np.uint64(self.feature.hash_buckets)).view(np.int64))
+
+    def stored(self, rows: pa.Array) -> pa.Array:
+        return map_values(rows, self._hash) if self.feature.is_hashed else rows
+
+
+class LabelConverter(Converter[spec.Label]):
+    def _classes(self) -> pa.Array:
+        assert self.feature.classes is not None, "classes are inferred before validation"
+        return pa.array([name.encode() for name in self.feature.classes], pa.large_binary())
+
+    def names(self, cells: pa.Array) -> Scalars:
+        """Reads cells as the names of classes, known or not."""
+        return _as_utf8(text.trim(text.from_any(cells)))
+
+    def parse(self, cells: pa.Array) -> Scalars:
+        names, missing, faults, _ = self.names(cells)
+        places = pc.index_in(names, self._classes().cast(names.type))
+        unknown = Fault(arrow.flags(places.is_null()) & ~missing, _NOT_A_CLASS)
+        ids = arrow.numbers(places.fill_null(0)) + np.int64(self.feature.first_id)
+        return Scalars(arrow.number_array(ids), missing, [*faults, unknown])
+
+    def constants(self, values: Sequence[object]) -> pa.Array:
+        ids = [self.feature.class_names.index(str(value)) + self.feature.first_id for value in values]
+        return super().constants(ids)
+
+    def identity(self, rows: pa.Array) -> pa.Array:
+        # The spare name serves rejected rows, whose ids are arbitrary.
+        names = pa.concat_arrays([self._classes(), pa.array([b""], pa.large_binary())])
+
+        def to_names(ids: pa.Array) -> pa.Array:
+            return names.take((arrow.numbers(ids) - self.feature.first_id).clip(0, len(names) - 1))
+
+        return map_values(rows, to_names)
+
+
+CONVERTERS: dict[str, type[Converter[Any]]] = {
+    "bool": BoolConverter,
+    "bytes": BytesConverter,
+    "float32": NumberConverter,
+    "int64": NumberConverter,
+    "label": LabelConverter,
+    "raw": NumberConverter,
+    "string": StringConverter,
+    "timestamp": TimestampConverter,
+}
+"""By feature type."""
+
+
+def converter_of(feature: ValueFeature) -> Converter[Any]:
+    return CONVERTERS[feature.type](feature)
