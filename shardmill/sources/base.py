@@ -65,6 +65,8 @@ class Scanned:
     """What was worked out about how it was saved."""
     digests: dict[str, int] | None = None
     """XXH3-128 of each file that was read, unless that is just `path`."""
+    libraries: tuple[str, ...] = ()
+    """The distributions whose guesses decided how it was read. Another version of one may guess otherwise."""
 
 
 class Unreadable(NamedTuple):

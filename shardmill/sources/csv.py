@@ -125,8 +125,10 @@ class CsvFormat(LineFormat[CsvSource]):
             names = _with_spares(self.source.columns or dialect.first, dialect)
             mark = self.source.decimal or (self._find_mark(stream.path, names, dialect) if dialect.sample else None)
             yield from self.cut_chunks(stream, head, dialect.syntax, names, size, decimal=mark)
-            commas = ["decimal commas"] * (mark == "," and not self.source.decimal)
-            yield Scanned(stream.path, stream.checksum, (*stream.notes, *dialect.notes, *commas))
+            detected = [*stream.notes, *dialect.notes]
+            if mark == "," and not self.source.decimal:
+                detected.append("decimal commas")
+            yield Scanned(stream.path, stream.checksum, tuple(detected), libraries=stream.libraries)
 
     def parse(self, chunk: Chunk[Lines], wanted: Wanted) -> Rows:
         names, syntax, mark = chunk.detail.names, chunk.detail.syntax, chunk.detail.decimal

@@ -132,7 +132,7 @@ class JsonlFormat(LineFormat[JsonlSource]):
             paths = self._paths(first.select(slice(_NAME_SAMPLE)))
             self.check_width(stream.path, len(paths))
             yield from self.cut_chunks(stream, head, Syntax(), tuple(paths), size, paths=paths)
-            yield Scanned(stream.path, stream.checksum, tuple(stream.notes))
+            yield Scanned(stream.path, stream.checksum, tuple(stream.notes), libraries=stream.libraries)
 
     def discover(self, chunk: Chunk[Lines]) -> Sequence[str]:
         return list(self._paths(ChunkText(chunk).rows))

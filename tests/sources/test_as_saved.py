@@ -3,12 +3,16 @@
 import bz2
 import gzip
 import lzma
+import sys
 
 import pyarrow as pa
 import pytest
 
 from shardmill import DataError
+from shardmill.sources import format_of
+from shardmill.sources.base import ChunkSize, File
 from shardmill.sources.textual.encodings import guess_encoding
+from shardmill.spec.loading import load_config
 from tests.support import TINY, Project, init_and_build
 
 FEATURES = {
@@ -107,7 +111,9 @@ CHINESE = "这是一个用于测试的中文句子，北京上海"  # noqa: RUF0
     [
         (CHINESE, "gbk", "gb18030"),
         ("informação, ação, Müller, 5 €", "cp1252", "cp1252"),
-        ("中文", "gbk", None),
+        ("£12.50", "cp1252", "cp1252"),
+        ("中文", "gbk", "gb18030"),
+        ("张伟", "gbk", None),
         ("안녕하세요 서울 대한민국 입니다", "euc-kr", None),
         ("これは日本語のテストです", "shift_jis", None),
         ("Привет, Москва", "cp1251", None),
@@ -115,6 +121,30 @@ CHINESE = "这是一个用于测试的中文句子，北京上海"  # noqa: RUF0
 )
 def test_an_encoding_is_guessed_only_when_it_is_plain(text, encoding, expected):
     assert guess_encoding(f"1,{text}\n".encode(encoding)) == expected
+
+
+def test_ascii_cells_do_not_drown_out_the_others():
+    rows = f"1,{CHINESE}\n" + "2,shipped to the customer on 2024-01-31\n" * 1000
+    assert guess_encoding(rows.encode("gbk")) == "gb18030"
+
+
+@pytest.mark.parametrize("format", ["csv", "jsonl", "text"])
+@pytest.mark.parametrize(
+    ("saved_in", "declared", "libraries"),
+    [("cp1252", None, ("chardet",)), ("cp1252", "cp1252", ()), ("utf-8", None, ()), ("utf-16", None, ())],
+)
+def test_chardet_is_imported_and_named_only_where_it_guesses(
+    tmp_path, monkeypatch, format, saved_in, declared, libraries
+):
+    if not libraries:
+        monkeypatch.setitem(sys.modules, "chardet", None)  # Importing it now fails.
+    path = tmp_path / "data"
+    path.write_text('{"text": "café au lait"}\n' if format == "jsonl" else "text\ncafé au lait\n", saved_in)
+    source = {"format": format, "paths": path, "encoding": declared}
+    config = load_config({"sources": source, "features": {"text": "string"}})
+    file = File(str(path), str(tmp_path), path.stat().st_size)
+    *_, scanned = format_of(config, 0).scan([file], ChunkSize(bytes=1000, rows=10))
+    assert scanned.libraries == libraries
 
 
 def test_gbk_that_starts_after_the_first_megabytes(project):
@@ -125,7 +155,7 @@ def test_gbk_that_starts_after_the_first_megabytes(project):
 @pytest.mark.parametrize(
     ("content", "feature", "message", "fix", "value"),
     [
-        ("x\n中文\n".encode("gbk"), "string", "Set `encoding`", {"encoding": "gbk"}, "中文".encode()),
+        ("x\n张伟\n".encode("gbk"), "string", "Set `encoding`", {"encoding": "gbk"}, "张伟".encode()),
         ('x\n"1,250"\n', "float32", "'1,250', which can be read two ways", {"decimal": ","}, 1.25),
         ("x;y\n1.250;a\n", "float32", "Set `decimal", {"decimal": ","}, 1250),
         ('x,y\n"Hi" she said,1\n', "string", "set `quote: none`", {"quote": "none"}, b'"Hi" she said'),

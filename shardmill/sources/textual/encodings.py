@@ -1,4 +1,4 @@
-"""Text files as UTF-8, whatever they were saved in."""
+"""Reads text files as UTF-8, whatever they were saved in."""
 
 from __future__ import annotations
 
@@ -10,107 +10,133 @@ from shardmill.errors import DataError
 from shardmill.sources.files import SourceStream, refuse_foreign
 
 _SAMPLE_BYTES = 1 << 20
-_MARKS = {
+_BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
-_HIGH = re.compile(rb"[\x80-\xff]+")
-_RARE_IN_WESTERN = re.compile(rb"[\x81\x83\x86-\x89\x8d\x8f\x90\x98\x9d\xa4\xa6\xa8\xac\xaf\xb8]|[\x80-\xff]{4}")
-_LATIN_WORD = re.compile(
-    rb"(?<=[A-Za-z])[\x80-\xff]+|[\x80-\xff]+(?=[A-Za-z])|(?<![\x80-\xff])[\x80-\xff](?![\x80-\xff])"
-)
+_NOT_ASCII = re.compile(rb"[\x80-\xff]")
+_CELL = re.compile(rb"[^,;\t|\r\n]+")
 
+_LEAST_CONFIDENCE = {"cp1252": 0.0005, "gb18030": 0.1}
+"""The encodings that may be guessed, and the confidence that each needs.
 
-def _is_chinese(sample: bytes) -> bool:
-    """Mostly GB 2312's common characters, some beyond where Korean's end, and none where Japanese has its kana."""
-    text = sample.decode("gb18030", "replace")[:-1]
-    leads = [char.encode("gb2312", "replace")[0] for char in text[:100_000] if not char.isascii()]
-    letters = [lead for lead in leads if lead not in (0xA1, 0xA3)]
-    common, late = (sum(first <= lead <= 0xD7 for lead in letters) for first in (0xB0, 0xC9))
-    foreign = "\ufffd" in text or sum(lead in (0xA4, 0xA5) for lead in letters) > len(letters) / 20
-    return not foreign and common >= max(4, 0.85 * len(letters)) and late >= 0.1 * common
+chardet's scores are not comparable between encodings. Russian or Greek read as Windows-1252 scores almost
+nothing, but Korean read as GB18030 reaches 0.09.
+"""
 
 
 def guess_encoding(sample: bytes) -> str | None:
-    """For text that is not all ASCII. None where it cannot be told."""
-    text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(sample, len(sample) < _SAMPLE_BYTES)
-    if len(re.findall("[\udc80-\udcff]", text)) <= len(re.findall("[^\0-\x7f\udc80-\udcff]", text)):
-        return "utf-8"  # A few damaged rows do not make it something else. They are rejected.
-    high, in_words = (sum(map(len, pattern.findall(sample))) for pattern in (_HIGH, _LATIN_WORD))
-    western, chinese = in_words >= 0.8 * high and not _RARE_IN_WESTERN.search(sample), _is_chinese(sample + b" ")
-    return None if western == chinese else "cp1252" if western else "gb18030"
+    """Asks chardet whether text is Windows-1252 or GB18030. Returns None if it is unsure."""
+    import chardet
+
+    # In a table most cells are ASCII, and would drown out the few that tell encodings apart.
+    cells = b" ".join(cell for cell in _CELL.findall(sample) if not cell.isascii())
+    guess = chardet.detect(cells, include_encodings=_LEAST_CONFIDENCE, no_match_encoding=None, compat_names=False)
+    encoding = guess["encoding"]
+    if encoding is None or guess["confidence"] < _LEAST_CONFIDENCE[encoding]:
+        return None
+    return encoding
+
+
+def _is_utf8(sample: bytes) -> bool:
+    """Checks that a sample is UTF-8, allowing for a few damaged rows, which are rejected later."""
+    is_whole_file = len(sample) < _SAMPLE_BYTES
+    text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(sample, is_whole_file)
+    invalid = len(re.findall("[\udc80-\udcff]", text))
+    valid = len(re.findall("[^\0-\x7f\udc80-\udcff]", text))
+    return invalid <= valid
 
 
 def _unmarked_utf16(head: bytes) -> str | None:
+    """Recognizes UTF-16 that has no byte order mark, by the zero byte in each of its ASCII characters."""
     even, odd = head[0:2000:2], head[1:2000:2]
-    if len(odd) > 2 and odd.count(0) > 0.6 * len(odd) and not even.count(0):
-        return "utf-16-le"
-    return "utf-16-be" if len(even) > 2 and even.count(0) > 0.6 * len(even) and not odd.count(0) else None
+    for encoding, high, low in (("utf-16-le", odd, even), ("utf-16-be", even, odd)):
+        if len(high) > 2 and high.count(0) > 0.6 * len(high) and 0 not in low:
+            return encoding
+    return None
 
 
 class TextStream(SourceStream):
-    """ASCII is the same in every encoding that is guessed, so the guess waits for the first other byte."""
+    """Reads a file's content as UTF-8. Call `start` before `read`.
+
+    ASCII is the same in every encoding that is guessed, so a guess waits for the first other byte.
+    """
 
     def __init__(self, path: str, encoding: str | None) -> None:
         super().__init__(path)
         self.notes: list[str] = []
-        self._decoder: codecs.IncrementalDecoder | None = None
-        self._is_settled = False
-        self._declared = encoding
-        self._ahead = b""
+        """What was detected, for the build's summary."""
+        self.libraries: tuple[str, ...] = ()
+        """The distributions whose guess decided the encoding."""
         self.mark_size = 0
-
-    def _settle(self, encoding: str) -> None:
-        self._is_settled = True
-        if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
-            self._decoder, self.is_verbatim = codecs.getincrementaldecoder(encoding)("surrogateescape"), False
-            self.notes += [] if self._declared else [f"the encoding {encoding}"]
-
-    def _decode(self, data: bytes, final: bool) -> bytes:
-        try:
-            return self._decoder.decode(data, final).encode(errors="surrogateescape") if self._decoder else data
-        except UnicodeError as error:
-            raise DataError(
-                f"{messages.path(self.path)} is cut, or in another encoding: {error}.\nSet `encoding`."
-            ) from None
-
-    def _guess(self, data: bytes) -> bytes:
-        """Returns the data and whatever more had to be read, decoded."""
-        first = _HIGH.search(data)
-        assert first is not None
-        data += super().read(_SAMPLE_BYTES)
-        sample = data[max(first.start() - 1, 0) :][:_SAMPLE_BYTES]
-        if (encoding := guess_encoding(sample)) is None:
-            raise DataError(
-                f"{messages.path(self.path)} is not UTF-8, and its encoding cannot be told from text such as "
-                f"{sample[:24]!r}.\nSet `encoding` on the source, for example to gbk, shift_jis, cp1251 or cp1252."
-            )
-        self._settle(encoding)
-        return self._decode(data, False)
+        """The length of the byte order mark."""
+        self._declared = encoding
+        self._knows_encoding = False
+        self._decoder: codecs.IncrementalDecoder | None = None
+        self._ahead = b""
 
     def start(self) -> None:
+        """Reads the first bytes, which may show the encoding, or that the file is not text."""
         head = super().read(4096)
         refuse_foreign(self.path, head)
-        mark = next((mark for mark in _MARKS if head.startswith(mark)), b"")
+        mark = next((mark for mark in _BYTE_ORDER_MARKS if head.startswith(mark)), b"")
         self.mark_size = len(mark)
-        if encoding := _MARKS.get(mark) or self._declared or _unmarked_utf16(head):
-            self._settle(encoding)
-        self._ahead = self._convert(head[len(mark) :], False)
-
-    def _convert(self, data: bytes, final: bool) -> bytes:
-        return self._decode(data, final) if self._is_settled or data.isascii() else self._guess(data)
+        encoding = _BYTE_ORDER_MARKS.get(mark) or self._declared or _unmarked_utf16(head)
+        if encoding:
+            self._use(encoding)
+        self._ahead = self._to_utf8(head[len(mark) :], final=False)
 
     def read(self, size: int) -> bytes:
-        parts, held = [self._ahead] * bool(self._ahead), len(self._ahead)
+        parts = [self._ahead] if self._ahead else []  # Joining a single part does not copy it.
+        held = len(self._ahead)
         while held < size:
             data = super().read(size - held)
-            parts.append(self._convert(data, not data))
+            parts.append(self._to_utf8(data, final=not data))
             held += len(parts[-1])
             if not data:
                 break
         content = b"".join(parts)
         self._ahead = content[size:]
         return content[:size]
+
+    def _to_utf8(self, data: bytes, final: bool) -> bytes:
+        """Converts the next bytes. If they call for a guess, it reads more, and returns those too."""
+        if not self._knows_encoding and not data.isascii():
+            data += super().read(_SAMPLE_BYTES)
+            self._use(self._detect(data))
+        if self._decoder is None:
+            return data
+        try:
+            return self._decoder.decode(data, final).encode(errors="surrogateescape")
+        except UnicodeError as error:
+            raise DataError(
+                f"{messages.path(self.path)} is cut, or in another encoding: {error}.\nSet `encoding`."
+            ) from None
+
+    def _detect(self, data: bytes) -> str:
+        """Finds the encoding of data that is not all ASCII. Raises DataError if it cannot be told."""
+        first = _NOT_ASCII.search(data)
+        assert first is not None
+        sample = data[max(first.start() - 1, 0) :][:_SAMPLE_BYTES]
+        if _is_utf8(sample):
+            return "utf-8"
+        encoding = guess_encoding(sample)
+        if encoding is None:
+            raise DataError(
+                f"{messages.path(self.path)} is not UTF-8, and its encoding cannot be told from text such as "
+                f"{sample[:24]!r}.\nSet `encoding` on the source, for example to gbk, shift_jis, cp1251 or cp1252."
+            )
+        self.libraries = ("chardet",)
+        return encoding
+
+    def _use(self, encoding: str) -> None:
+        self._knows_encoding = True
+        if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
+            return
+        self._decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
+        self.is_verbatim = False
+        if not self._declared:
+            self.notes.append(f"the encoding {encoding}")
