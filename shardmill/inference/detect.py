@@ -1,4 +1,4 @@
-"""Which format some paths are in, and the options that their source needs."""
+"""Detects which format some paths are in, and the options that their source needs."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def _head(path: str) -> bytes:
 
 
 def sniff(path: str) -> str:
-    """By content. "text" stands for any text but JSON."""
+    """Tells a file's format by its content. "text" stands for any text but JSON."""
     stored = storage.read(path, 0, SNIFF_BYTES)
     if _IMAGES.has_extension(path) or images.has_signature(stored):
         return "images"
@@ -55,18 +55,18 @@ def sniff(path: str) -> str:
 
 
 def _is_value(cell: str) -> bool:
-    return bool(decimals.marks_that_fit(cell) or re.match(r"\s*\d+[-/.]\d+[-/.]\d", cell)) or _IMAGES.has_extension(
-        cell.strip()
-    )
+    """Checks whether a cell is a number, a date or an image's path, and so not a column's name."""
+    is_date = re.match(r"\s*\d+[-/.]\d+[-/.]\d", cell)
+    return bool(decimals.marks_that_fit(cell) or is_date or _IMAGES.has_extension(cell.strip()))
 
 
 def _is_data(cell: str) -> bool:
-    """A value, or a list of them."""
+    """Checks whether a cell is a value, or a list of values."""
     return _is_value(cell) or all(map(_is_value, re.split(r"[\s,;|]+", cell.strip("[]() \t"))))
 
 
 def _is_spaced(rows: list[list[str]]) -> bool:
-    """Whether one column is really a header of several names, with as many numbers below."""
+    """Checks whether one column is really a header of several names, with as many numbers below."""
     split = [row[0].split(" ") for row in rows if len(row) == 1]
     return (
         len(split) == len(rows) > 1
@@ -77,7 +77,7 @@ def _is_spaced(rows: list[list[str]]) -> bool:
 
 
 def _text_options(path: str, encoding: str | None) -> Source:
-    """A table, with or without a header, or else lines."""
+    """Decides whether text is a table, with or without a header, or else lines. Returns its source's options."""
     table = CsvFormat(CsvSource(format="csv", paths=(path,), encoding=encoding))
     with TextStream(path, encoding) as stream:
         head = Head.read(stream)
@@ -103,6 +103,7 @@ def _text_options(path: str, encoding: str | None) -> Source:
 
 
 def _has_header(first: list[str], rows: list[list[str]]) -> bool:
+    """Decides whether the first row names the columns. Years, or the columns' own positions, count as names."""
     below = [[row[index].strip() for row in rows if index < len(row)] for index in range(len(first))]
     values = {index: cell.strip() for index, cell in enumerate(first) if _is_data(cell)}
     if not values:  # A name does not come again below itself, unless the whole header does.
@@ -113,16 +114,15 @@ def _has_header(first: list[str], rows: list[list[str]]) -> bool:
         return False
     numbers = list(map(int, values.values()))
     are_years = len(numbers) > 1 and numbers == sorted(set(numbers)) and numbers[0] >= 1900 and numbers[-1] <= 2100
-    are_places = numbers == list(range(numbers[0], numbers[0] + len(numbers))) and (
-        len(numbers) > 4 or (numbers[0] == 0 and len(numbers) == sum(bool(cell.strip()) for cell in first))
-    )
-    return (
-        are_years and not all(c[:2] in ("19", "20") and len(c) == 4 for i in values for c in below[i])
-    ) or are_places
+    if are_years and not all(cell[:2] in ("19", "20") and len(cell) == 4 for index in values for cell in below[index]):
+        return True
+    are_consecutive = numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+    fill_the_row = len(numbers) == sum(bool(cell.strip()) for cell in first)
+    return are_consecutive and (len(numbers) > 4 or (numbers[0] == 0 and fill_the_row))
 
 
 def _image_sources(path: str) -> list[Source]:
-    """`train/CLASS/` beside `val/CLASS/` are splits."""
+    """Makes a source of a folder of images, or one for each split if it has `train/CLASS/` beside `val/CLASS/`."""
     folders = sorted(os.path.basename(entry.path) for entry in storage.entries(path) if entry.is_folder)
     folders = [name for name in folders if not name.startswith((".", "__"))]
     if len(folders) > 1 and all(name.lower() in _SPLITS for name in folders):
@@ -133,6 +133,7 @@ def _image_sources(path: str) -> list[Source]:
 
 
 def _idx_sources(files: list[str]) -> list[Source]:
+    """Pairs each IDX file of images with its labels, and takes splits from the files' names."""
     sources = []
     for path in [path for path in files if idx_rank(_head(path)) > 1] or files:
         folder, name = os.path.split(path)
@@ -145,8 +146,16 @@ def _idx_sources(files: list[str]) -> list[Source]:
     return sources
 
 
+def _text_source(path: str, files: list[str], encoding: str | None) -> Source:
+    """Makes a source of text files, going by the one that is most likely to be a table."""
+    example = max(files, key=lambda file: (".csv" in file or ".tsv" in file, storage.entry_of(file).size > 0))
+    refuse_foreign(example, _head(example))
+    options = _text_options(example, encoding)
+    return {"format": options["format"], "paths": path} | options
+
+
 def detect_sources(paths: list[str], encoding: str | None) -> list[Source]:
-    """Each path is taken to be in the format that most of its files are."""
+    """Makes sources of some paths. Each is taken to be in the format that most of its files are."""
     sources: list[Source] = []
     for path in paths:
         files = [
@@ -169,12 +178,8 @@ def detect_sources(paths: list[str], encoding: str | None) -> list[Source]:
         elif kind == "idx":
             sources += _idx_sources(chosen)
         else:
-            if kind == "text":
-                first = max(
-                    chosen, key=lambda file: (".csv" in file or ".tsv" in file, storage.entry_of(file).size > 0)
-                )
-                refuse_foreign(first, _head(first))
-            options = _text_options(first, encoding) if kind == "text" else {"format": kind}
-            declared = {"encoding": encoding} if encoding and kind in ("text", "jsonl") else {}
-            sources.append({"format": options["format"], "paths": path} | options | declared)
+            source = _text_source(path, chosen, encoding) if kind == "text" else {"format": kind, "paths": path}
+            if encoding and kind in ("text", "jsonl"):
+                source["encoding"] = encoding
+            sources.append(source)
     return sources

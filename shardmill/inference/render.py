@@ -1,38 +1,51 @@
-"""A proposed config as commented YAML."""
+"""Infers a config from data, and writes it as commented YAML."""
 
 from __future__ import annotations
 
+import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import yaml
 
 from shardmill import messages
 from shardmill.errors import DataError
-from shardmill.inference.detect import detect_sources
+from shardmill.inference.detect import Source, detect_sources
 from shardmill.inference.proposal import Proposal, propose_all
-from shardmill.inference.survey import Survey, survey_sources
+from shardmill.inference.table import TableProfile, profile_sources
 
 _IMAGE_FEATURES = [
     Proposal("image", {"type": "image"}, "Add resize: [224, 224] to store them at one size."),
     Proposal("label", {"type": "label"}, "Each file's folder. If a CSV has the labels, run init on that instead."),
 ]
+_PLAIN_WORD = re.compile(r"[A-Za-z_][\w./-]*", re.ASCII)
+_KEY_NAME = re.compile(r"(?i)id$|key|^id|index|number")
+
+
+class _Dumper(yaml.SafeDumper):
+    """Double-quotes every string but a plain word, since PyYAML's other styles may span lines."""
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = None if _PLAIN_WORD.fullmatch(data) else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def _yaml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_yaml(key)}: {_yaml(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_yaml, value)) + "]"
-    if isinstance(value, str) and re.fullmatch(r"[A-Za-z_][\w./-]*", value, re.ASCII) and value.lower() != "null":
-        return value
-    if not isinstance(value, str) or value.isprintable():
-        return messages.json_line(value)
-    return (
-        '"'
-        + "".join(f"\\U{ord(char):08x}" if not char.isprintable() or char in '"\\' else char for char in value)
-        + '"'
-    )
+    """Writes a value as one line of YAML, which is safe to print on a terminal."""
+
+    def dump(allow_unicode: bool) -> str:
+        text = yaml.dump(
+            value, Dumper=_Dumper, default_flow_style=True, sort_keys=False, width=math.inf, allow_unicode=allow_unicode
+        )
+        return text.partition("\n")[0]  # A plain word is followed by the marker that ends a document.
+
+    line = dump(allow_unicode=True)
+    return line if line.isprintable() else dump(allow_unicode=False)
 
 
 def _feature_line(proposal: Proposal, width: int) -> str:
@@ -42,37 +55,63 @@ def _feature_line(proposal: Proposal, width: int) -> str:
     return f"{line}  # {messages.printable(proposal.comment)}" if proposal.comment else line
 
 
-def _assumptions(sources: list[dict[str, Any]], survey: Survey) -> list[str]:
-    tables = [source for source in sources if source["format"] == "csv"]
-    is_all_text = all(profile.best in ("string", "bytes") for profile in survey.profiles.values())
-    notes = {
-        f"Detected {', '.join(survey.detected)}.": survey.detected,
-        "The first row looks like data. If it is a header, remove `columns`.": any("columns" in t for t in tables),
-        "The first row is taken as a header. If it is data, add `columns`.": is_all_text
-        and any("columns" not in t for t in tables),
-        'In numbers such as 1.250, the point may group thousands. If so, set decimal: ",".': survey.has_doubtful_points,
-    }
-    return [f"  # {note}" for note, applies in notes.items() if applies]
+def _assumptions(sources: list[Source], table: TableProfile) -> Iterator[str]:
+    """Yields what was assumed about how the sources are saved, for the user to check."""
+    delimited = [source for source in sources if source["format"] == "csv"]
+    is_all_text = all(column.best in ("string", "bytes") for column in table.columns.values())
+    if table.detected:
+        yield f"Detected {', '.join(table.detected)}."
+    if any("columns" in source for source in delimited):
+        yield "The first row looks like data. If it is a header, remove `columns`."
+    if is_all_text and any("columns" not in source for source in delimited):
+        yield "The first row is taken as a header. If it is data, add `columns`."
+    if table.has_doubtful_points:
+        yield 'In numbers such as 1.250, the point may group thousands. If so, set decimal: ",".'
 
 
-def _suggestions(proposals: list[Proposal], survey: Survey, has_splits: bool) -> list[str]:
-    lines = []
-    plain = [
-        p.name for p in proposals if p.options in ({"type": "int64"}, {"type": "string"}) and p.name in survey.profiles
+def _likely_key(proposals: list[Proposal], table: TableProfile) -> str | None:
+    """Finds the first column that looks unique, and is named like an id."""
+    for name, options, _ in proposals:
+        is_plain = options in ({"type": "int64"}, {"type": "string"})
+        if is_plain and name in table.columns and table.columns[name].may_be_key and _KEY_NAME.search(name):
+            return name
+    return None
+
+
+def _suggestions(sources: list[Source], proposals: list[Proposal], table: TableProfile) -> Iterator[str]:
+    """Yields keys that the user may want to uncomment."""
+    key = _likely_key(proposals, table)
+    if key and table.rows > 1:
+        yield f"key: {_yaml(key)}  # It looks unique. A key keeps each row in its split as features change."
+    if not any("split" in source for source in sources):
+        yield "splits: {train: 0.9, validation: 0.1}"
+    if table.unreadable:
+        place = messages.printable(table.first_unreadable)
+        yield f"max_rejects: {table.unreadable}  # So many rows cannot be read. The first: {place}."
+
+
+def _dataset_name(path: str) -> str:
+    """Names a dataset after its file, its folder, or the part of its glob before the first wildcard."""
+    fixed_part = re.split(r"[*?]", path)[0]
+    stem = os.path.basename(os.path.abspath(fixed_part)).partition(".")[0]
+    return re.sub(r"\W+", "_", stem).strip("_") or "dataset"
+
+
+def _render(name: str, basis: str, sources: list[Source], proposals: list[Proposal], table: TableProfile) -> str:
+    """Lays the config out a line at a time, since PyYAML writes no comments."""
+    width = min(max(len(_yaml(proposal.name)) for proposal in proposals) + 1, 32)
+    lines = [
+        f"# Inferred from {basis}. Paths are relative to this file, so save it in the current folder.",
+        f"name: {_yaml(name)}",
+        "sources:",
+        *(f"  - {_yaml(source)}" for source in sources),
+        *(f"  # {note}" for note in _assumptions(sources, table)),
+        "features:",
+        *(_feature_line(proposal, width) for proposal in proposals),
+        *(f"# {line}" for line in _suggestions(sources, proposals, table)),
+        f"output: {_yaml(f'out/{name}')}",
     ]
-    keys = [
-        name for name in plain if survey.profiles[name].may_be_key and re.search(r"(?i)id$|key|^id|index|number", name)
-    ]
-    if keys and survey.rows > 1:
-        lines.append(
-            f"# key: {_yaml(keys[0])}  # It looks unique. A key keeps each row in its split as features change."
-        )
-    if not has_splits:
-        lines.append("# splits: {train: 0.9, validation: 0.1}")
-    if survey.unreadable:
-        place = messages.printable(survey.first_unreadable)
-        lines.append(f"# max_rejects: {survey.unreadable}  # So many rows cannot be read. The first: {place}.")
-    return lines
+    return "\n".join(lines) + "\n"
 
 
 def infer_config(
@@ -81,32 +120,23 @@ def infer_config(
     encoding: str | None = None,
     on_progress: Callable[[int], None] = lambda rows: None,
 ) -> str:
-    sources, survey = detect_sources(paths, encoding), Survey()
+    """Reads the data at some paths, and proposes a config for it. Returns the YAML."""
+    sources = detect_sources(paths, encoding)
+    name = _dataset_name(paths[0])
     if all(source["format"] == "images" for source in sources):
-        proposals, basis = _IMAGE_FEATURES, "the folders' names"
-    else:
-        survey = survey_sources(sources, most_rows, on_progress)
-        if any("pattern" in source for source in sources) and survey.unreadable:  # Then they are plain lines.
-            sources = [{key: value for key, value in source.items() if key != "pattern"} for source in sources]
-            survey = survey_sources(sources, most_rows, on_progress)
-        if survey.has_doubtful_points:
-            sources = [source | {"decimal": "."} if source["format"] == "csv" else source for source in sources]
-        proposals = propose_all(survey.profiles) + [Proposal(name, None, why) for name, why in survey.left_out.items()]
-        basis = f"{'the first' if most_rows else 'all'} {messages.count(survey.rows, 'row')}"
+        return _render(name, "the folders' names", sources, _IMAGE_FEATURES, TableProfile())
+
+    table = profile_sources(sources, most_rows, on_progress)
+    if any("pattern" in source for source in sources) and table.unreadable:  # Then they are plain lines.
+        sources = [{key: value for key, value in source.items() if key != "pattern"} for source in sources]
+        table = profile_sources(sources, most_rows, on_progress)
+    if table.has_doubtful_points:
+        sources = [source | {"decimal": "."} if source["format"] == "csv" else source for source in sources]
+
+    proposals = propose_all(table.columns)
+    proposals += [Proposal(column, None, why) for column, why in table.left_out.items()]
     if not any(proposal.options for proposal in proposals):
-        raise DataError("\n".join(["No column can be a feature.", *(_feature_line(p, 0) for p in proposals[:5])]))
-    stem = os.path.basename(os.path.abspath(re.split(r"[*?]", paths[0])[0])).partition(".")[0]
-    name = re.sub(r"\W+", "_", stem).strip("_") or "dataset"
-    width = min(max(len(_yaml(proposal.name)) for proposal in proposals) + 1, 32)
-    lines = [
-        f"# Inferred from {basis}. Paths are relative to this file, so save it in the current folder.",
-        f"name: {_yaml(name)}",
-        "sources:",
-        *(f"  - {_yaml(source)}" for source in sources),
-        *_assumptions(sources, survey),
-        "features:",
-        *(_feature_line(proposal, width) for proposal in proposals),
-        *_suggestions(proposals, survey, any("split" in source for source in sources)),
-        f"output: {_yaml(f'out/{name}')}",
-    ]
-    return "\n".join(lines) + "\n"
+        reasons = [_feature_line(proposal, 0) for proposal in proposals[:5]]
+        raise DataError("\n".join(["No column can be a feature.", *reasons]))
+    basis = f"{'the first' if most_rows else 'all'} {messages.count(table.rows, 'row')}"
+    return _render(name, basis, sources, proposals, table)

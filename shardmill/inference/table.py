@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +13,7 @@ import pydantic
 
 from shardmill import messages
 from shardmill.errors import DataError
-from shardmill.inference.profile import Profile
+from shardmill.inference.column import ColumnProfile
 from shardmill.sources import FORMATS
 from shardmill.sources.base import Chunk, ChunkSize, Format, Rows, Wanted
 from shardmill.sources.listing import list_files
@@ -27,14 +28,17 @@ _CHUNK = ChunkSize(64 << 20, 1 << 16)
 
 
 def _has_doubtful_points(column: pa.Array) -> bool:
-    return text.is_text(column.type) and bool(
-        text.matches(column[:200], r"\A\s*[+-]?[1-9][0-9]{0,2}\.[0-9]{3}\s*\z").any()
-    )
+    """Looks for numbers such as 1.250, in which the point may group thousands."""
+    if not text.is_text(column.type):
+        return False
+    return bool(text.matches(column[:200], r"\A\s*[+-]?[1-9][0-9]{0,2}\.[0-9]{3}\s*\z").any())
 
 
 @dataclass
-class Survey:
-    profiles: dict[str, Profile] = field(default_factory=dict)
+class TableProfile:
+    """What the rows so far have shown about the sources, and about each of their columns."""
+
+    columns: dict[str, ColumnProfile] = field(default_factory=dict)
     rows: int = 0
     unreadable: int = 0
     first_unreadable: str = ""
@@ -44,21 +48,21 @@ class Survey:
     _spellings: dict[str, str] = field(default_factory=dict)
 
     def _one_spelling(self, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
-        """Of headers that differ from file to file in case or spaces, unless one file has both."""
+        """Unifies names that differ from file to file in case or spaces, unless one file has both."""
         respelt = {self._spellings.setdefault(fold(name), name): column for name, column in columns.items()}
         return respelt if len(respelt) == len(columns) else columns
 
-    def add(self, rows: Rows, format: Format[Any, Any], table: Lines | None) -> None:
-        """`table` is for delimited text."""
+    def add(self, rows: Rows, format: Format[Any, Any], delimited: Lines | None) -> None:
+        """Takes in a parsed chunk. `delimited` describes the chunk if it is delimited text."""
         if rows.unreadable and not self.unreadable:
             row, reason = min(rows.unreadable)
             self.first_unreadable = f"{messages.path(rows.path(row))}:{rows.lines[row]} {reason.text}"
         self.unreadable += len(rows.unreadable)
-        columns = self._one_spelling(rows.columns) if table else rows.columns
+        columns = self._one_spelling(rows.columns) if delimited else rows.columns
         for name in columns:
-            if name not in self.profiles:
-                self.profiles[name] = Profile(not format.gives_text, format.wraps_scalars, self.rows)
-        for name, profile in self.profiles.items():
+            if name not in self.columns:
+                self.columns[name] = ColumnProfile(not format.gives_text, format.wraps_scalars, self.rows)
+        for name, profile in self.columns.items():
             if name not in columns and not format.samples_columns:
                 profile.problem = f"{messages.path(rows.path(0))} does not have it"
             elif profile.came_late and not format.samples_columns:
@@ -66,15 +70,15 @@ class Survey:
             if name in rows.columns and format.is_string(name, rows):
                 profile.rule_out_numbers()
             column = columns.get(name, pa.nulls(len(rows.positions)))
-            if table:
-                is_open = table.syntax.delimiter == ";" and table.decimal is None
-                self.has_doubtful_points |= is_open and _has_doubtful_points(column)
-                column = self._as_numbers(column, profile, table.decimal)
+            if delimited:
+                if delimited.syntax.delimiter == ";" and delimited.decimal is None:
+                    self.has_doubtful_points |= _has_doubtful_points(column)
+                column = self._as_numbers(column, profile, delimited.decimal)
             profile.update(column, rows.folder)
         self.rows += len(rows.positions)
 
-    def _as_numbers(self, column: pa.Array, profile: Profile, mark: str | None) -> pa.Array:
-        """As the build reads it for a numeric feature, if that makes numbers of it."""
+    def _as_numbers(self, column: pa.Array, profile: ColumnProfile, mark: str | None) -> pa.Array:
+        """Rewrites a column as the build would for a numeric feature, if that makes numbers of it."""
         if pa.types.is_null(column.type) or "float64" not in profile.fits:
             return column
         standard, wrong = decimals.standardize(column, mark)
@@ -88,6 +92,7 @@ class Survey:
 
 
 def _chunks(format: Format[Any, Any], size: ChunkSize, detected: list[str]) -> Iterator[Chunk[Any]]:
+    """Scans a source's files, and adds what each scan detects to `detected`."""
     for files in format.group(list_files(format, format.folder, os.devnull).files, size):
         for item in format.scan(files, size):
             if isinstance(item, Chunk):
@@ -96,22 +101,25 @@ def _chunks(format: Format[Any, Any], size: ChunkSize, detected: list[str]) -> I
                 detected += [found for found in item.detected if found not in detected]
 
 
-def survey_sources(sources: list[dict[str, Any]], most_rows: int | None, on_progress: Callable[[int], None]) -> Survey:
-    """`most_rows` is for each source."""
-    survey, size = Survey(), _CHUNK._replace(rows=min(_CHUNK.rows, most_rows or _CHUNK.rows))
+def profile_sources(
+    sources: list[dict[str, Any]], most_rows: int | None, on_progress: Callable[[int], None]
+) -> TableProfile:
+    """Reads each source, up to about `most_rows` of it, and profiles its columns."""
+    table = TableProfile()
+    size = _CHUNK._replace(rows=min(_CHUNK.rows, most_rows or _CHUNK.rows))
     for options in sources:
         source = pydantic.TypeAdapter(Source).validate_python(options)
-        format, start = FORMATS[source.format](source, folder=os.getcwd()), survey.rows
-        for chunk in _chunks(format, size, survey.detected):
-            names = list(format.discover(chunk))
-            repeated = {name for name in names if names.count(name) > 1} if len(set(names)) < len(names) else set()
-            survey.left_out |= dict.fromkeys(repeated, "two columns have this name")
-            rows = format.parse(chunk, Wanted({name: None for name in names if name not in repeated}))
-            is_table = isinstance(chunk.detail, Lines) and chunk.detail.syntax.delimiter
-            survey.add(rows, format, chunk.detail if is_table else None)
-            on_progress(survey.rows)
-            if most_rows and survey.rows - start >= most_rows:
+        format = FORMATS[source.format](source, folder=os.getcwd())
+        rows_before = table.rows
+        for chunk in _chunks(format, size, table.detected):
+            names = Counter(format.discover(chunk))
+            table.left_out |= {name: "two columns have this name" for name, count in names.items() if count > 1}
+            rows = format.parse(chunk, Wanted({name: None for name, count in names.items() if count == 1}))
+            is_delimited = isinstance(chunk.detail, Lines) and chunk.detail.syntax.delimiter
+            table.add(rows, format, chunk.detail if is_delimited else None)
+            on_progress(table.rows)
+            if most_rows and table.rows - rows_before >= most_rows:
                 break
-    if not survey.rows or not survey.profiles:
-        raise DataError(f"There are no rows to learn from. {survey.first_unreadable}".strip())
-    return survey
+    if not table.rows or not table.columns:
+        raise DataError(f"There are no rows to learn from. {table.first_unreadable}".strip())
+    return table

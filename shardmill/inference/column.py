@@ -1,4 +1,4 @@
-"""The narrowest feature that takes every value of one column.
+"""Finds the narrowest feature that takes every value of one column.
 
 Each candidate is tried with the build's own validation, so what is proposed builds with no rejects.
 """
@@ -50,19 +50,24 @@ _NARROWER = {"float64": "float32", "int64 vector": "int64", "float32 vector": "f
 
 
 def _may_be_dates(cells: pa.Array) -> bool:
-    """Far quicker than finding out."""
+    """Rules out cells that cannot be dates, far more quickly than parsing them would."""
     return bool(text.matches(cells.drop_null(), _DATE_OR_GAP).all())
 
 
 def _candidates_for(kind: pa.DataType) -> set[str]:
-    """A value that has a type keeps it. JSON's may come as text."""
-    if pa.types.is_boolean(kind) or pa.types.is_floating(kind):
-        return {"bool"} if pa.types.is_boolean(kind) else {"float32", "float64"}
+    """Names the candidates that a column of this type may become.
+
+    A value that has a type keeps it. Text may be nearly anything, since JSON's values can come as text.
+    """
+    if pa.types.is_boolean(kind):
+        return {"bool"}
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return {"float32", "float64"}
     if pa.types.is_integer(kind):
         return {"int64", "uint64", "float32", "float64"}
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return {"timestamp"}
-    return {"float32", "float64"} if pa.types.is_decimal(kind) else set(_CANDIDATES) - {"uint64"}
+    return set(_CANDIDATES) - {"uint64"}
 
 
 @dataclass
@@ -77,10 +82,11 @@ class Fit:
     lossy: str | None = None
     """A value whose digits float32 would not give back."""
     unit: str = "s"
-    """The coarsest that keeps every time."""
+    """The coarsest unit that keeps every time."""
 
 
 def _lossy_example(values: pa.Array, narrowed: pa.Array, present: Any) -> str | None:
+    """Finds a value whose digits float32 would not give back, if there is one."""
     if values.type in (pa.float16(), pa.float32()):
         return None
     exact = converter_of(_CANDIDATES["float64"]).convert(values).values
@@ -88,7 +94,9 @@ def _lossy_example(values: pa.Array, narrowed: pa.Array, present: Any) -> str | 
     return repr(exact[int(lost.argmax())].as_py()) if lost.any() else None
 
 
-class Profile:
+class ColumnProfile:
+    """The candidate features that still fit one column, and what its values have shown."""
+
     def __init__(self, typed_text: bool, lists_are_scalars: bool, rows_before: int) -> None:
         self.lists_are_scalars = lists_are_scalars
         self.fits = {name: Fit() for name in _CANDIDATES}
@@ -100,7 +108,7 @@ class Profile:
         self.problem: str | None = None
         self.orders = DateOrders()
         self.distinct: set[bytes] = set()
-        """Up to a few."""
+        """Its values, until there are more than _MOST_DISTINCT."""
         self.may_be_key = True
         self.had_commas = False
         self._has_vectors = False
@@ -114,6 +122,7 @@ class Profile:
         self._drop("int64", "float32", "float64", "int64 vector", "float32 vector")
 
     def _screen_text(self, cells: pa.Array, folder: str) -> None:
+        """Drops the candidates that the look of the text rules out, and checks whether it names or holds images."""
         if self._typed_text or self.levels:
             self._drop("int64 vector", "float32 vector")
         if self._typed_text:
@@ -139,6 +148,7 @@ class Profile:
             self.is_image = named or all(images.has_signature(cell.as_py()) for cell in cells)
 
     def _try(self, name: str, values: pa.Array, is_list: bool) -> None:
+        """Validates values as one candidate, and drops the candidate if any is at fault."""
         feature, fit = _CANDIDATES[name], self.fits[name]
         if name == "timestamp":
             self.orders = self.orders.merge(find_orders(values))
@@ -146,13 +156,18 @@ class Profile:
         items = items_of([values], feature)
         converted, missing, faults, rounded = converter_of(feature).convert(items.values)
         if any(fault.where.any() for fault in (*items.faults, *faults)):
-            return self._drop(name)
+            self._drop(name)
+            return
         if name == "timestamp" and rounded is not None and rounded.any():
             fit.unit = {"s": "ms", "ms": "us", "us": "ns"}[fit.unit]
-            return self._try(name, values, is_list)
+            self._try(name, values, is_list)
+            return
         absent = items.all_in_row(missing) & (np.diff(items.splits) == 1)
-        fit.missing_items |= bool((missing if is_list else items.any_in_row(missing) & ~absent).any())
-        fit.missing_rows += 0 if is_list else int(absent.sum())
+        if is_list:
+            fit.missing_items |= bool(missing.any())
+        else:
+            fit.missing_items |= bool((items.any_in_row(missing) & ~absent).any())
+            fit.missing_rows += int(absent.sum())
         if feature.shape:
             fit.lengths |= set(np.unique(np.diff(items.splits)[~absent]).tolist())
         if name.startswith("int64") and not missing.all():
@@ -160,10 +175,9 @@ class Profile:
             fit.low, fit.high = min(fit.low, present.min()), max(fit.high, present.max())
         if name.startswith("float32"):
             fit.lossy = fit.lossy or _lossy_example(items.values, converted, ~missing)
-        return None
 
     def _try_all(self, values: pa.Array, is_list: bool) -> None:
-        """What a narrower candidate has just taken, a wider one need not try."""
+        """Tries every candidate. A wider one takes over the result of a narrower one that still fits."""
         gaps_before = {name: fit.missing_rows for name, fit in self.fits.items()}
         for name in list(self.fits):
             narrower = _NARROWER.get(name, "")
@@ -171,7 +185,8 @@ class Profile:
                 gaps = self.fits[narrower].missing_rows - gaps_before[narrower]
                 self.fits[name].missing_rows += gaps
                 self.fits[name].missing_items |= self.fits[narrower].missing_items
-                self.fits[name].lengths |= {1} if gaps < len(values) else set()
+                if gaps < len(values):
+                    self.fits[name].lengths.add(1)
                 self.fits[name].lossy = self.fits[name].lossy or self.fits[narrower].lossy
             elif name == "timestamp" and text.is_text(values.type) and not _may_be_dates(values):
                 self._drop(name)
@@ -179,6 +194,7 @@ class Profile:
                 self._try(name, values, is_list)
 
     def update(self, column: pa.Array, folder: str) -> None:
+        """Takes in the column's cells from one chunk. Paths in them are relative to `folder`."""
         self.rows += len(column)
         if pa.types.is_union(column.type):
             self.problem = "it is a list in some rows, and not in others"
@@ -211,11 +227,12 @@ class Profile:
             distinct = text.from_any(values).unique()
             new = set(distinct[: _MOST_DISTINCT + 1].to_pylist())
             self.may_be_key &= len(distinct) == len(values) and not new & self.distinct
-            self.distinct |= new if len(self.distinct) <= _MOST_DISTINCT else set()
+            if len(self.distinct) <= _MOST_DISTINCT:
+                self.distinct |= new
 
     @property
     def best(self) -> str | None:
-        """A number or a date needs at least one value that is not `NA`."""
+        """The narrowest candidate that fits. A number or a date needs at least one value that is not `NA`."""
         for name, fit in self.fits.items():
             if (self._has_vectors or "vector" not in name) and (fit.missing_rows < self.filled or name == "string"):
                 return name
