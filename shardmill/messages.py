@@ -9,10 +9,12 @@ from collections.abc import Iterable
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
+    """Writes a number with its noun, such as "1 row" or "1,200 rows"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def size(number: float) -> str:
+    """Writes a number of bytes in decimal units, such as "1.5 MB"."""
     for unit in ("B", "kB", "MB", "GB"):
         if number < 999.95:
             return f"{number:.0f} B" if unit == "B" else f"{number:.1f} {unit}"
@@ -25,19 +27,20 @@ def shorten(text: str, limit: int = 60) -> str:
 
 
 def quote(value: object) -> str:
-    """A user's value, short and with control characters escaped."""
+    """Quotes a user's value, shortened and with control characters escaped."""
     text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
     return repr(shorten(text))
 
 
 def listing(names: Iterable[object], limit: int = 12) -> str:
+    """Quotes the first few names, and counts the rest."""
     items = list(names)
     shown = ", ".join(map(quote, items[:limit]))
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
 
 def suggest(name: object, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choice, or else lists them."""
+    """Writes a sentence that offers the nearest choice, or else lists them."""
     folded = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
     if nearest:
@@ -46,14 +49,14 @@ def suggest(name: object, choices: Iterable[str]) -> str:
 
 
 def printable(text: str) -> str:
-    """The text with everything that a terminal might act on spelled out."""
+    """Spells out everything in the text that a terminal might act on."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def json_line(value: object) -> str:
-    """JSON that keeps letters readable, and escapes what a terminal might act on."""
+    """Writes JSON that keeps letters readable, and escapes what a terminal might act on."""
     text = json.dumps(value, ensure_ascii=False, allow_nan=False)
     if text.isprintable():
         return text
@@ -61,7 +64,7 @@ def json_line(value: object) -> str:
 
 
 def path(location: str | os.PathLike[str]) -> str:
-    """A path that works from the current folder, and is short if it lies below it."""
+    """Writes a path so that it works from the current folder, and is short if it lies below it."""
     if "://" in os.fspath(location):
         return printable(os.fspath(location))
     absolute = os.path.abspath(location)

@@ -14,13 +14,13 @@ DTYPES = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "bBhHi
 
 
 def numbers(array: pa.Array) -> Array:
-    """The values of a numeric array. Those under nulls are arbitrary."""
+    """Views the values of a numeric array. Those under nulls are arbitrary."""
     dtype = DTYPES[array.type]
     return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize)
 
 
 def flags(array: pa.Array) -> Flags:
-    """A boolean array, with False for null."""
+    """Unpacks a boolean array, with False for null."""
     array = array.fill_null(False) if array.null_count else array
     bits = np.unpackbits(
         np.frombuffer(array.buffers()[1] or b"", np.uint8), count=array.offset + len(array), bitorder="little"
@@ -29,7 +29,7 @@ def flags(array: pa.Array) -> Flags:
 
 
 def offsets(array: pa.Array) -> Array:
-    """The offsets of a string, binary or list array."""
+    """Views the offsets of a string, binary or list array."""
     large = array.type.id in (pa.large_binary().id, pa.large_string().id) or pa.types.is_large_list(array.type)
     dtype: np.dtype[Any] = np.dtype(np.int64 if large else np.int32)
     if not len(array):
@@ -42,19 +42,19 @@ def _data(array: pa.Array) -> Array:
 
 
 def content(array: pa.Array) -> Array:
-    """The bytes of all the values of a string or binary array, end to end."""
+    """Views the bytes of all the values of a string or binary array, end to end."""
     bounds = offsets(array)
     return _data(array)[bounds[0] : bounds[-1]]
 
 
 def spans(array: pa.Array) -> Spans:
-    """The values of a string or binary array."""
+    """Views the values of a string or binary array as spans."""
     bounds = offsets(array).astype(np.int64, copy=False)
     return Spans.between(content(array), bounds - bounds[0])
 
 
 def binary_array(data: Buffer, bounds: Integers) -> pa.Array:
-    """The bytes between each offset and the next."""
+    """Makes a binary array of the bytes between each offset and the next."""
     return pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)])
 
 
@@ -71,14 +71,14 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def unpack_lists(array: pa.Array) -> tuple[pa.Array, Integers]:
-    """The values of any kind of lists, and where each list starts. A null one is empty."""
+    """Unpacks any kind of lists into their values, and where each list starts. A null list is empty."""
     if pa.types.is_map(array.type):
         array = array.cast(pa.list_(array.type.field(0)))
     return array.flatten(), offsets_of(numbers(pc.list_value_length(array).fill_null(0)))
 
 
 def with_nulls(array: pa.Array, null: Flags) -> pa.Array:
-    """The array with more of its elements null."""
+    """Makes the flagged elements null, as well as those that already are."""
     if not null.any():
         return array
     valid = ~null & flags(array.is_valid()) if array.null_count else ~null
@@ -89,7 +89,7 @@ def with_nulls(array: pa.Array, null: Flags) -> pa.Array:
 
 
 def whole(column: pa.ChunkedArray) -> pa.Array:
-    """Arrow's own `combine_chunks` copies even a single one."""
+    """Joins a column into one array. Arrow's own `combine_chunks` would copy even a single one."""
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
@@ -100,7 +100,7 @@ def as_batch(table: pa.RecordBatch | pa.Table) -> pa.RecordBatch:
 
 
 def to_column(name: str, array: pa.Array) -> Column:
-    """From int64, float32, string or binary values, or lists of them. A null row lacks the feature."""
+    """Views int64, float32, string or binary values, or lists of them, as a Column. A null row lacks the feature."""
     present = flags(array.is_valid()) if array.null_count else None
     row_splits = None
     if pa.types.is_list(array.type) or pa.types.is_large_list(array.type):

@@ -73,10 +73,12 @@ class Spans(NamedTuple):
 
     @classmethod
     def between(cls, data: Buffer, offsets: Integers) -> Spans:
+        """Makes a span from each offset to the next."""
         return cls(data, offsets[:-1], offsets[1:])
 
     @classmethod
     def of(cls, items: Sequence[bytes]) -> Spans:
+        """Joins items into one buffer, with a span for each."""
         return cls.between(b"".join(items), offsets_of(np.fromiter(map(len, items), np.int64, len(items))))
 
     @property
@@ -87,7 +89,7 @@ class Spans(NamedTuple):
         return Spans(self.data, self.starts[which], self.ends[which])
 
     def payloads(self) -> Spans:
-        """The records inside these frames."""
+        """Narrows frames to the records inside them."""
         return Spans(self.data, self.starts + FRAME_HEADER, self.ends - FRAME_FOOTER)
 
     def tolist(self) -> list[bytes]:
@@ -134,7 +136,7 @@ class Taps(NamedTuple):
     starts: Integers
     """For each new pixel, the first of the old ones that it is made of."""
     weights: Integers
-    """[new pixels, taps]. Each row adds up to 2**WEIGHT_BITS."""
+    """A matrix of [new pixels, taps]. Each row adds up to 2**WEIGHT_BITS."""
 
 
 class BadRecord(Exception):
@@ -158,12 +160,12 @@ class BadRecord(Exception):
 
 
 def offsets_of(sizes: Array) -> Integers:
-    """Where items of these sizes start when laid end to end, and where the last one ends."""
+    """Lays items of these sizes end to end. Returns where each starts, and where the last one ends."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
 
 
 def object_array(items: Sequence[object]) -> Array:
-    """The items as they are. `np.array` would drop trailing zero bytes, or unpack nested lists."""
+    """Wraps items as they are. `np.array` would drop trailing zero bytes, or unpack nested lists."""
     return np.fromiter(items, object, len(items))

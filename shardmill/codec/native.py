@@ -75,7 +75,8 @@ def read_integers(cells: Spans) -> tuple[Integers, Integers] | None:
 def read_json(rows: Spans, names: Sequence[bytes]) -> list[tuple[Integers, Integers | None]] | None:
     room = len(rows.data) // 2 + 1  # Of which only what is written takes memory.
     members = tuple((name, np.empty(room, np.int64), np.empty(rows.size + 1, np.int64)) for name in names)
-    if (are_lists := _kernel.read_json(rows, members)) is None:
+    are_lists = _kernel.read_json(rows, members)
+    if are_lists is None:
         return None
     return [
         (values[: splits[-1]], splits if is_list else None)
@@ -84,15 +85,19 @@ def read_json(rows: Spans, names: Sequence[bytes]) -> list[tuple[Integers, Integ
 
 
 def read_jpeg(data: Buffer) -> FlawlessJpeg | None:
-    return FlawlessJpeg(*found) if (found := _kernel.read_jpeg(data)) else None
+    found = _kernel.read_jpeg(data)
+    return FlawlessJpeg(*found) if found else None
 
 
 def find(data: Buffer, byte: int) -> Integers:
     parts, start = [], 0
-    while (count := _kernel.find(data, byte, start, places := np.empty(_PLACES, np.int64))) == _PLACES:
-        parts.append(places)
+    while True:
+        places = np.empty(_PLACES, np.int64)
+        count = _kernel.find(data, byte, start, places)
+        parts.append(places[:count])
+        if count < _PLACES:
+            return np.concatenate(parts)
         start = int(places[-1]) + 1
-    return np.concatenate([*parts, places[:count]])
 
 
 def resize(pixels: Array, down: Taps, along: Taps) -> Array:
@@ -102,6 +107,7 @@ def resize(pixels: Array, down: Taps, along: Taps) -> Array:
 
 
 def _counts(usual: int, repeats: int, rest: bytearray) -> Integers:
+    """Expands the kernel's counts: one that the first records repeat, and then the rest as they are."""
     if repeats == 1 and not rest:
         return np.array([usual])
     same: Integers = np.ndarray(repeats, np.int64, np.int64(usual).data, strides=0)

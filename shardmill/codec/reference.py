@@ -46,12 +46,13 @@ def _masked_crc(data: Buffer) -> bytes:
 
 
 def frame(payload: bytes) -> bytes:
+    """Puts a record's length before it, and a checksum after each of the two."""
     length = struct.pack("<Q", len(payload))
     return length + _masked_crc(length) + payload + _masked_crc(payload)
 
 
 def _row_values(column: Column, row: int) -> Any:
-    """A list of bytes, an array of numbers, or None where the row lacks the feature."""
+    """Gives one row's list of bytes or array of numbers, or None where the row lacks the feature."""
     if column.present is not None and not column.present[row]:
         return None
     first, last = (row, row + 1) if column.row_splits is None else column.row_splits[row : row + 2]
@@ -72,13 +73,13 @@ def _serialize(columns: Sequence[Column], row: int) -> bytes:
 
 
 def encode(columns: tuple[Column, ...], rows: int, order: Integers) -> tuple[bytes, Integers]:
-    """The rows named by `order` as framed Examples, end to end, and the offsets between them."""
+    """Encodes the rows named by `order` as framed Examples. Returns them end to end, and the offsets between them."""
     frames = [frame(_serialize(columns, row)) for row in order.tolist()]
     return b"".join(frames), offsets_of(np.array([len(item) for item in frames], np.int64))
 
 
 def hash_rows(columns: tuple[Column, ...], rows: int, seed: int) -> Hashes:
-    """A 64-bit hash of each row's values."""
+    """Hashes each row's values to 64 bits."""
     hashes = np.empty(rows, np.uint64)
     for row in range(rows):
         state = seed
@@ -93,12 +94,12 @@ def hash_rows(columns: tuple[Column, ...], rows: int, seed: int) -> Hashes:
 
 
 def join(spans: Spans) -> bytes:
-    """The spans' bytes, end to end."""
+    """Copies the spans' bytes end to end."""
     return b"".join(spans.tolist())
 
 
 def gather(shards: tuple[IndexedFrames, ...], firsts: Integers, numbers: Integers) -> Spans:
-    """The numbered frames, where each shard's count from its `firsts`. One that its index misplaces is empty."""
+    """Copies frames by number, where each shard's count from its `firsts`. One that its index misplaces is empty."""
     frames = []
     which = np.searchsorted(firsts, numbers, "right") - 1
     for shard, row in zip(which.tolist(), (numbers - firsts[which]).tolist(), strict=True):
@@ -122,12 +123,13 @@ def _permute_one(position: int, size: int, key: int) -> int:
         for step in range(1, 16 if bits < 12 else 6, 2):
             high = (high + (_mix(low + key + step * _GOLDEN) >> 32)) % high_size
             low = (low + (_mix(high + key + (step + 1) * _GOLDEN) >> 32)) % low_size
-        if (position := high * low_size + low) < size:
+        position = high * low_size + low
+        if position < size:
             return position
 
 
 def permute(positions: Integers, size: int, window: int, seed: int) -> Integers:
-    """Where each position goes, when each window of [0, size) is permuted by a Feistel network."""
+    """Maps positions through a Feistel network over each window of [0, size)."""
     permuted = []
     for position in positions.tolist():
         start = position - position % window
@@ -136,7 +138,7 @@ def permute(positions: Integers, size: int, window: int, seed: int) -> Integers:
 
 
 def scan(data: Buffer) -> tuple[Integers, bool]:
-    """The offsets between the whole frames that start `data`, and whether a damaged length follows."""
+    """Finds the whole frames that start `data`. Returns their offsets, and whether a damaged length follows."""
     view, offsets = memoryview(data), [0]
     while len(header := view[offsets[-1] : offsets[-1] + FRAME_HEADER]) == FRAME_HEADER:
         if _masked_crc(header[:8]) != header[8:]:
@@ -149,7 +151,7 @@ def scan(data: Buffer) -> tuple[Integers, bool]:
 
 
 def check(frames: Spans) -> Flags:
-    """Whether each span is exactly one frame, with both checksums right."""
+    """Checks that each span is exactly one frame, with both checksums right."""
     return np.array([item == frame(item[FRAME_HEADER:-FRAME_FOOTER]) for item in frames.tolist()], np.bool_)
 
 
@@ -169,12 +171,12 @@ def read_jpeg(data: Buffer) -> FlawlessJpeg | None:
 
 
 def find(data: Buffer, byte: int) -> Integers:
-    """Every offset that holds the byte."""
+    """Finds every offset that holds the byte."""
     return np.flatnonzero(np.frombuffer(data, np.uint8) == byte)
 
 
 def resize(pixels: Array, down: Taps, along: Taps) -> Array:
-    """RGB pixels, down the columns and then along the rows, rounded after each."""
+    """Resizes RGB pixels down the columns and then along the rows, and rounds after each."""
     for starts, weights in (down, along):
         total = np.sum([pixels[starts + tap] * weights[:, tap, None, None] for tap in range(weights.shape[1])], axis=0)
         pixels = ((total + (1 << WEIGHT_BITS - 1)) >> WEIGHT_BITS).swapaxes(0, 1)
@@ -182,7 +184,7 @@ def resize(pixels: Array, down: Taps, along: Taps) -> Array:
 
 
 def entries(record: bytes, sequences: bool = False) -> dict[bytes, bytes]:
-    """A record's serialized Features, or FeatureLists, by name. Raises DecodeError."""
+    """Splits a record into its serialized Features, or FeatureLists, by name. Raises DecodeError."""
     message = protos.Record.FromString(record)
     if record and not message.features and not message.feature_lists:
         raise DecodeError("it has fields, but none of an Example's")
@@ -191,7 +193,7 @@ def entries(record: bytes, sequences: bool = False) -> dict[bytes, bytes]:
 
 
 def names_in(records: bytes) -> tuple[list[str], list[str]]:
-    """Of the features, and of the feature lists, in any of some records that lie end to end. Raises DecodeError.
+    """Lists the features, and the feature lists, in any of some records that lie end to end. Raises DecodeError.
 
     Protobuf reads joined messages as one, and merges their maps.
     """
@@ -203,19 +205,19 @@ def names_in(records: bytes) -> tuple[list[str], list[str]]:
 
 
 def feature_list(serialized: bytes) -> list[bytes]:
-    """A FeatureList's serialized Features. Raises DecodeError."""
+    """Splits a FeatureList into its serialized Features. Raises DecodeError."""
     return list(protos.FeatureList.FromString(serialized).feature)
 
 
 def feature_values(serialized: bytes) -> tuple[Kind | None, list[Any]]:
-    """A Feature's kind and values. Raises DecodeError."""
+    """Parses a Feature into its kind and values. Raises DecodeError."""
     feature = protos.Feature.FromString(serialized)
     field = feature.WhichOneof("kind")
     return (_KINDS[field], list(getattr(feature, field).value)) if field else (None, [])
 
 
 def parse(records: Spans, wanted: tuple[tuple[bytes, Kind], ...], sequences: bool) -> list[Parsed]:
-    """The wanted features, or feature lists, of each record. Raises BadRecord."""
+    """Parses the wanted features, or feature lists, of each record. Raises BadRecord."""
     sinks: list[tuple[list[Any], list[int], list[int]]] = [([], [], []) for _ in wanted]
     for index, record in enumerate(records.tolist()):
         try:

@@ -1,8 +1,9 @@
-"""TFRecord files as streams: compression in both directions, and frames read a block at a time."""
+"""TFRecord files as streams: compression in both directions, and frames read a part at a time."""
 
 from __future__ import annotations
 
 import copy
+import functools
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, NamedTuple
@@ -13,15 +14,15 @@ from shardmill.errors import AGAIN, DataLossError
 
 SUFFIXES = {"none": "", "gzip": ".gz", "zlib": ".zz"}
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
-_BLOCK_BYTES = 1 << 20
-_STORED_BLOCK_BYTES = 1 << 17
+_PART_BYTES = 1 << 20
+_STORED_PART_BYTES = 1 << 17
 SNIFF_BYTES = 4096
 
 BAD_CHECKSUM = f"its checksum is wrong, so the file is damaged. {AGAIN}"
 
 
 class DamagedStream(Exception):
-    """Callers know how far they had come, and add that."""
+    """A compressed stream cannot be read on. Callers know how far they had come, and add that."""
 
 
 class Compressor:
@@ -37,9 +38,9 @@ class Compressor:
             self._write(data)
             return
         self._pending += memoryview(data)
-        while len(self._pending) >= _BLOCK_BYTES:
-            self._write(self._deflate.compress(self._pending[:_BLOCK_BYTES]))
-            del self._pending[:_BLOCK_BYTES]
+        while len(self._pending) >= _PART_BYTES:
+            self._write(self._deflate.compress(self._pending[:_PART_BYTES]))
+            del self._pending[:_PART_BYTES]
 
     def finish(self) -> None:
         if self._deflate is not None:
@@ -47,7 +48,10 @@ class Compressor:
 
 
 def detect_compression(head: bytes) -> str:
-    """From a file's first SNIFF_BYTES. Text and records can start like a compressed stream, but not go on as one."""
+    """Tells "gzip", "zlib" or "none" from a file's first SNIFF_BYTES.
+
+    Text and records can start like a compressed stream, but cannot go on as one.
+    """
     if len(head) >= FRAME_HEADER and not codec.scan(head[:FRAME_HEADER])[1]:
         return "none"
     if head.startswith(b"\x1f\x8b\x08"):
@@ -68,46 +72,49 @@ class Inflater:
         self._member: Any = None
         self.stored_offset = 0
         self.offset = 0
-        """In the content."""
+        """How much of the content has been read."""
 
     def copy(self) -> Inflater:
-        """It can go on from here later, and holds about 40 kB."""
+        """Makes a bookmark that can go on from here later. It holds about 40 kB."""
         other = copy.copy(self)
         other._member = self._member and self._member.copy()
         return other
 
     def read(self, file: BinaryIO) -> bytes:
-        """The next block, which is empty at the end. Raises EOFError or zlib.error."""
+        """Decompresses the next part, which is empty at the end. Raises EOFError or zlib.error."""
         while True:
             file.seek(self.stored_offset)
-            stored = file.read(_STORED_BLOCK_BYTES)
+            stored = file.read(_STORED_PART_BYTES)
             if not stored and self._member is None:
                 return b""
             member = self._member or zlib.decompressobj(_WINDOW_BITS[self._compression])
-            block = member.decompress(stored, _BLOCK_BYTES)
+            part = member.decompress(stored, _PART_BYTES)
             self.stored_offset += len(stored) - len(member.unused_data if member.eof else member.unconsumed_tail)
-            self.offset += len(block)
+            self.offset += len(part)
             self._member = None if member.eof else member
-            if block:
-                return block
+            if part:
+                return part
             if not stored and not member.eof:
                 raise EOFError("it ends early")
 
 
-def read_blocks(path: str, compression: str | None = None) -> Iterator[bytes]:
-    """A file's content. Its compression is detected unless it is given. Raises DamagedStream."""
+def read_content(path: str, compression: str | None = None) -> Iterator[bytes]:
+    """Reads a file's content in parts. Its compression is detected unless it is given. Raises DamagedStream."""
     with storage.open_file(path) as file:
         compression = compression or detect_compression(file.read(SNIFF_BYTES))
         file.seek(0)
-        inflater = Inflater(compression)
+        if compression == "none":
+            read_part = functools.partial(file.read, _PART_BYTES)
+        else:
+            read_part = functools.partial(Inflater(compression).read, file)
         try:
-            while block := file.read(_BLOCK_BYTES) if compression == "none" else inflater.read(file):
-                yield block
+            while part := read_part():
+                yield part
         except (EOFError, zlib.error) as error:
             raise DamagedStream(f"the {compression} stream is cut or damaged ({error}). {AGAIN}") from None
 
 
-class FrameBlock(NamedTuple):
+class FileFrames(NamedTuple):
     """Consecutive frames of one file. Their lengths are checked, and their payloads are not yet."""
 
     frames: Spans
@@ -121,20 +128,20 @@ def record_error(path: str, number: int, problem: str) -> DataLossError:
     return DataLossError(f"{messages.path(path)}, record {number}: {problem}")
 
 
-def read_frames(path: str, compression: str | None = None) -> Iterator[FrameBlock]:
-    """Every frame of a TFRecord file."""
+def read_frames(path: str, compression: str | None = None) -> Iterator[FileFrames]:
+    """Reads every frame of a TFRecord file, about a megabyte at a time. Raises DataLossError."""
     parts: list[bytes] = []
     first = offset = held = needed = 0
     try:
-        for block in read_blocks(path, compression):
-            parts.append(block)
-            held += len(block)
-            if held <= needed:  # Within one long record: do not copy it again for each block.
+        for part in read_content(path, compression):
+            parts.append(part)
+            held += len(part)
+            if held <= needed:  # Within one long record: do not copy it again for each part.
                 continue
             data = b"".join(parts)
             bounds, damaged = codec.scan(data)
             if len(bounds) > 1:
-                yield FrameBlock(Spans.between(data, bounds), first, offset)
+                yield FileFrames(Spans.between(data, bounds), first, offset)
             first, offset = first + len(bounds) - 1, offset + int(bounds[-1])
             if damaged and first == 0:
                 raise DataLossError(f"{messages.path(path)} is not a TFRecord file, or its first bytes are damaged.")
@@ -149,12 +156,12 @@ def read_frames(path: str, compression: str | None = None) -> Iterator[FrameBloc
         raise record_error(path, first, f"the file ends inside it, so it was cut. {AGAIN}")
 
 
-def read_checked_frames(path: str, compression: str | None = None) -> Iterator[FrameBlock]:
-    """Every frame of a TFRecord file, up to the first with a wrong checksum, which is an error."""
-    for block in read_frames(path, compression):
-        intact = codec.check(block.frames)
+def read_checked_frames(path: str, compression: str | None = None) -> Iterator[FileFrames]:
+    """Reads every frame of a TFRecord file, and raises DataLossError at the first wrong checksum."""
+    for part in read_frames(path, compression):
+        intact = codec.check(part.frames)
         if not intact.all():
             good = int(intact.argmin())
-            yield block._replace(frames=block.frames.select(slice(good)))
-            raise record_error(path, block.first + good, BAD_CHECKSUM)
-        yield block
+            yield part._replace(frames=part.frames.select(slice(good)))
+            raise record_error(path, part.first + good, BAD_CHECKSUM)
+        yield part

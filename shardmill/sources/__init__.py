@@ -26,12 +26,22 @@ SPLIT_FROM = "`split_from`"
 
 
 def split_column(config: Config) -> Features:
-    """The column that names each row's split, as a feature that is read and not stored."""
+    """Describes the column that names each row's split, as a feature that is read and not stored."""
     return {SPLIT_FROM: String(type="string", column=config.split_from)} if config.split_from else {}
 
 
 def format_of(config: Config, source: int, has_user_step: bool = False) -> Format[Any, Any]:
-    """With a `transform` or a user's step, the features say nothing certain about the source's own columns."""
-    named = {} if config.sources[source].split else split_column(config)
-    features = None if config.transform or has_user_step else config.features | named
-    return FORMATS[config.sources[source].format](config.sources[source], features, config.limits, config.folder)
+    """Makes the Format that reads one of a config's sources.
+
+    With a `transform` or a user's step, the features say nothing certain about the source's own columns, so the
+    format is not told them.
+    """
+    options = config.sources[source]
+    features: Features | None
+    if config.transform or has_user_step:
+        features = None
+    elif options.split:
+        features = config.features
+    else:
+        features = config.features | split_column(config)
+    return FORMATS[options.format](options, features, config.limits, config.folder)

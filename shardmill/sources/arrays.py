@@ -29,6 +29,7 @@ class ArrayStream(NamedTuple):
         return self.dtype.itemsize * math.prod(self.shape[1:])
 
     def take(self, rows: int) -> Array:
+        """Reads the next rows. Raises DataError if the file ends first."""
         data = self.read(rows * self.row_bytes)
         if len(data) != rows * self.row_bytes:
             raise DataError(f"{messages.path(self.path)} is shorter than its header says.\nCopy or export it again.")
@@ -36,6 +37,7 @@ class ArrayStream(NamedTuple):
 
 
 def to_arrow(array: Array) -> pa.Array:
+    """Converts an array's rows to Arrow. Fields become structs, and further axes become nested lists."""
     if array.dtype.names:
         return pa.StructArray.from_arrays([to_arrow(array[name]) for name in array.dtype.names], array.dtype.names)
     flat = array.astype(array.dtype.newbyteorder("="), copy=False).ravel()
@@ -56,7 +58,7 @@ def check_row_bytes(path: str, row_bytes: int, limits: Limits) -> None:
 
 
 def zip_arrays(arrays: Mapping[str, ArrayStream], size: ChunkSize, limits: Limits) -> Iterator[pa.RecordBatch]:
-    """Sliced on their first axis, which they must share."""
+    """Reads arrays side by side, a chunk at a time. They must have equally many rows."""
     first = next(iter(arrays.values()))
     lengths = {name: array.shape[0] for name, array in arrays.items()}
     if len(set(lengths.values())) > 1:

@@ -25,14 +25,19 @@ DetailT = TypeVar("DetailT")
 
 
 class ChunkSize(NamedTuple):
+    """The most bytes and rows that a chunk should hold."""
+
     bytes: int
     rows: int
 
     def rows_of(self, row_bytes: int) -> int:
+        """Counts how many rows of this size fit in a chunk. It is at least one."""
         return max(1, min(self.rows, self.bytes // max(row_bytes, 1)))
 
 
 class File(NamedTuple):
+    """A file of a source, as it was when it was listed."""
+
     path: str
     root: str
     """The folder that the source named, or the part of its glob before the first wildcard."""
@@ -99,7 +104,7 @@ class Rows:
     """The size and digest of the files that cells name, where the scan has already read them."""
 
     def describe(self) -> str:
-        """Where its readable rows are."""
+        """Says where the readable rows are, for a message."""
         first, last = self.positions[[0, -1]].tolist() if len(self.positions) else (0, 0)
         if self.lines[first]:
             return f"{messages.path(self.path(first))}, lines {self.lines[first]} to {self.lines[last]}"
@@ -107,7 +112,7 @@ class Rows:
 
 
 def describe_row(columns: dict[str, pa.Array], row: int) -> bytes:
-    """Stands for its text, where a row was never written as any."""
+    """Writes a row's values out for a message, where the row was never stored as text."""
     cells = (f"{name}={item.slice(row, 1).to_string(window=4, skip_new_lines=True)}" for name, item in columns.items())
     return messages.shorten(" ".join(cells), 500).encode(errors="replace")
 
@@ -116,13 +121,14 @@ class Wanted(dict[str, AnyFeature | None]):
     """Columns to parse, each with a feature that reads it, if any is known."""
 
     stacked: frozenset[str] = frozenset()
-    """Those that give one value of a vector."""
+    """The columns that each give one value of a vector."""
 
     as_written = False
     """Whether values must have one type in every chunk, even if that is text."""
 
     @classmethod
     def of(cls, resolved: dict[str, list[str]], features: Features) -> Wanted:
+        """Collects the columns that some features read, from the result of `Format.resolve`."""
         wanted = cls({column: features[name] for name, columns in resolved.items() for column in columns})
         wanted.stacked = frozenset(column for columns in resolved.values() if len(columns) > 1 for column in columns)
         return wanted
@@ -137,8 +143,14 @@ class Wanted(dict[str, AnyFeature | None]):
 
 
 class Format(abc.ABC, Generic[SourceT, DetailT]):
+    """Reads one source. A subclass defines `scan`, `columns` and `parse`.
+
+    A build lists the source's files, and `group` divides them into inputs. One worker scans each input, and divides
+    it into chunks. Any worker can then parse any chunk.
+    """
+
     extensions: ClassVar[tuple[str, ...]]
-    """In lower case. They pick this format's files out of a folder."""
+    """The extensions, in lower case, that pick this format's files out of a folder."""
 
     gives_text: ClassVar[bool] = False
     """Whether its binary columns are text whose encoding is not yet checked."""
@@ -151,9 +163,13 @@ class Format(abc.ABC, Generic[SourceT, DetailT]):
     def __init__(
         self, source: SourceT, features: Features | None = None, limits: Limits | None = None, folder: str = ""
     ) -> None:
-        self.source, self.features, self.limits, self.folder = source, features or {}, limits or Limits(), folder
+        self.source = source
+        self.features = features or {}
+        self.limits = limits or Limits()
+        self.folder = folder
 
     def resolve(self, features: Features, available: Sequence[str], place: str) -> dict[str, list[str]]:
+        """Finds each feature's columns among those available. Raises ConfigError, which names `place`."""
         return resolve_columns(features, available, place, sampled=self.samples_columns)
 
     def check_width(self, path: str, columns: int) -> None:
@@ -161,27 +177,31 @@ class Format(abc.ABC, Generic[SourceT, DetailT]):
             raise DataError(f"{messages.path(path)} has {columns:,} columns: {self.limits.exceeded('columns')}.")
 
     def discover(self, chunk: Chunk[DetailT]) -> Sequence[str]:
-        """Every column of a chunk, however long that takes."""
+        """Finds every column of a chunk, even if that means reading all its rows."""
         return self.columns(chunk.detail)
 
     def is_string(self, name: str, rows: Rows) -> bool:
-        """Whether a column that comes as text was marked as text, and so holds no numbers."""
+        """Checks whether a column that comes as text was marked as text, and so holds no numbers."""
         return False
 
     def has_extension(self, path: str) -> bool:
+        """Checks whether a file is named as this format's are, ignoring a suffix for compression."""
         stem, extension = os.path.splitext(path.lower())
         return (os.path.splitext(stem)[1] if extension in COMPRESSED_SUFFIXES else extension) in self.extensions
 
     def pick(self, named: list[str], in_folders: list[str]) -> list[str]:
-        """Every named file. From folders, those with our extensions, or all if none has one."""
+        """Chooses the files to read: every named one and, from folders, those with our extensions.
+
+        If no file in the folders has one of the extensions, all of them are read.
+        """
         return named + (list(filter(self.has_extension, in_folders)) or in_folders)
 
     def identify(self, path: str) -> str:
-        """The same for two paths whose rows would be the same rows."""
+        """Gives a key that is the same for two paths whose rows would be the same rows."""
         return storage.real(path)
 
     def describe(self, files: Sequence[File]) -> str:
-        """What gives an input its columns, as the subject of a sentence."""
+        """Names what gives an input its columns, as the subject of a sentence."""
         return messages.path(files[0].path)
 
     def group(self, files: Sequence[File], size: ChunkSize) -> Iterator[Sequence[File]]:
@@ -194,8 +214,8 @@ class Format(abc.ABC, Generic[SourceT, DetailT]):
 
     @abc.abstractmethod
     def columns(self, detail: DetailT) -> Sequence[str]:
-        """The names of a chunk's columns."""
+        """Lists the names of a chunk's columns."""
 
     @abc.abstractmethod
     def parse(self, chunk: Chunk[DetailT], wanted: Wanted) -> Rows:
-        """The wanted columns of a chunk."""
+        """Parses the wanted columns of a chunk."""

@@ -26,6 +26,7 @@ class Numbered:
     names: tuple[str, ...]
 
     def rows(self, count: int, columns: dict[str, pa.Array]) -> Rows:
+        """Wraps the chunk's columns as Rows, all of them readable."""
         lines = self.rows_before + 1 + np.arange(count)
         return Rows(
             columns,
@@ -38,12 +39,14 @@ class Numbered:
 
 
 class BatchFormat(Format[SourceT, Numbered], Generic[SourceT]):
+    """A format whose files are read from start to end. A subclass defines `batches`."""
+
     @abc.abstractmethod
     def batches(self, path: str, size: ChunkSize) -> Iterator[pa.RecordBatch]:
-        """Of about that size, with at least the wanted columns."""
+        """Reads a file as Arrow batches of about that size, with at least the wanted columns."""
 
     def companions(self) -> list[str]:
-        """Other files that each file's rows depend on."""
+        """Lists the other files that each file's rows depend on."""
         return []
 
     def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[Numbered] | Scanned]:
@@ -67,4 +70,5 @@ class BatchFormat(Format[SourceT, Numbered], Generic[SourceT]):
         batch = pa.ipc.open_stream(chunk.content).read_next_batch()
         known = {nesting.name_of(path): path for path in nesting.leaf_paths(batch.schema)}
         paths = {name: nesting.find_path(name, known) for name in wanted}
-        return chunk.detail.rows(chunk.rows, {name: nesting.select(batch[p[0]], p[1:]) for name, p in paths.items()})
+        columns = {name: nesting.select(batch[path[0]], path[1:]) for name, path in paths.items()}
+        return chunk.detail.rows(chunk.rows, columns)

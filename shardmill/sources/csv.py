@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -12,7 +13,7 @@ import pyarrow.csv
 
 from shardmill import codec, messages
 from shardmill.codec import arrow
-from shardmill.codec.data import Flags, Spans
+from shardmill.codec.data import Flags, Integers, Spans
 from shardmill.errors import ConfigError, DataError
 from shardmill.reasons import Reason
 from shardmill.sources.base import Chunk, ChunkSize, File, Rows, Scanned, Unreadable, Wanted
@@ -38,7 +39,7 @@ _FUSED = (
 
 
 def read_cells(data: bytes, syntax: Syntax, width: int, wanted: Sequence[int]) -> pa.Table:
-    """Some columns of rows that each have `width` cells. Raises ArrowInvalid if one has not."""
+    """Parses some columns of rows that each have `width` cells. Raises ArrowInvalid if one has not."""
     if syntax.padded:
         data = without_padding(data, syntax)
     if data.startswith(codecs.BOM_UTF8) or not data:  # Arrow would drop the mark, or refuse no input.
@@ -54,7 +55,7 @@ def read_cells(data: bytes, syntax: Syntax, width: int, wanted: Sequence[int]) -
 
 
 def _join_lines(rows: Spans) -> bytes:
-    """The rows, each with the first byte of its line end."""
+    """Joins rows, each with the first byte of its line end."""
     return codec.join(Spans(rows.data, rows.starts, np.minimum(rows.ends + 1, len(rows.data))))
 
 
@@ -62,15 +63,15 @@ def _with_spares(names: Sequence[str], dialect: Dialect) -> tuple[str, ...]:
     """Allows for trailing delimiters that the rows have and the header has not, or the other way round."""
     names, widths = list(names), Counter(map(len, dialect.sample))
     width = max(widths, key=widths.__getitem__, default=len(names))
-    if not any(name.strip() for name in names[width:]) and not any(
-        c.strip() for r in dialect.sample if len(r) == width for c in r[len(names) :]
-    ):
+    spare_names = names[width:]
+    spare_cells = [cell for row in dialect.sample if len(row) == width for cell in row[len(names) :]]
+    if not any(text.strip() for text in spare_names + spare_cells):
         names = (names + [""] * width)[:width]
     return tuple(name if name.strip() else f"column{number}" for number, name in enumerate(names, 1))
 
 
 def _look_fused(rows: Spans, syntax: Syntax, width: int) -> Flags:
-    """Rows of several lines, each of which would be a whole row if quotes were plain text."""
+    """Finds the rows of several lines, each of which would be a whole row if quotes were plain text."""
     plain = Syntax(syntax.delimiter)
     lines = find_rows(rows.data, plain, final=True).rows
     owners = np.searchsorted(rows.starts, lines.starts, "right") - 1
@@ -78,35 +79,58 @@ def _look_fused(rows: Spans, syntax: Syntax, width: int) -> Flags:
     return (whole > 1) & (whole == np.bincount(owners, minlength=rows.size)) & (width > 1)
 
 
+def _holds_numbers(cells: Sequence[str]) -> bool:
+    """Checks whether every cell that has a digit is a number."""
+    return all(decimals.marks_that_fit(cell) for cell in cells if any(map(str.isdigit, cell)))
+
+
+def _read_rows(
+    rows: Spans, syntax: Syntax, width: int, wanted: Sequence[int]
+) -> tuple[pa.Table, Integers, dict[int, Reason]]:
+    """Parses the rows that are well formed. Returns their cells, their positions, and the faults of the others."""
+    faults = dict.fromkeys(Quotes(rows.data, syntax).rows_with_strays(rows).tolist(), _STRAY_QUOTE)
+    positions = np.arange(rows.size)
+    if not faults:
+        with contextlib.suppress(pa.ArrowInvalid):
+            table = read_cells(rows.data, syntax, width, wanted)
+            if table.num_rows == rows.size:
+                return table, positions, faults
+    # Some rows are blank, or of another width.
+    widths = count_cells(rows, syntax)
+    for row in np.flatnonzero(widths != width).tolist():
+        faults.setdefault(row, Reason(f"has {messages.count(widths[row], 'cell')}, not {width}"))
+    positions = np.delete(positions, list(faults))
+    return read_cells(_join_lines(rows.select(positions)), syntax, width, wanted), positions, faults
+
+
 class CsvFormat(LineFormat[CsvSource]):
     extensions = (".csv", ".tsv")
 
     def _fits(self, names: list[str]) -> bool:
+        """Checks whether a header has the columns that the features need."""
         try:
             return bool(self.resolve(self.features, names, ""))
         except ConfigError:
             return False
 
     def read_dialect(self, stream: TextStream, head: Head) -> Dialect:
+        """Detects how a file was saved, from its first lines."""
         usual = "\t" if ".tsv" in stream.path.lower()[-9:] else ","
         sample = head.whole_lines(stream, self.limits)
-        self.check_width(stream.path, 1 + max(map(sample.partition(b"\n")[0].partition(b"\r")[0].count, b",;\t|")))
+        first_line = sample.partition(b"\n")[0].partition(b"\r")[0]
+        self.check_width(stream.path, 1 + max(first_line.count(delimiter) for delimiter in b",;\t|"))
         return detect_dialect(sample, self.source, usual, self._fits if self.features else None)
 
     def _find_mark(self, path: str, names: Sequence[str], dialect: Dialect) -> str | None:
-        """From the columns that hold single numbers."""
+        """Infers the decimal mark from the columns that hold single numbers. Returns None if they show none."""
         rows = [row for row in dialect.sample if len(row) == len(names)]
         columns = dict(zip(names, zip(*rows, strict=True), strict=False))
         if self.features:
             wanted = Wanted.of(self.resolve(self.features, names, messages.path(path)), self.features)
-            numeric = {name: dtype.kind != "f" for name, dtype in wanted.numbers().items()}
+            is_whole = {name: dtype.kind != "f" for name, dtype in wanted.numbers().items()}
         else:
-            numeric = {
-                n: False
-                for n, cells in columns.items()
-                if all(decimals.marks_that_fit(c) for c in cells if any(map(str.isdigit, c)))
-            }
-        cells = ((cell, whole) for name, whole in numeric.items() for cell in columns.get(name, ()))
+            is_whole = {name: False for name, column in columns.items() if _holds_numbers(column)}
+        cells = ((cell, whole) for name, whole in is_whole.items() for cell in columns.get(name, ()))
         mark, doubtful = decimals.find_mark(cells, dialect.syntax.delimiter)
         if doubtful and self.features:
             raise DataError(
@@ -123,8 +147,10 @@ class CsvFormat(LineFormat[CsvSource]):
             if not self.source.columns:
                 head.skip_row(dialect.syntax)
             names = _with_spares(self.source.columns or dialect.first, dialect)
-            mark = self.source.decimal or (self._find_mark(stream.path, names, dialect) if dialect.sample else None)
-            yield from self.cut_chunks(stream, head, dialect.syntax, names, size, decimal=mark)
+            mark: str | None = self.source.decimal
+            if mark is None and dialect.sample:
+                mark = self._find_mark(stream.path, names, dialect)
+            yield from self.split_into_chunks(stream, head, dialect.syntax, names, size, decimal=mark)
             detected = [*stream.notes, *dialect.notes]
             if mark == "," and not self.source.decimal:
                 detected.append("decimal commas")
@@ -140,20 +166,10 @@ class CsvFormat(LineFormat[CsvSource]):
                 f"named {messages.quote(odd)}.\nRename one in the header."
             )
         text = ChunkText(chunk)
-        faults = dict.fromkeys(Quotes(text.rows.data, syntax).rows_with_strays(text.rows).tolist(), _STRAY_QUOTE)
-        try:
-            table = None if faults else read_cells(text.rows.data, syntax, len(names), indices)
-        except pa.ArrowInvalid:
-            table = None
-        positions = np.arange(chunk.rows)
-        if table is None or table.num_rows != chunk.rows:  # Some rows are blank, or of another width.
-            widths = count_cells(text.rows, syntax)
-            for row in np.flatnonzero(widths != len(names)).tolist():
-                faults.setdefault(row, Reason(f"has {messages.count(widths[row], 'cell')}, not {len(names)}"))
-            positions = np.delete(positions, list(faults))
-            table = read_cells(_join_lines(text.rows.select(positions)), syntax, len(names), indices)
+        table, positions, faults = _read_rows(text.rows, syntax, len(names), indices)
+        cells = {names[index]: arrow.whole(table[str(index)]) for index in indices}
 
-        cells, misread = {names[i]: arrow.whole(table[str(i)]) for i in indices}, np.zeros(len(positions), np.bool_)
+        misread = np.zeros(len(positions), np.bool_)
         numbers = wanted.numbers()
         for name, feature in wanted.items():
             if name in numbers:
@@ -163,7 +179,8 @@ class CsvFormat(LineFormat[CsvSource]):
                 cells[name] = decimals.standardize_vectors(cells[name])
         if misread.any():
             faults |= dict.fromkeys(positions[misread].tolist(), _OTHER_MARK)
-            cells, positions = {name: column.filter(~misread) for name, column in cells.items()}, positions[~misread]
+            cells = {name: column.filter(~misread) for name, column in cells.items()}
+            positions = positions[~misread]
 
         rows = text.parsed(cells, positions, [Unreadable(*item) for item in faults.items()])
         if text.has_quoted_line_ends:

@@ -62,7 +62,7 @@ class _Checksummed(io.RawIOBase):
 
 
 class SourceStream:
-    """A file's content from start to end. Compression is told by content, whatever the name."""
+    """Reads a file's content from start to end. Compression is told by content, whatever the name."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -80,7 +80,7 @@ class SourceStream:
         self._stored.file.close()
 
     def read(self, size: int) -> bytes:
-        """Fewer than `size` bytes only at the end."""
+        """Reads `size` bytes of content, or fewer at the end."""
         try:
             return self._content.read(size)
         except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
@@ -103,7 +103,9 @@ def changed_error(path: str) -> DataError:
 
 
 def read_whole(path: str, size: int) -> bytes:
-    if len(data := storage.read(path, 0, None if storage.is_url(path) else size + 1)) != size:
+    """Reads a file, and checks that it still has the size that it was listed with."""
+    data = storage.read(path, 0, None if storage.is_url(path) else size + 1)
+    if len(data) != size:
         raise changed_error(path)
     return data
 
@@ -121,6 +123,7 @@ class Extent(NamedTuple):
         return cls(path, offset, len(content), xxhash.xxh3_64_intdigest(content))
 
     def read(self) -> bytes:
+        """Reads the part again. Raises DataError if it has changed since the scan."""
         content = storage.read(self.path, self.offset, self.size)
         if xxhash.xxh3_64_intdigest(content) != self.checksum:
             raise changed_error(self.path)
@@ -132,18 +135,19 @@ class ReferredFiles:
 
     def __init__(self, known: Mapping[str, tuple[int, bytes]]) -> None:
         self._known = known
-        """The size and digest of those that are sources themselves."""
+        """The size and digest of the files that are sources themselves."""
         self.seen: list[tuple[str, storage.Entry | None, bytes]] = []
 
     def _read_known(self, path: str) -> bytes:
         size, digest = self._known[path]
         with contextlib.suppress(FileNotFoundError):
-            if xxhash.xxh3_128_digest(data := storage.read(path, 0, size)) == digest:
+            data = storage.read(path, 0, size)
+            if xxhash.xxh3_128_digest(data) == digest:
                 return data
         raise changed_error(path)
 
     def find(self, cell: bytes, folder: str) -> tuple[bytes, Callable[[], bytes]] | None:
-        """A file's digest, and a function that gives its content."""
+        """Finds the file that a cell names. Returns its digest, and a function that gives its content."""
         # As written first: the others are for a space after the delimiter, and for a list made on Windows.
         for spelling in dict.fromkeys([cell, cell.strip(), cell.strip().replace(b"\\", b"/")]):
             name = os.fsdecode(spelling)
@@ -152,11 +156,15 @@ class ReferredFiles:
                 return self._known[path][1], functools.partial(self._read_known, path)
             if storage.is_url(name) and not name.startswith(storage.SCHEMES):
                 continue
-            entry = storage.stat(path := storage.join(folder, name.replace("~", "./~", name.startswith("~"))))
+            if name.startswith("~"):  # In a cell it is part of a name, and not the home folder.
+                name = f"./{name}"
+            path = storage.join(folder, name)
+            entry = storage.stat(path)
             if entry is None or entry.is_folder:
                 self.seen.append((path, None, b""))
                 continue
-            digest = xxhash.xxh3_128_digest(data := read_whole(path, entry.size))
+            data = read_whole(path, entry.size)
+            digest = xxhash.xxh3_128_digest(data)
             self.seen.append((path, entry, digest))
             return digest, functools.partial(bytes, data)
         return None

@@ -23,12 +23,12 @@ class FixedFormat(BatchFormat[FixedSource]):
     def batches(self, path: str, size: ChunkSize) -> Iterator[pa.RecordBatch]:
         fields = [(name, np.dtype(field.dtype), field.shape) for name, field in self.source.layout.items()]
         check_row_bytes(path, sum(dtype.itemsize * math.prod(shape) for _, dtype, shape in fields), self.limits)
-        record = np.dtype(fields)
+        row = np.dtype(fields)
         with SourceStream(path) as stream:
-            while data := stream.read(size.rows_of(record.itemsize) * record.itemsize):
-                if left := len(data) % record.itemsize:
+            while data := stream.read(size.rows_of(row.itemsize) * row.itemsize):
+                if left := len(data) % row.itemsize:
                     raise DataError(
                         f"{messages.path(path)} has {messages.count(left, 'byte')} left over after its records of "
-                        f"{record.itemsize:,}.\nCorrect `layout`, or copy the file again if it was cut."
+                        f"{row.itemsize:,}.\nCorrect `layout`, or copy the file again if it was cut."
                     )
-                yield pa.RecordBatch.from_struct_array(to_arrow(np.frombuffer(data, record)))
+                yield pa.RecordBatch.from_struct_array(to_arrow(np.frombuffer(data, row)))

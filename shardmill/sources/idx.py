@@ -22,7 +22,7 @@ _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: 
 
 
 def idx_rank(head: bytes) -> int:
-    """Zero if this is not the start of an IDX file."""
+    """Reads the number of axes from the start of an IDX file. Returns 0 for any other file."""
     return head[3] if len(head) >= 4 and head[:2] == b"\0\0" and head[2] in _DTYPES and head[3] <= 8 else 0
 
 
@@ -43,11 +43,8 @@ class IdxFormat(BatchFormat[IdxSource]):
 
     def pick(self, named: list[str], in_folders: list[str]) -> list[str]:
         labels = set(map(storage.real, self.companions()))
-        paths = [
-            path
-            for path in named + [p for p in in_folders if "idx" in os.path.basename(p)]
-            if storage.real(path) not in labels
-        ]
+        candidates = named + [path for path in in_folders if "idx" in os.path.basename(path)]
+        paths = [path for path in candidates if storage.real(path) not in labels]
         if labels and len(paths) > 1:
             raise DataError(
                 f"`labels` belongs to one file, but {len(paths)} match.\nMake each pair a source of its own."

@@ -19,11 +19,11 @@ from shardmill.sources.files import read_whole
 from shardmill.spec.sources import ImagesSource
 
 _Files = dict[File, bytes]
-"""With each one's digest."""
+"""The files of a chunk, with the digest of each."""
 
 
 def _portable(name: str) -> bytes:
-    """The same on every file system, though some store an accent apart from its letter."""
+    """Encodes a name alike on every file system, though some store an accent apart from its letter."""
     return os.fsencode(unicodedata.normalize("NFC", name))
 
 
@@ -52,11 +52,11 @@ class ImagesFormat(Format[ImagesSource, _Files]):
     gives_text = True
 
     def pick(self, named: list[str], in_folders: list[str]) -> list[str]:
-        """A file that claims to be an image is kept even if it is none, so that it is rejected in plain sight."""
+        """Chooses the files that are images by name or by content. A misnamed one is then rejected in plain sight."""
         return [path for path in named + in_folders if self.has_extension(path) or _holds_an_image(path)]
 
     def identify(self, path: str) -> str:
-        """Links to one image under several names or classes are rows of their own."""
+        """Follows links to folders alone, since links to one image under several names are rows of their own."""
         return os.path.join(self._real_folder(os.path.dirname(path)), os.path.basename(path))
 
     @functools.cached_property

@@ -38,6 +38,7 @@ _AS_WRITTEN = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=st
 
 
 def _too_deep(rows: Spans, limit: int) -> list[int]:
+    """Finds the rows whose objects and lists are nested beyond the limit."""
     codes = np.frombuffer(rows.data, np.uint8)
     openings = np.flatnonzero(codes | 0x20 == ord("{"))  # And `[`.
     deep = []
@@ -49,6 +50,7 @@ def _too_deep(rows: Spans, limit: int) -> list[int]:
 
 
 def _objects(rows: Spans, skipped: Sequence[int], decoder: json.JSONDecoder) -> Iterator[dict[str, Any] | None]:
+    """Parses each row in Python. Yields None for a row that is skipped, or is no JSON object."""
     left_out = set(skipped)
     for index, row in enumerate(rows.tolist()):
         value = None
@@ -59,7 +61,7 @@ def _objects(rows: Spans, skipped: Sequence[int], decoder: json.JSONDecoder) -> 
 
 
 def _predict(values: list[Any], paths: list[tuple[Path, AnyFeature | None]]) -> pa.DataType:
-    """The type to parse some values as, with only the fields that the paths lead to."""
+    """Predicts the type to parse a column as, from its first values, with only the fields that the paths lead to."""
     values = [value for value in values if value is not None]
     steps = {path[0] for path, _ in paths if path}
     if steps and all(isinstance(step, str) for step in steps) and all(path for path, _ in paths):
@@ -84,18 +86,24 @@ def _predict(values: list[Any], paths: list[tuple[Path, AnyFeature | None]]) -> 
 
 
 def _parse_by_kernel(rows: Spans, paths: dict[str, Path]) -> dict[str, pa.Array]:
-    """Nothing, unless they are a few integers and lists of integers at the top level."""
+    """Parses a few integers and lists of integers at the top level. Returns no columns for anything else."""
     names = [
         path[0].encode(errors="surrogatepass") for path in paths.values() if len(path) == 1 and isinstance(path[0], str)
     ]
-    members = codec.read_json(rows, names) if len(paths) == len(names) <= _KERNEL_MEMBERS else None
-    return {
-        name: arrow.number_array(values) if splits is None else arrow.list_array(arrow.number_array(values), splits)
-        for name, (values, splits) in zip(paths, members or (), strict=False)
-    }
+    if len(names) != len(paths) or len(names) > _KERNEL_MEMBERS:
+        return {}
+    members = codec.read_json(rows, names)
+    if members is None:
+        return {}
+    columns = {}
+    for name, (values, splits) in zip(paths, members, strict=True):
+        numbers = arrow.number_array(values)
+        columns[name] = numbers if splits is None else arrow.list_array(numbers, splits)
+    return columns
 
 
 def _parse_by_arrow(rows: Spans, paths: dict[str, Path], wanted: Wanted) -> dict[str, pa.Array]:
+    """Parses rows that all have the types of the first few. Raises Irregular or ArrowInvalid if they have not."""
     codes = np.frombuffer(rows.data, np.uint8)
     if not paths or not ((codes[rows.starts] == ord("{")) & (codes[rows.ends - 1] == ord("}"))).all():
         raise Irregular
@@ -111,11 +119,36 @@ def _parse_by_arrow(rows: Spans, paths: dict[str, Path], wanted: Wanted) -> dict
     return {name: nesting.select(arrow.whole(table[path[0]]), path[1:]) for name, path in paths.items()}
 
 
+def _parse_by_python(
+    rows: Spans, paths: dict[str, Path], wanted: Wanted, too_deep: dict[int, Reason]
+) -> tuple[dict[str, pa.Array], dict[int, Reason]]:
+    """Parses rows of any types, one by one. Returns the columns of the readable ones, and the faults of the others."""
+    faults = dict(too_deep)
+    cells: dict[str, list[Cell]] = {name: [] for name in paths}
+    for row, value in enumerate(_objects(rows, list(too_deep), _AS_WRITTEN)):
+        if value is None:
+            faults.setdefault(row, Reason("is not a JSON object"))
+            continue
+        found = {}
+        for name, path in paths.items():
+            try:
+                found[name] = as_cell(nesting.select_json(value, path))
+            except Irregular:
+                found[name] = (None, 0)
+                if wanted[name]:
+                    faults[row] = Reason(f"has objects or unevenly nested lists in {name!r}")
+        if row not in faults:
+            for name, cell in found.items():
+                cells[name].append(cell)
+    return {name: to_column(column) for name, column in cells.items()}, faults
+
+
 class JsonlFormat(LineFormat[JsonlSource]):
     extensions = (".jsonl", ".ndjson", ".json")
     samples_columns = True
 
     def _paths(self, rows: Spans) -> dict[str, Path]:
+        """Finds the columns that any of some rows has, by name."""
         objects = _objects(rows, _too_deep(rows, self.limits.nesting), _AS_WRITTEN)
         paths = dict.fromkeys(path for row in objects if row for path in nesting.json_paths(row))
         return {nesting.name_of(path): path for path in paths}
@@ -131,14 +164,14 @@ class JsonlFormat(LineFormat[JsonlSource]):
             first = find_rows(head.whole_lines(stream, self.limits), Syntax(), final=True).rows
             paths = self._paths(first.select(slice(_NAME_SAMPLE)))
             self.check_width(stream.path, len(paths))
-            yield from self.cut_chunks(stream, head, Syntax(), tuple(paths), size, paths=paths)
+            yield from self.split_into_chunks(stream, head, Syntax(), tuple(paths), size, paths=paths)
             yield Scanned(stream.path, stream.checksum, tuple(stream.notes), libraries=stream.libraries)
 
     def discover(self, chunk: Chunk[Lines]) -> Sequence[str]:
         return list(self._paths(ChunkText(chunk).rows))
 
     def is_string(self, name: str, rows: Rows) -> bool:
-        """Going by its first value."""
+        """Checks whether the column's first value is written in quotes."""
         filled = rows.positions[arrow.flags(rows.columns[name].is_valid())]
         key = re.escape(name.rpartition(".")[2].encode(errors="replace"))
         return bool(len(filled) and re.search(rb'"%s"\s*:[\s\[]*"' % key, rows.text(filled[0])))
@@ -147,28 +180,16 @@ class JsonlFormat(LineFormat[JsonlSource]):
         text, known = ChunkText(chunk), chunk.detail.paths
         literal = {name: (name,) for name in wanted if name not in known and f'"{name}"'.encode() in text.rows.data}
         paths = {name: nesting.find_path(name, known | literal) for name in wanted}
-        if not wanted.as_written and self.limits.nesting > 1 and (columns := _parse_by_kernel(text.rows, paths)):
-            return text.parsed(columns, np.arange(chunk.rows), [])
+        if not wanted.as_written and self.limits.nesting > 1:
+            columns = _parse_by_kernel(text.rows, paths)
+            if columns:
+                return text.parsed(columns, np.arange(chunk.rows), [])
         deep = _too_deep(text.rows, self.limits.nesting)
         if not deep and not wanted.as_written:
             with contextlib.suppress(Irregular, pa.ArrowInvalid):
                 return text.parsed(_parse_by_arrow(text.rows, paths, wanted), np.arange(chunk.rows), [])
 
-        faults = dict.fromkeys(deep, Reason(f"is nested too deep: {self.limits.exceeded('nesting')}"))
-        cells: dict[str, list[Cell]] = {name: [] for name in paths}
-        for row, value in enumerate(_objects(text.rows, deep, _AS_WRITTEN)):
-            if value is None:
-                faults.setdefault(row, Reason("is not a JSON object"))
-                continue
-            found = {}
-            for name, path in paths.items():
-                try:
-                    found[name] = as_cell(nesting.select_json(value, path))
-                except Irregular:
-                    found[name] = (None, 0)
-                    if wanted[name]:
-                        faults[row] = Reason(f"has objects or unevenly nested lists in {name!r}")
-            for name in cells if row not in faults else ():
-                cells[name].append(found[name])
-        positions, unreadable = np.delete(np.arange(chunk.rows), list(faults)), [Unreadable(*f) for f in faults.items()]
-        return text.parsed({name: to_column(column) for name, column in cells.items()}, positions, unreadable)
+        too_deep = dict.fromkeys(deep, Reason(f"is nested too deep: {self.limits.exceeded('nesting')}"))
+        columns, faults = _parse_by_python(text.rows, paths, wanted, too_deep)
+        positions = np.delete(np.arange(chunk.rows), list(faults))
+        return text.parsed(columns, positions, [Unreadable(row, reason) for row, reason in faults.items()])

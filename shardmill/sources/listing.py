@@ -1,4 +1,4 @@
-"""From a source's `paths` to its files."""
+"""Finds the files that a source's `paths` name."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ from shardmill.storage.globbing import Found, Listings, Walker, split_glob
 
 
 class Listing(NamedTuple):
+    """The files of one source, and what was passed over."""
+
     files: list[File]
     skipped: list[str]
     """Hidden files and folders, and files of other kinds."""
@@ -38,19 +40,20 @@ def _not_found(pattern: str, found: Found) -> ConfigError:
 
 
 def _source_order(file: File) -> tuple[bytes, str]:
-    """UTF-8 bytes, composed, since some file systems store an accent apart from its letter."""
+    """Orders files by their paths' UTF-8 bytes, composed, since some file systems store accents apart."""
     return os.fsencode(unicodedata.normalize("NFC", file.path)), file.path
 
 
 def all_files(pattern: str, folder: str) -> list[str]:
-    """Of any format."""
-    if not (found := Walker().find(pattern, folder)).has_match:
+    """Lists the files that a pattern matches, whatever their format."""
+    found = Walker().find(pattern, folder)
+    if not found.has_match:
         raise _not_found(pattern, found)
     return sorted(entry.path for entry in found.named + found.in_folders)
 
 
 def check_days(source: BaseSource, empty: Collection[str], date: datetime.date | None) -> list[datetime.date]:
-    """Returns the days of the `empty` patterns, if so many may be missing."""
+    """Checks that no more days lack data than the source allows. Returns the days of the `empty` patterns."""
     patterns = list(source.patterns(date))
     missing = {day: pattern for day, pattern in patterns if day and pattern in empty}
     has_data = any(pattern not in empty for _, pattern in patterns)
@@ -68,7 +71,7 @@ def check_days(source: BaseSource, empty: Collection[str], date: datetime.date |
 def list_files(
     format: Format[Any, Any], folder: str, output: str, date: datetime.date | None = None, known: Listings | None = None
 ) -> Listing:
-    """The files of one source, each once, in source order. Folders that are `known` are not listed again."""
+    """Lists the files of one source, each once, in source order. Folders that are `known` are not listed again."""
     walker, source = Walker(output, known), format.source
     files: dict[str, File] = {}
     empty: set[str] = set()
@@ -80,7 +83,7 @@ def list_files(
             )
         found = walker.below(root, rest)
         entries = {entry.path: entry for entry in found.named + found.in_folders}
-        paths = format.pick(*([entry.path for entry in part] for part in (found.named, found.in_folders)))
+        paths = format.pick([entry.path for entry in found.named], [entry.path for entry in found.in_folders])
         if day and not any(entries[path].size for path in paths):
             empty.add(pattern)
         elif not found.has_match:

@@ -19,19 +19,24 @@ Path = tuple[Step, ...]
 
 
 def name_of(path: Path) -> str:
+    """Spells a path as the name of its column, such as `a[].b`."""
     return without_indices("".join("[]" if step is None else f".{step}" for step in path)[1:])
 
 
 def leaf_paths(fields: Iterable[pa.Field], above: Path = ()) -> Iterator[Path]:
-    """A map is a list of structs with a `key` and a `value`."""
+    """Yields the path of each column in an Arrow schema. A map is a list of structs with a `key` and a `value`."""
     for field in fields:
         kind, path = field.type, (*above, field.name)
         while arrow.is_list(kind):
             kind, path = kind.field(0).type, (*path, None)
-        yield from leaf_paths(kind, path) if pa.types.is_struct(kind) else [path]
+        if pa.types.is_struct(kind):
+            yield from leaf_paths(kind, path)
+        else:
+            yield path
 
 
 def json_paths(value: Any, above: Path = ()) -> Iterator[Path]:
+    """Yields the path of each column in a JSON value."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield from json_paths(item, (*above, key))
@@ -43,18 +48,23 @@ def json_paths(value: Any, above: Path = ()) -> Iterator[Path]:
 
 
 def find_path(name: str, known: Mapping[str, Path]) -> Path:
-    """Known names come first, since a field's own name may hold dots or brackets."""
+    """Turns a column's name into its path. Known names come first, since a field's may hold dots or brackets."""
     if name in known:
         path = known[name]
         while path[-1] is None:
             path = path[:-1]
         return path
-    steps = re.findall(r"\[(\d*)\]|([^.\[]+)", name)
-    return tuple(field or (int(index) if index else None) for index, field in steps) or (name,)
+    steps: list[Step] = []
+    for index, field in re.findall(r"\[(\d*)\]|([^.\[]+)", name):
+        if field:
+            steps.append(field)
+        else:
+            steps.append(int(index) if index else None)
+    return tuple(steps) or (name,)
 
 
 def select(array: pa.Array, path: Path) -> pa.Array:
-    """Null wherever something on the way is absent."""
+    """Follows a path into each row. The result is null wherever something on the way is absent."""
     if not path:
         return array
     step = path[0]
@@ -72,7 +82,7 @@ def select(array: pa.Array, path: Path) -> pa.Array:
 
 
 def select_json(value: Any, path: Path) -> Any:
-    """As `select`, for one row of Python values."""
+    """Follows a path into one row of Python values, as `select` does."""
     for depth, step in enumerate(path):
         if isinstance(step, str):
             value = value.get(step) if isinstance(value, dict) else None

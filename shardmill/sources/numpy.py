@@ -42,6 +42,7 @@ class NumpyFormat(BatchFormat[NumpySource]):
     extensions = (".npy", ".npz")
 
     def _open(self, path: str, files: contextlib.ExitStack) -> dict[str, ArrayStream]:
+        """Opens the arrays of a file that the features may need, by name."""
         file = files.enter_context(storage.open_file(path))
         is_archive = file.peek(2).startswith(b"PK")
         archive = files.enter_context(zipfile.ZipFile(file)) if is_archive else None

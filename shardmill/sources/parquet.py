@@ -18,7 +18,7 @@ from shardmill.spec.sources import ParquetSource
 
 
 def _partitions(path: str) -> dict[str, str | None]:
-    """The columns that folders such as `label=cat` stand for."""
+    """Reads the columns that folders such as `label=cat` stand for."""
     folders = itertools.takewhile(lambda name: "=" in name[1:], reversed(os.path.dirname(path).split(os.sep)))
     pairs = (map(urllib.parse.unquote, folder.split("=", 1)) for folder in reversed(list(folders)))
     return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}
@@ -28,13 +28,13 @@ class ParquetFormat(BatchFormat[ParquetSource]):
     extensions = (".parquet", ".pq")
 
     def _fields_to_read(self, path: str, schema: Sequence[pa.Field]) -> list[str] | None:
+        """Finds the top-level fields that the features need. Returns None, for all, if no features are known."""
         if not self.features:
             return None
         known = {nesting.name_of(leaf): leaf for leaf in nesting.leaf_paths(schema)}
         resolved = self.resolve(self.features, list(known), messages.path(path))
-        return list(
-            {str(nesting.find_path(column, known)[0]): 0 for columns in resolved.values() for column in columns}
-        )
+        fields = (str(nesting.find_path(column, known)[0]) for columns in resolved.values() for column in columns)
+        return list(dict.fromkeys(fields))
 
     def batches(self, path: str, size: ChunkSize) -> Iterator[pa.RecordBatch]:
         import pyarrow.parquet
@@ -50,7 +50,9 @@ class ParquetFormat(BatchFormat[ParquetSource]):
                 fields = self._fields_to_read(
                     path, [*file.schema_arrow, *(pa.field(k, pa.string()) for k in constants)]
                 )
-                stored = fields and ([name for name in fields if name not in constants] or file.schema_arrow.names[:1])
+                stored = fields
+                if fields:  # At least one, or there would be no rows to add the constants to.
+                    stored = [name for name in fields if name not in constants] or file.schema_arrow.names[:1]
                 for index in range(file.num_row_groups):
                     group = file.metadata.row_group(index)
                     row_bytes = max(group.total_byte_size // max(group.num_rows, 1), 8 * group.num_columns)

@@ -18,7 +18,7 @@ from shardmill.spec.sources import TextSource
 
 
 def _occurrences(data: bytes, literal: bytes) -> Integers:
-    """Every offset at which the literal starts, and then one beyond all rows."""
+    """Finds every offset at which the literal starts, and adds one that is beyond all rows."""
     codes = np.frombuffer(data, np.uint8)
     found = codec.find(codes[: max(len(codes) - len(literal) + 1, 0)], literal[0])
     for distance, code in enumerate(literal[1:], 1):
@@ -27,7 +27,10 @@ def _occurrences(data: bytes, literal: bytes) -> Integers:
 
 
 def match_fields(rows: Spans, literals: list[bytes]) -> tuple[list[Spans], Flags]:
-    """Each field runs to the next literal's first occurrence, and the last one takes the rest."""
+    """Splits rows at a pattern's literals. Returns each field's spans, and which rows match.
+
+    A field ends at the next literal's first occurrence, and the last one takes the rest.
+    """
     prefix, *separators, suffix = literals
     starts, ends = rows.starts + len(prefix), rows.ends - len(suffix)
     matched = np.ones(rows.size, np.bool_)
@@ -53,7 +56,7 @@ class TextFormat(LineFormat[TextSource]):
     def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[Lines] | Scanned]:
         names, _ = self.source.split_pattern()
         with TextStream(files[0].path, self.source.encoding) as stream:
-            yield from self.cut_chunks(stream, Head.read(stream), Syntax(), tuple(names), size)
+            yield from self.split_into_chunks(stream, Head.read(stream), Syntax(), tuple(names), size)
             yield Scanned(stream.path, stream.checksum, tuple(stream.notes), libraries=stream.libraries)
 
     def parse(self, chunk: Chunk[Lines], wanted: Wanted) -> Rows:

@@ -28,10 +28,13 @@ _SAMPLE = 200
 
 @dataclass(frozen=True)
 class Examples(Numbered):
+    """A chunk of Examples, with the kinds of the features that have been seen in its file."""
+
     kinds: dict[str, Kind]
 
 
 def _kinds_in(records: Spans) -> dict[str, Kind]:
+    """Finds the features of some records, each with the first kind that it has."""
     kinds: dict[str, Kind] = {}
     for record in records.tolist():
         with contextlib.suppress(DecodeError, UnicodeDecodeError):
@@ -42,6 +45,7 @@ def _kinds_in(records: Spans) -> dict[str, Kind]:
 
 
 def _column(parsed: Parsed, kind: Kind, feature: AnyFeature | None) -> pa.Array:
+    """Turns a parsed feature into lists. Bytes that a feature reads as packed numbers are unpacked."""
     row_splits = offsets_of(parsed.counts.clip(0))
     values = pa.array(parsed.values, pa.large_binary()) if kind is Kind.BYTES else arrow.number_array(parsed.values)
     if kind is Kind.BYTES and feature and not feature.is_image and feature.packed_type:
@@ -65,14 +69,14 @@ class TfrecordFormat(Format[TfrecordSource, Examples]):
 
     def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[Examples] | Scanned]:
         path, kinds, checksum = files[0].path, None, checksum_of(files[0].path)
-        for block in read_checked_frames(path):
+        for part in read_checked_frames(path):
             if kinds is None:
-                kinds = _kinds_in(block.frames.payloads().select(slice(_SAMPLE)))
-                if not kinds and block.frames.size:
+                kinds = _kinds_in(part.frames.payloads().select(slice(_SAMPLE)))
+                if not kinds and part.frames.size:
                     raise DataError(f"{messages.path(path)} holds no tf.train.Examples, or only empty ones.")
-            for start in range(0, block.frames.size, size.rows):
-                frames = block.frames.select(slice(start, start + size.rows))
-                content, detail = codec.join(frames), Examples(path, block.first + start, tuple(kinds), kinds)
+            for start in range(0, part.frames.size, size.rows):
+                frames = part.frames.select(slice(start, start + size.rows))
+                content, detail = codec.join(frames), Examples(path, part.first + start, tuple(kinds), kinds)
                 yield Chunk(frames.size, len(content), detail, content)
         yield Scanned(path, checksum)
 
@@ -85,25 +89,23 @@ class TfrecordFormat(Format[TfrecordSource, Examples]):
 
     def parse(self, chunk: Chunk[Examples], wanted: Wanted) -> Rows:
         records = _records(chunk)
-        kinds = {
-            name: chunk.detail.kinds.get(name) or Kind.named(f.stored_as if f else "bytes")
-            for name, f in wanted.items()
-        }
+        kinds = {}
+        for name, feature in wanted.items():
+            kinds[name] = chunk.detail.kinds.get(name) or Kind.named(feature.stored_as if feature else "bytes")
 
         def read(some: Spans) -> dict[str, pa.Array]:
             return {name: _column(found, kinds[name], wanted[name]) for name, found in codec.parse(some, kinds).items()}
 
         unreadable: list[Unreadable] = []
-        while (start := unreadable[-1].row + 1 if unreadable else 0) < records.size:
+        start = 0
+        while start < records.size:
             try:
                 columns = read(records.select(slice(start, None)))
                 break
             except BadRecord as bad:
-                unreadable.append(
-                    Unreadable(
-                        start + bad.index, Reason(f"cannot be read: {bad.problem.partition('. ')[0].rstrip('.')}")
-                    )
-                )
+                problem = bad.problem.partition(". ")[0].rstrip(".")
+                unreadable.append(Unreadable(start + bad.index, Reason(f"cannot be read: {problem}")))
+                start += bad.index + 1
         positions = np.delete(np.arange(records.size), [item.row for item in unreadable])
         rows = chunk.detail.rows(chunk.rows, read(records.select(positions)) if unreadable else columns)
 

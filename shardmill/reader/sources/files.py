@@ -15,7 +15,7 @@ import numpy as np
 
 from shardmill import codec, messages, storage
 from shardmill.codec.data import Spans
-from shardmill.codec.streams import DamagedStream, read_blocks, read_checked_frames, read_frames
+from shardmill.codec.streams import DamagedStream, read_checked_frames, read_content, read_frames
 from shardmill.errors import ConfigError, DataLossError
 from shardmill.reader.node import Node, Pass
 from shardmill.reader.ops.interleave import take_turns
@@ -92,7 +92,7 @@ class TFRecords:
 
 def _content(path: str, compression: str | None) -> Iterator[bytes]:
     try:
-        yield from read_blocks(path, compression)
+        yield from read_content(path, compression)
     except DamagedStream as error:
         raise DataLossError(f"{messages.path(path)}: {error}") from None
 

@@ -1,4 +1,4 @@
-"""Cuts a line-based file into chunks of whole rows, and reads them back."""
+"""Splits a line-based file into chunks of whole rows, and reads them back."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from shardmill.sources.base import Chunk, ChunkSize, Format, Rows, SourceT, Unre
 from shardmill.sources.files import Extent
 from shardmill.sources.nesting import Path
 from shardmill.sources.textual.encodings import TextStream
-from shardmill.sources.textual.lines import Syntax, find_rows, line_ends
+from shardmill.sources.textual.lines import RowIndex, Syntax, find_rows, line_ends
 from shardmill.spec.limits import Limits
 
 HEAD_BYTES = 1 << 20
@@ -62,56 +62,72 @@ class Head:
         return cls(data, stream.mark_size, 1, len(data) < HEAD_BYTES)
 
     def advance(self, size: int, lines: int) -> None:
+        """Drops the first bytes, which hold so many line ends."""
         self.data, self.offset, self.line = self.data[size:], self.offset + size, self.line + lines
 
     def extend(self, stream: TextStream, size: int) -> None:
+        """Reads more of the file."""
         more = stream.read(size)
         self.data, self.final = self.data + more, len(more) < size
 
     def whole_lines(self, stream: TextStream, limits: Limits) -> bytes:
-        """At least one, if there is any."""
-        while not self.final and not (end := max(self.data.rfind(b"\n"), self.data.rfind(b"\r")) + 1):
+        """Gives the whole lines that have been read, after reading on until there is one."""
+        while not self.final:
+            end = max(self.data.rfind(b"\n"), self.data.rfind(b"\r")) + 1
+            if end:
+                return self.data[:end]
             if len(self.data) > limits.row_bytes:
                 raise _too_long(stream.path, self.line, limits)
             self.extend(stream, len(self.data))
-        return self.data if self.final else self.data[:end]
+        return self.data
 
     def skip_lines(self, count: int) -> None:
         if count:
-            self.advance(int(np.append(line_ends(self.data)[1], len(self.data)).take(count - 1, mode="clip")), count)
+            starts = line_ends(self.data)[1]
+            self.advance(int(starts[count - 1]) if count <= len(starts) else len(self.data), count)
 
     def skip_row(self, syntax: Syntax) -> None:
-        """To the end of the first, unless its quotes never close."""
+        """Skips to the end of the first row, unless its quotes never close."""
         index = find_rows(self.data, syntax, final=True)
-        if index.rows.size > index.unclosed:
+        closed_rows = index.rows.size - 1 if index.unclosed else index.rows.size
+        if closed_rows > 0:
             end = int(index.rows.ends[0])
             self.advance(end, len(line_ends(self.data[:end])[0]))
 
 
 class LineFormat(Format[SourceT, Lines], Generic[SourceT]):
+    """A format whose rows are lines of text, so that workers can share one file."""
+
     gives_text = True
 
     def columns(self, detail: Lines) -> Sequence[str]:
         return detail.names
 
-    def cut_chunks(
+    def _check_rows(self, path: str, head: Head, index: RowIndex) -> None:
+        """Raises DataError for a row that is too long, finished or not, and for a quote that never closes."""
+        most = self.limits.row_bytes
+        if head.final and index.unclosed:
+            raise _unclosed_quote(path, head.line + int(index.lines[-1]))
+        if len(head.data) > most:
+            long_lines = index.lines[index.rows.ends - index.rows.starts > most]
+            if long_lines.size:
+                raise _too_long(path, head.line + int(long_lines[0]), self.limits)
+        if len(head.data) - index.consumed > most + 1:
+            line = head.line + index.consumed_lines
+            if index.unclosed:
+                raise _unclosed_quote(path, line, f" before the row is {self.limits.exceeded('row_bytes')}")
+            raise _too_long(path, line, self.limits)
+
+    def split_into_chunks(
         self, stream: TextStream, head: Head, syntax: Syntax, names: tuple[str, ...], size: ChunkSize, **more: Any
     ) -> Iterator[Chunk[Lines]]:
-        """The rest of the file, from `head` on."""
+        """Splits the rest of the file, from `head` on. `more` gives further fields of each chunk's Lines."""
         while head.data or not head.final:
             if not head.final:
                 head.extend(stream, max(size.bytes - len(head.data), len(head.data), 1))
             index = find_rows(head.data, syntax, final=head.final)
-            starts, most = index.rows.starts, self.limits.row_bytes
-            if head.final and index.unclosed:
-                raise _unclosed_quote(stream.path, head.line + int(index.lines[-1]))
-            if len(head.data) > most and (long := index.lines[index.rows.ends - starts > most]).size:
-                raise _too_long(stream.path, head.line + int(long[0]), self.limits)
-            if len(head.data) - index.consumed > most + 1:
-                line = head.line + index.consumed_lines
-                if index.unclosed:
-                    raise _unclosed_quote(stream.path, line, f" before the row is {self.limits.exceeded('row_bytes')}")
-                raise _too_long(stream.path, line, self.limits)
+            self._check_rows(stream.path, head, index)
+            starts = index.rows.starts
             first = 0
             while first < len(starts):
                 start = int(starts[first])
@@ -135,6 +151,7 @@ class ChunkText:
         self.has_quoted_line_ends = self._index.has_quoted_line_ends
 
     def parsed(self, columns: dict[str, pa.Array], positions: Integers, unreadable: list[Unreadable]) -> Rows:
+        """Wraps the columns that were parsed from this text as Rows."""
         path, rows = self._detail.extent.path, self.rows
         return Rows(
             columns=columns,

@@ -29,13 +29,15 @@ _READINGS = {mark: re.compile(f"{_plain(mark)}|{_grouped(mark)}") for mark in _O
 
 
 def marks_that_fit(cell: str) -> set[str]:
+    """Finds the decimal marks with which a cell is a number."""
     return {mark for mark, pattern in _READINGS.items() if pattern.fullmatch(cell.strip())}
 
 
 def find_mark(cells: Iterable[tuple[str, bool]], delimiter: str | None) -> tuple[str | None, str | None]:
-    """The decimal mark that some cells show, or else one of them that needs it to be known.
+    """Infers the decimal mark from cells, each given with whether it must be a whole number.
 
-    Each comes with whether it must be whole, which `1,234` is in only one reading.
+    Returns the mark, or else None and a cell that cannot be read until the mark is known, if there is one. Being
+    whole helps, since `1,234` is whole in only one reading.
     """
     votes = {".": 0, ",": 0}
     doubtful: dict[str, str] = {}
@@ -50,8 +52,12 @@ def find_mark(cells: Iterable[tuple[str, bool]], delimiter: str | None) -> tuple
     if votes["."] and votes[","] <= 10 * votes["."]:  # Commas also make lists, so they must win clearly.
         return ".", None
     if votes[","]:
-        return (None, doubtful["."]) if "." in doubtful and delimiter == "," else (",", None)
-    return None, doubtful.get(",") or (doubtful.get(".") if delimiter == ";" else None)
+        if "." in doubtful and delimiter == ",":
+            return None, doubtful["."]
+        return ",", None
+    if delimiter == ";":
+        return None, doubtful.get(",") or doubtful.get(".")
+    return None, doubtful.get(",")
 
 
 def _matches(text: pa.Array, pattern: str) -> Flags:
@@ -59,7 +65,7 @@ def _matches(text: pa.Array, pattern: str) -> Flags:
 
 
 def standardize(cells: pa.Array, mark: str | None) -> tuple[pa.Array, Flags]:
-    """With a decimal point and no grouping, and which cells are numbers only with the other mark."""
+    """Rewrites numbers with a decimal point and no grouping. Also flags cells that need the other mark."""
     content, wrong = arrow.content(cells), np.zeros(len(cells), np.bool_)
     below_minus = content.min(initial=255) <= ord(",") or content.max(initial=0) >= 0x80
     if mark != "," and not below_minus:
@@ -78,5 +84,5 @@ def standardize(cells: pa.Array, mark: str | None) -> tuple[pa.Array, Flags]:
 
 
 def standardize_vectors(cells: pa.Array) -> pa.Array:
-    """For a file with decimal commas, in which `1,5 2,5` is two numbers."""
+    """Rewrites the decimal commas in vectors, such as `1,5 2,5`, as points."""
     return pc.replace_substring_regex(cells, r"([0-9]),([0-9])", r"\1.\2")

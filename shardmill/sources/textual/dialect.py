@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from shardmill import messages
 from shardmill.sources.textual.lines import Syntax
 from shardmill.spec.sources import CsvSource
 
@@ -17,14 +18,19 @@ _DELIMITERS = "\t;,|"
 _SAMPLE_ROWS = 200
 _MOST_TITLES = 30
 
+HeaderTest = Callable[[list[str]], bool]
+"""Says whether a row, taken as the header, has the columns that are wanted."""
+
 
 @dataclass(frozen=True)
 class Dialect:
+    """How a table was saved, and its first rows."""
+
     syntax: Syntax
     lines_before: int
-    """Above the header or, if there is none, the first row."""
+    """The lines above the header or, if there is none, the first row."""
     first: list[str]
-    """The header, or that row."""
+    """The header or, if there is none, the first row."""
     sample: list[list[str]]
     """The rows after the header."""
     notes: list[str]
@@ -32,22 +38,27 @@ class Dialect:
 
 @dataclass(frozen=True)
 class _Reading:
+    """The first rows of a table, as read with one delimiter."""
+
     delimiter: str
     rows: list[list[str]]
     lines: list[int]
-    """Before each row."""
+    """The number of lines before each row."""
     is_clean: bool
 
     @property
     def width(self) -> int:
+        """The commonest number of cells in a row."""
         widths = Counter(map(len, self.rows))
         return max(widths, key=lambda width: (widths[width], width), default=0)
 
     @property
     def agreement(self) -> int:
-        """The rows that have the usual width, if that is several cells. A trailing delimiter may come or go."""
+        """How many rows have the usual width, if that is several cells. A trailing delimiter may come or go."""
         width = self.width
-        return sum(abs(len(row) - width) <= (len(row) > 1) for row in self.rows) if width > 1 else 0
+        if width <= 1:
+            return 0
+        return sum(len(row) > 1 and abs(len(row) - width) <= 1 for row in self.rows)
 
 
 def _filled(row: list[str]) -> int:
@@ -55,6 +66,8 @@ def _filled(row: list[str]) -> int:
 
 
 def _read(lines: list[str], start: int, delimiter: str, quote: str | None, padded: bool = False) -> _Reading:
+    """Reads the first rows that are not blank: strictly if that works, and otherwise leniently."""
+
     def read(strict: bool) -> Iterator[tuple[int, list[str]]]:
         quoting = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
         options = {"delimiter": delimiter, "quotechar": quote, "quoting": quoting, "skipinitialspace": padded}
@@ -75,7 +88,7 @@ def _read(lines: list[str], start: int, delimiter: str, quote: str | None, padde
 
 
 def _titles(reading: _Reading) -> int:
-    """Rows at the top that have something in only their first few cells."""
+    """Counts the rows at the top that have something in only their first few cells."""
     width = reading.width
 
     def is_title(row: list[str]) -> bool:
@@ -89,8 +102,8 @@ def _titles(reading: _Reading) -> int:
     return count if count < min(len(reading.rows), _MOST_TITLES) else 0
 
 
-def _find_header(readings: list[_Reading], fits: Callable[[list[str]], bool], most: int) -> tuple[_Reading, int] | None:
-    """The first row that has the wanted columns, and is fuller than all above it."""
+def _find_header(readings: list[_Reading], fits: HeaderTest, most: int) -> tuple[_Reading, int] | None:
+    """Finds the first row that has the wanted columns, and is fuller than all above it."""
     for index in range(most + 1):
         found = [
             reading
@@ -104,45 +117,75 @@ def _find_header(readings: list[_Reading], fits: Callable[[list[str]], bool], mo
     return None
 
 
-def detect_dialect(head: bytes, source: CsvSource, usual: str, fits: Callable[[list[str]], bool] | None) -> Dialect:
-    """`head` is whole lines. `fits` says whether a header has the columns that are wanted, if those are known."""
-    lines = io.StringIO(head.decode(errors="replace"), newline="").readlines()
-    declared = re.fullmatch(r'"?sep=([ -~\t])"?\s*', lines[0]) if lines and source.skip_rows is None else None
-    start = source.skip_rows or int(bool(declared))
-    given = source.delimiter or (declared and declared[1])
-    quote = {None: '"', "none": None}.get(source.quote, source.quote)
-    readings = [_read(lines, start, item, quote) for item in ([given] if given else dict.fromkeys(usual + _DELIMITERS))]
-
-    may_have_titles = source.skip_rows is None and not source.columns
+def _choose_reading(readings: list[_Reading], source: CsvSource, fits: HeaderTest | None) -> tuple[_Reading, int]:
+    """Chooses among the delimiters. Returns the best reading, and the number of title rows above its header."""
     if source.columns:
         width = len(source.columns)
-        reading, titles = max(readings, key=lambda item: sum(len(row) == width for row in item.rows)), 0
-    elif fits and (header := _find_header(readings, fits, _MOST_TITLES * may_have_titles)):
+        return max(readings, key=lambda item: sum(len(row) == width for row in item.rows)), 0
+
+    may_have_titles = source.skip_rows is None
+    header = _find_header(readings, fits, _MOST_TITLES if may_have_titles else 0) if fits else None
+    if header:
         reading, titles = header
     else:
         reading = max(readings, key=lambda item: (item.agreement, item.agreement > 0 and item.delimiter in "\t;"))
-        titles = _titles(reading) * may_have_titles
-    is_name = reading.rows and re.fullmatch(r"\w+", reading.delimiter.join(reading.rows[0]))
-    if is_name and reading.width > 1 and not source.columns and (not titles or (not fits and reading.lines[1] == 1)):
-        # One column, whose cells hold that character.
-        single = [item for item in readings if all(len(row) == 1 for row in item.rows)]
-        reading, titles = (single[0], 0) if single else (reading, titles)
-    delimiter, start = reading.delimiter, reading.lines[titles] if reading.rows else start
+        titles = _titles(reading) if may_have_titles else 0
 
-    deciding = reading.rows[titles : None if source.columns else titles + 1]
-    after_delimiters = [cell for row in deciding for cell in row[1:] if cell]
-    padded = bool(after_delimiters) and all(cell.startswith(" ") for cell in after_delimiters)
+    starts_with_a_name = reading.rows and re.fullmatch(r"\w+", reading.delimiter.join(reading.rows[0]))
+    if starts_with_a_name and reading.width > 1 and (not titles or (not fits and reading.lines[1] == 1)):
+        # It may be one column, whose cells hold that character.
+        for other in readings:
+            if all(len(row) == 1 for row in other.rows):
+                return other, 0
+    return reading, titles
+
+
+def _is_padded(rows: list[list[str]]) -> bool:
+    """Checks whether a space follows every delimiter that has a cell after it."""
+    cells = [cell for row in rows for cell in row[1:] if cell]
+    return bool(cells) and all(cell.startswith(" ") for cell in cells)
+
+
+def _notes(syntax: Syntax, titles: int, source: CsvSource, usual: str) -> Iterator[str]:
+    """Yields what was detected that is neither usual nor in the config."""
+    if not source.delimiter and syntax.delimiter != usual:
+        yield f"the delimiter {syntax.delimiter!r}"
+    if titles:
+        yield f"{messages.count(titles, 'title row')} above the header"
+    if syntax.padded:
+        yield "spaces after delimiters"
+    if source.quote is None and syntax.quote is None:
+        yield "quotes as plain text"
+
+
+def detect_dialect(head: bytes, source: CsvSource, usual: str, fits: HeaderTest | None) -> Dialect:
+    """Detects whatever a source does not say about how its table was saved.
+
+    `head` is the file's first whole lines, and `usual` the delimiter that its name suggests. `fits` is None where
+    the wanted columns are not known.
+    """
+    lines = io.StringIO(head.decode(errors="replace"), newline="").readlines()
+    start, given = source.skip_rows or 0, source.delimiter
+    if lines and source.skip_rows is None:
+        declared = re.fullmatch(r'"?sep=([ -~\t])"?\s*', lines[0])  # Excel's way to name the delimiter.
+        if declared:
+            start, given = 1, given or declared[1]
+    quote = None if source.quote == "none" else source.quote or '"'
+    candidates = [given] if given else list(dict.fromkeys(usual + _DELIMITERS))
+
+    reading, titles = _choose_reading([_read(lines, start, item, quote) for item in candidates], source, fits)
+    delimiter = reading.delimiter
+    if reading.rows:
+        start = reading.lines[titles]
+    padded = _is_padded(reading.rows if source.columns else reading.rows[titles : titles + 1])
     if padded or titles:
         reading = _read(lines, start, delimiter, quote, padded)
     if delimiter == "\t" and source.quote is None and not reading.is_clean:
         unquoted = _read(lines, start, delimiter, None, padded)
         if len(set(map(len, unquoted.rows))) == 1:
             reading, quote = unquoted, None
-    notes = {
-        f"the delimiter {delimiter!r}": not source.delimiter and delimiter != usual,
-        f"{titles} title row{'s' * (titles > 1)} above the header": titles,
-        "spaces after delimiters": padded,
-        "quotes as plain text": source.quote is None and quote is None,
-    }
-    first, sample = next(iter(reading.rows), []), reading.rows[not source.columns :]
-    return Dialect(Syntax(delimiter, quote, padded), start, first, sample, [note for note in notes if notes[note]])
+
+    syntax = Syntax(delimiter, quote, padded)
+    first = reading.rows[0] if reading.rows else []
+    sample = reading.rows if source.columns else reading.rows[1:]
+    return Dialect(syntax, start, first, sample, list(_notes(syntax, titles, source, usual)))

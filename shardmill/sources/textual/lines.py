@@ -28,9 +28,9 @@ class RowIndex(NamedTuple):
     """The rows of some text that are not blank."""
 
     rows: Spans
-    """Without their line ends."""
+    """The rows, without their line ends."""
     lines: Integers
-    """The line ends that come before each row."""
+    """The number of line ends that come before each row."""
     consumed: int
     """The bytes up to the end of the last whole row, blank or not."""
     consumed_lines: int
@@ -40,7 +40,7 @@ class RowIndex(NamedTuple):
 
 
 def _past_spaces(codes: Array, positions: Integers, direction: int) -> Integers:
-    """Each position, moved on to the first that is not a space or is outside the text."""
+    """Moves each position on to the first that is not a space, or is outside the text."""
     positions, moving = positions.copy(), np.arange(len(positions))
     while len(moving):
         at = positions[moving]
@@ -53,32 +53,32 @@ class Quotes:
     """Which parts of some text lie between quotes, by the rules of Arrow's CSV parser.
 
     A quote opens only at the start of a cell, so `27"` is plain text. Inside quotes, two stand for
-    one. Hence a run of an even number of quotes changes nothing. An odd run that could start a cell
-    opens or closes, and any other odd run leaves us outside, whichever side we were on.
+    one. Hence an even number of adjacent quotes changes nothing. An odd group that could start a cell
+    opens or closes, and any other odd group leaves us outside, whichever side we were on.
     """
 
     def __init__(self, data: bytes, syntax: Syntax) -> None:
-        self._runs = self._closings = np.empty(0, np.int64)
-        self._inside = np.zeros(1, np.bool_)  # Before the first run, and after each one.
+        self._groups = self._closings = np.empty(0, np.int64)
+        self._inside = np.zeros(1, np.bool_)  # Before the first group, and after each one.
         if not syntax.quote or not syntax.delimiter or syntax.quote.encode() not in data:
             return
         codes = self._codes = np.frombuffer(data, np.uint8)
         self._breaks = [ord(syntax.delimiter), _LF, _CR]
         quotes = np.flatnonzero(codes == ord(syntax.quote))
         firsts = np.flatnonzero(np.diff(quotes, prepend=-2) != 1)
-        self._runs, lengths = quotes[firsts], np.diff(firsts, append=len(quotes))
-        starts_cell = (self._runs == 0) | np.isin(codes[self._runs - 1], self._breaks)
+        self._groups, lengths = quotes[firsts], np.diff(firsts, append=len(quotes))
+        starts_cell = (self._groups == 0) | np.isin(codes[self._groups - 1], self._breaks)
         if syntax.padded:
-            before = _past_spaces(codes, self._runs - 1, -1)
+            before = _past_spaces(codes, self._groups - 1, -1)
             starts_cell |= (before >= 0) & (codes[before] == ord(syntax.delimiter))
         odd = lengths % 2 == 1
         toggles = np.cumsum(odd & starts_cell)
         since_reset = toggles - np.maximum.accumulate(np.where(odd & ~starts_cell, toggles, 0))
         self._inside = np.concatenate([[False], since_reset % 2 == 1])
-        self._closings = (self._runs + lengths)[(self._inside[:-1] | starts_cell) & ~self._inside[1:]]
+        self._closings = (self._groups + lengths)[(self._inside[:-1] | starts_cell) & ~self._inside[1:]]
 
     def rows_with_strays(self, rows: Spans) -> Integers:
-        """Rows where a cell goes on after its closing quote, as it does when that quote was meant to open another."""
+        """Finds the rows where a cell goes on after its closing quote, as when that quote should open another."""
         if not len(self._closings):
             return self._closings
         after = _past_spaces(self._codes, self._closings, 1)
@@ -87,7 +87,7 @@ class Quotes:
 
     def outside(self, positions: Integers) -> Flags | slice:
         """Selects those of the positions that are not between quotes."""
-        return ~self._inside[np.searchsorted(self._runs, positions)] if len(self._runs) else slice(None)
+        return ~self._inside[np.searchsorted(self._groups, positions)] if len(self._groups) else slice(None)
 
     @property
     def unclosed(self) -> bool:
@@ -95,7 +95,7 @@ class Quotes:
 
 
 def line_ends(data: bytes) -> tuple[Integers, Integers]:
-    """Where each LF, CRLF or CR starts, and where the line after it does."""
+    """Finds where each LF, CRLF or CR starts, and where the line after it does."""
     if b"\r" not in data:
         ends = codec.find(data, _LF)
         return ends, ends + 1
@@ -106,7 +106,7 @@ def line_ends(data: bytes) -> tuple[Integers, Integers]:
 
 
 def _has_content(codes: Array, starts: Integers, ends: Integers, syntax: Syntax) -> Flags:
-    """False for rows of nothing but spaces and delimiters."""
+    """Flags the rows that hold more than spaces and delimiters."""
     solid = np.ones(256, np.bool_)
     solid[list(f" \t\r\n{syntax.delimiter or ''}".encode())] = False
     filled = ends > starts
@@ -119,7 +119,7 @@ def _has_content(codes: Array, starts: Integers, ends: Integers, syntax: Syntax)
 
 
 def find_rows(data: bytes, syntax: Syntax, *, final: bool) -> RowIndex:
-    """The rows of text that starts at a row's start. Unless it is `final`, an unfinished one is left."""
+    """Finds the rows in text that starts at a row's start. Unless it is `final`, an unfinished row is left."""
     codes = np.frombuffer(data, np.uint8)
     ends, nexts = line_ends(data)
     if not final and data.endswith(b"\r"):  # An LF may be yet to come.
@@ -152,6 +152,7 @@ def count_cells(rows: Spans, syntax: Syntax) -> Integers:
 
 
 def without_padding(data: bytes, syntax: Syntax) -> bytes:
+    """Removes the spaces that follow each delimiter outside quotes."""
     ends = _delimiters(data, syntax) + 1
     starts = _past_spaces(np.frombuffer(data, np.uint8), ends, 1)
     return codec.join(Spans(data, np.append(0, starts), np.append(ends, len(data))))

@@ -19,7 +19,7 @@ class Irregular(Exception):
 
 
 def as_cell(value: Any) -> Cell:
-    """From JSON that was parsed with its numbers kept as text."""
+    """Converts JSON that was parsed with its numbers kept as text. Raises Irregular."""
     if isinstance(value, dict):
         raise Irregular
     if value is None:
@@ -34,7 +34,7 @@ def as_cell(value: Any) -> Cell:
 
 
 def to_column(cells: list[Cell]) -> pa.Array:
-    """A union, if some rows have lists where others have not."""
+    """Gathers cells into a column, which is a union if some rows have lists where others have not."""
     deepest = max((depth for _, depth in cells), default=0)
     cells = [(value, deepest if value == [] else depth) for value, depth in cells]
     depths = sorted({depth for value, depth in cells if value is not None}) or [0]
