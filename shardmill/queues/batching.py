@@ -18,9 +18,9 @@ from shardmill.queues.queue import (
     RepeatableShuffleQueue,
 )
 from shardmill.queues.runner import QueueRunner, add_queue_runner
+from shardmill.reader.arguments import whole_number
 from shardmill.reader.dataset import Dataset
 from shardmill.reader.elements import collate, structure
-from shardmill.reader.node import whole_number
 
 _SHAPE_ADVICE = "If each call makes a batch, pass enqueue_many=True. If lengths vary, pass dynamic_pad=True."
 

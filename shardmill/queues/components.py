@@ -9,8 +9,8 @@ import numpy as np
 
 from shardmill.codec.data import Array
 from shardmill.errors import ConfigError, DataError
+from shardmill.reader.arguments import dtype_name
 from shardmill.reader.elements import collate, structure
-from shardmill.reader.parsing import dtype_name
 
 
 def as_structure(vals: Any) -> Any:

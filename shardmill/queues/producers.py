@@ -10,9 +10,9 @@ from typing import Any
 from shardmill.errors import ConfigError, OutOfRangeError
 from shardmill.queues.components import as_structure
 from shardmill.queues.waiting import note_taken
-from shardmill.reader.dataset import Dataset, Paths, match_files
+from shardmill.reader.arguments import Paths, match_files, whole_number
+from shardmill.reader.dataset import Dataset
 from shardmill.reader.elements import collate
-from shardmill.reader.node import whole_number
 
 
 class Producer:

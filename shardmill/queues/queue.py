@@ -15,9 +15,9 @@ from shardmill.errors import CancelledError, ConfigError, OutOfRangeError
 from shardmill.queues.components import Components
 from shardmill.queues.storage import Storage
 from shardmill.queues.waiting import Halted, note_taken, wait_for
+from shardmill.reader.arguments import whole_number
 from shardmill.reader.elements import collate, structure
 from shardmill.reader.elements.padding import pad_leaves
-from shardmill.reader.node import whole_number
 
 
 class QueueBase:
@@ -106,7 +106,7 @@ class QueueBase:
     def enqueue_many(self, vals: Any, *, timeout: float | None = None) -> None:
         """Adds the rows of a batch, as room appears. Those added before a time-out stay."""
         batch = collate.as_batch(self._components.accept(vals, many=True))
-        rows, added = collate.count_rows(batch), 0
+        rows, added = collate.count_elements(batch), 0
         with self._admitting():
             while added < rows:
                 count = self._await_room(rows - added, timeout)

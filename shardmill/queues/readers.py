@@ -11,8 +11,8 @@ from typing import Any, Protocol
 from shardmill.codec.data import FRAME_OVERHEAD, Array, object_array
 from shardmill.errors import ConfigError
 from shardmill.queues.waiting import note_taken
+from shardmill.reader.arguments import whole_number
 from shardmill.reader.decoding import read_file
-from shardmill.reader.node import whole_number
 from shardmill.reader.sources.files import FileFormat, FixedLengthRecords, TextLines, TFRecords, parse_compression
 
 

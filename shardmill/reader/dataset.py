@@ -7,57 +7,40 @@ import functools
 import json
 import math
 import operator
-import os
+import typing
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 
-from shardmill import machine
 from shardmill.errors import ConfigError
-from shardmill.reader import threads
+from shardmill.reader.arguments import Paths, match_files, prefetch_depth, thread_count, whole_number
+from shardmill.reader.context import Randomness, ReadContext
+from shardmill.reader.cursors import call_user
 from shardmill.reader.devices import find_device
 from shardmill.reader.elements import structure
 from shardmill.reader.elements.padding import Padding
 from shardmill.reader.iterator import DatasetIterator, next_epoch
-from shardmill.reader.node import ENDLESS, Chance, Node, Pass, whole_number
-from shardmill.reader.ops.batch import Batch, Share, Unbatch
+from shardmill.reader.nodes import IndexedNode, Node, StreamNode, all_indexed, require_indexed
+from shardmill.reader.ops.batch import Batch, Share, StreamBatch, Unbatch
 from shardmill.reader.ops.buckets import Buckets
-from shardmill.reader.ops.cache import Cache
-from shardmill.reader.ops.combine import Concatenate, Zip
+from shardmill.reader.ops.cache import Cache, StreamCache
+from shardmill.reader.ops.combine import Concatenate, StreamConcatenate, StreamZip, Zip
 from shardmill.reader.ops.interleave import FlatMap, Interleave
-from shardmill.reader.ops.mapping import Filter, Map
-from shardmill.reader.ops.mixture import Mixture
-from shardmill.reader.ops.pack import Pack
-from shardmill.reader.ops.prefetch import Prefetch, PrefetchToDevice
-from shardmill.reader.ops.shuffle import Shuffle
-from shardmill.reader.ops.slicing import Repeat, Shard, Skip, Take
+from shardmill.reader.ops.mapping import Filter, Map, StreamMap
+from shardmill.reader.ops.mixture import Mixture, StreamMixture
+from shardmill.reader.ops.pack import Pack, Packing, StreamPack
+from shardmill.reader.ops.prefetch import Prefetch, StreamPrefetch
+from shardmill.reader.ops.repeat import Repeat, StreamRepeat
+from shardmill.reader.ops.shuffle import Shuffle, StreamShuffle
+from shardmill.reader.ops.slicing import Shard, Skip, StreamShard, StreamSkip, StreamTake, Take
 from shardmill.reader.sources.files import Files, TFRecords
 from shardmill.reader.sources.memory import Generated, Range, TensorSlices
 from shardmill.reader.sources.version import Load
-from shardmill.versions.locate import find_files
+from shardmill.reader.threads import AUTOTUNE
 
-Paths = str | bytes | os.PathLike[str] | Iterable[str | bytes | os.PathLike[str]]
-
-_DEFAULT_DEPTH = 4
-
-
-def match_files(patterns: Paths) -> list[str]:
-    listed = [patterns] if isinstance(patterns, str | bytes | os.PathLike) else list(patterns)
-    if not listed:
-        raise ConfigError("The list of files is empty. Check whatever made it.")
-    return find_files(map(os.fsdecode, listed))
-
-
-def thread_count(num_parallel_calls: int | None) -> int:
-    if num_parallel_calls == threads.AUTOTUNE:
-        return machine.cores()
-    return 1 if num_parallel_calls is None else whole_number("num_parallel_calls", num_parallel_calls, 1)
-
-
-def _depth(buffer_size: int) -> int:
-    return _DEFAULT_DEPTH if buffer_size == threads.AUTOTUNE else whole_number("buffer_size", buffer_size, 1)
+_Arguments = ParamSpec("_Arguments")
 
 
 def _node_of(dataset: Any) -> Node:
@@ -69,7 +52,7 @@ def _node_of(dataset: Any) -> Node:
 
 
 def _expand(function: Callable[..., Dataset], element: Any) -> Node:
-    return _node_of(structure.call(function, element))
+    return _node_of(call_user(function, element))
 
 
 class Dataset:
@@ -85,26 +68,38 @@ class Dataset:
     def __init__(self, node: Node) -> None:
         self._node = node
 
+    def _then(
+        self,
+        indexed: Callable[typing.Concatenate[IndexedNode, _Arguments], IndexedNode],
+        stream: Callable[typing.Concatenate[Node, _Arguments], StreamNode],
+        *args: _Arguments.args,
+        **kwargs: _Arguments.kwargs,
+    ) -> Dataset:
+        """Adds a step that has a node of each type. The pipeline stays indexed if it is so far."""
+        if isinstance(self._node, IndexedNode):
+            return Dataset(indexed(self._node, *args, **kwargs))
+        return Dataset(stream(self._node, *args, **kwargs))
+
     # Sources
 
     @staticmethod
     def range(*bounds: int) -> Dataset:
-        """int64s, with the arguments of Python's `range`."""
+        """Counts in int64s, with the arguments of Python's `range`."""
         return Dataset(Range(builtins.range(*bounds)))
 
     @staticmethod
     def from_tensor_slices(tensors: Any) -> Dataset:
-        """The rows of an array, or of a dict or tuple of arrays with one first dimension."""
+        """Slices an array, or a dict or tuple of arrays, along the first dimension, which they must share."""
         return Dataset(TensorSlices(tensors))
 
     @staticmethod
     def from_generator(generator: Callable[..., Iterable[Any]], *, args: Sequence[Any] = ()) -> Dataset:
-        """What `generator(*args)` yields. It is called again for each epoch."""
+        """Calls `generator(*args)` for each epoch, and streams copies of what it yields."""
         return Dataset(Generated(generator, tuple(args)))
 
     @staticmethod
     def list_files(file_pattern: Paths, shuffle: bool = True, seed: int | None = None) -> Dataset:
-        """The paths that match some globs. A glob that matches nothing is an error."""
+        """Lists the paths that match some globs. A glob that matches nothing is an error."""
         paths = Dataset.from_tensor_slices(sorted(set(match_files(file_pattern))))
         return paths.shuffle(seed=seed) if shuffle else paths
 
@@ -118,61 +113,65 @@ class Dataset:
         *,
         run_length: int | None = None,
     ) -> Dataset:
-        """A new order for each epoch: each new iterator, and each round of a later `repeat`.
+        """Shuffles the elements anew for each epoch: each new iterator, and each round of a later `repeat`.
 
-        With no `buffer_size` it is a full permutation, which takes no memory. With one, elements mix
-        only within that distance. `run_length` first reorders runs of that many elements, and reads
-        each run in one piece: use it where the data is compressed, or far larger than memory.
+        With no `buffer_size` it is a full permutation, which takes no memory. With one, elements mix only within
+        that distance. `run_length` first reorders stretches of that many elements, and reads each in one piece:
+        use it where the data is compressed, or far larger than memory.
         """
         window = None if buffer_size is None else whole_number("buffer_size", buffer_size, 1)
-        run = None if run_length is None else whole_number("run_length", run_length, 1)
-        return Dataset(Shuffle(self._node, window, run, Chance(seed, reshuffle_each_iteration)))
+        stretch = None if run_length is None else whole_number("run_length", run_length, 1)
+        randomness = Randomness(seed, reshuffle_each_iteration, is_shuffle=True)
+        return self._then(Shuffle, StreamShuffle, window, stretch, randomness)
 
     def repeat(self, count: int | None = None) -> Dataset:
-        """That many epochs, or for ever."""
-        return Dataset(Repeat(self._node, math.inf if count in (None, -1) else whole_number("count", count, 0)))
+        """Reads the elements `count` times, or for ever. Each round is a new epoch to the steps before it."""
+        rounds = math.inf if count in (None, -1) else whole_number("count", count, 0)
+        return self._then(Repeat, StreamRepeat, rounds)
 
     def take(self, count: int) -> Dataset:
-        """The first `count` elements, or all of them for -1."""
-        return self if count == -1 else Dataset(Take(self._node, whole_number("count", count, 0)))
+        """Keeps the first `count` elements, or all of them for -1."""
+        if count == -1:
+            return self
+        return self._then(Take, StreamTake, whole_number("count", count, 0))
 
     def skip(self, count: int) -> Dataset:
-        """All but the first `count` elements, or none of them for -1."""
+        """Leaves out the first `count` elements, or all of them for -1."""
         if count == -1:
             return self.take(0)
-        if count and any(isinstance(node, Shuffle) and node.chance.each_epoch for node in self._node.walk()):
+        if count and any(counter.is_shuffle for counter in self._node.epoch_counters()):
             warnings.warn(
                 "skip follows a shuffle that changes each epoch, so it skips other rows each time, and held-out rows "
                 "leak into training. Skip first, or pass reshuffle_each_iteration=False.",
                 stacklevel=2,
             )
-        return Dataset(Skip(self._node, whole_number("count", count, 0)))
+        return self._then(Skip, StreamSkip, whole_number("count", count, 0))
 
     def shard(self, num_shards: int, index: int) -> Dataset:
-        """Every `num_shards`th element, from `index`. For training on several ranks, use `distribute`."""
+        """Keeps every `num_shards`th element, from `index`. For training on several ranks, use `distribute`."""
         if whole_number("index", index, 0) >= whole_number("num_shards", num_shards, 1):
             raise ConfigError(f"index must be below num_shards ({num_shards}), not {index}.")
-        return Dataset(Shard(self._node, int(num_shards), int(index)))
+        return self._then(Shard, StreamShard, int(num_shards), int(index))
 
     # Elements
 
     def map(
         self, map_func: Callable[..., Any], num_parallel_calls: int | None = None, *, seed: int | None = None
     ) -> Dataset:
-        """`map_func` of each element, in order, on that many threads. A tuple is passed as separate arguments.
+        """Calls `map_func` on each element, on up to `num_parallel_calls` threads, and keeps the order.
 
-        With a `seed`, the last argument is a `numpy.random.Generator` made from the seed, the epoch
-        and the position, so random augmentation replays exactly.
+        A tuple is passed as separate arguments. With a `seed`, the last argument is a `numpy.random.Generator`
+        made from the seed, the epoch and the position, so random augmentation replays exactly.
         """
-        chance = None if seed is None else Chance(seed)
-        return Dataset(Map(self._node, map_func, thread_count(num_parallel_calls), chance))
+        randomness = None if seed is None else Randomness(seed)
+        return self._then(Map, StreamMap, map_func, thread_count(num_parallel_calls), randomness)
 
     def filter(self, predicate: Callable[..., Any]) -> Dataset:
-        """The elements for which `predicate` is true."""
+        """Keeps the elements for which `predicate` is true. The result is a stream."""
         return Dataset(Filter(self._node, predicate))
 
     def flat_map(self, map_func: Callable[..., Dataset]) -> Dataset:
-        """The elements of each Dataset that `map_func` returns, one after another."""
+        """Expands each element to the Dataset that `map_func` returns, and streams those one after another."""
         return Dataset(FlatMap(self._node, functools.partial(_expand, map_func)))
 
     def interleave(
@@ -182,30 +181,37 @@ class Dataset:
         block_length: int = 1,
         num_parallel_calls: int | None = None,
     ) -> Dataset:
-        """`block_length` elements in turn from each of `cycle_length` Datasets that `map_func` returns.
+        """Takes `block_length` elements in turn from each of `cycle_length` Datasets that `map_func` returns.
 
         The default cycle is 4 on every machine, so that ranks agree. With `num_parallel_calls`, each
         open Dataset is read ahead by a thread, and the order stays the same.
+
+        >>> [int(x) for x in Dataset.range(10, 30, 10).interleave(lambda x: Dataset.range(x, x + 2))]
+        [10, 20, 11, 21]
         """
-        cycle = 4 if cycle_length in (None, threads.AUTOTUNE) else whole_number("cycle_length", cycle_length, 1)
-        block, threaded = whole_number("block_length", block_length, 1), thread_count(num_parallel_calls) > 1
-        return Dataset(Interleave(self._node, functools.partial(_expand, map_func), cycle, block, threaded))
+        cycle = 4 if cycle_length in (None, AUTOTUNE) else whole_number("cycle_length", cycle_length, 1)
+        turn_length = whole_number("block_length", block_length, 1)
+        threaded = thread_count(num_parallel_calls) > 1
+        return Dataset(Interleave(self._node, functools.partial(_expand, map_func), cycle, turn_length, threaded))
 
     # Batches
 
     def batch(self, batch_size: int, drop_remainder: bool = False) -> Dataset:
-        """Consecutive elements stacked along a new first axis. A variable-length feature becomes a Ragged."""
-        return Dataset(Batch(self._node, whole_number("batch_size", batch_size, 1), drop_remainder))
+        """Stacks consecutive elements along a new first axis. A variable-length feature becomes a Ragged."""
+        return self._then(Batch, StreamBatch, whole_number("batch_size", batch_size, 1), drop_remainder, None)
 
     def padded_batch(
         self, batch_size: int, padded_shapes: Any = None, padding_values: Any = None, drop_remainder: bool = False
     ) -> Dataset:
-        """Dense batches, padded with zeros or empty bytes to the longest in each.
+        """Makes dense batches, padded with zeros or empty bytes to the longest in each.
 
         `padded_shapes` and `padding_values` follow the elements' structure, and may leave features out.
+
+        >>> Dataset.range(1, 3).map(lambda n: np.full(n, 7)).padded_batch(2)[0].tolist()
+        [[7, 0], [7, 7]]
         """
         padding = Padding(padded_shapes, padding_values)
-        return Dataset(Batch(self._node, whole_number("batch_size", batch_size, 1), drop_remainder, padding))
+        return self._then(Batch, StreamBatch, whole_number("batch_size", batch_size, 1), drop_remainder, padding)
 
     def bucket_by_sequence_length(
         self,
@@ -218,7 +224,7 @@ class Dataset:
         no_padding: bool = False,
         drop_remainder: bool = False,
     ) -> Dataset:
-        """Padded batches of elements of similar lengths. Bucket `i` has those below `bucket_boundaries[i]`."""
+        """Streams padded batches of elements of similar lengths. Bucket `i` has those below `bucket_boundaries[i]`."""
         padding = None if no_padding else Padding(padded_shapes, padding_values)
         sizes = (bucket_boundaries, bucket_batch_sizes)
         return Dataset(
@@ -226,41 +232,52 @@ class Dataset:
         )
 
     def pack(self, feature: str, length: int, eos: int | None = None) -> Dataset:
-        """Joins a feature's tokens, with `eos` after each record's, and cuts them into `{feature: [length]}`.
+        """Joins a feature's tokens, with `eos` after each record's, and divides them into `{feature: [length]}`.
 
         The last tokens, too few for a window, are dropped. Put it before `shuffle`: on indexed data it
         counts every record's tokens now, and the windows can then be shuffled, distributed and resumed.
+
+        >>> texts = Dataset.from_tensor_slices({"ids": [[1, 2], [3, 4], [5, 6]]})
+        >>> [window["ids"].tolist() for window in texts.pack("ids", 4, eos=0)]
+        [[1, 2, 0, 3], [4, 0, 5, 6]]
         """
-        return Dataset(Pack(self._node, feature, whole_number("length", length, 1), eos))
+        return self._then(Pack, StreamPack, Packing(feature, whole_number("length", length, 1), eos))
 
     def unbatch(self) -> Dataset:
-        """The rows of each batch."""
+        """Splits each batch into its elements. The result is a stream."""
         return Dataset(Unbatch(self._node))
 
     def distribute(self, rank: int, world_size: int, remainder: str = "keep") -> Dataset:
-        """This rank's slice of every batch. Only that slice is parsed, and all ranks take the same number of steps.
+        """Keeps this rank's slice of every batch. Only that is parsed, and all ranks take the same number of steps.
 
         Slices of the last batch may be short or empty. `remainder="drop"` drops it if it is short.
-        `"pad"` fills every slice to one size, and adds a boolean `batch_mask` that marks the real rows.
+        `"pad"` fills every slice to one size, and adds a boolean `batch_mask` that marks the real elements.
+
+        >>> [batch.tolist() for batch in Dataset.range(6).batch(4).distribute(rank=1, world_size=2)]
+        [[2, 3], [5]]
         """
         if whole_number("rank", rank, 0) >= whole_number("world_size", world_size, 1):
             raise ConfigError(f"rank must be below world_size ({world_size}), not {rank}.")
         if remainder not in ("keep", "drop", "pad"):
             raise ConfigError(f"remainder is 'keep', 'drop' or 'pad', not {remainder!r}.")
         for node in self._node.walk():
-            if world_size > 1 and node.chance and node.chance.is_drawn:
+            if world_size > 1 and node.randomness and node.randomness.is_drawn:
                 raise ConfigError(f"Ranks must agree on the order, but {node.name} has no seed. Give it one.")
         return Dataset(self._node.distributed(Share(int(rank), int(world_size), remainder)))
 
     # Several datasets
 
     def zip(*datasets: Any) -> Dataset:
-        """Elements side by side, until one dataset ends: `Dataset.zip(a, b)`, `a.zip(b)` or `Dataset.zip({"x": a})`."""
-        return Dataset(Zip(structure.map_leaves(_node_of, datasets[0] if len(datasets) == 1 else datasets)))
+        """Pairs elements until one dataset ends: `Dataset.zip(a, b)`, `a.zip(b)` or `Dataset.zip({"x": a})`."""
+        nest = datasets[0] if len(datasets) == 1 else datasets
+        nodes = [_node_of(dataset) for _, dataset in structure.leaves(nest)]
+        template = structure.template_of(nest)
+        return Dataset(Zip(nodes, template) if all_indexed(nodes) else StreamZip(nodes, template))
 
     def concatenate(self, dataset: Dataset) -> Dataset:
-        """These elements, and then the other dataset's."""
-        return Dataset(Concatenate(self._node, _node_of(dataset)))
+        """Reads these elements, and then the other dataset's."""
+        nodes = [self._node, _node_of(dataset)]
+        return Dataset(Concatenate(*nodes) if all_indexed(nodes) else StreamConcatenate(*nodes))
 
     @staticmethod
     def sample_from_datasets(
@@ -269,24 +286,28 @@ class Dataset:
         seed: int | None = None,
         stop_on_empty_dataset: bool = False,
     ) -> Dataset:
-        """A random mixture in the proportions of `weights`. Each dataset's own order is kept."""
+        """Mixes datasets at random, in the proportions of `weights`. Each dataset's own order is kept."""
         shares = [1.0] * len(datasets) if weights is None else [float(weight) for weight in weights]
         if len(shares) != len(datasets) or not any(shares) or not all(0 <= share < math.inf for share in shares):
             raise ConfigError(
                 f"weights needs a number of 0 or more for each of the {len(datasets)} datasets, not all 0."
             )
         nodes = [_node_of(dataset) for dataset, share in builtins.zip(datasets, shares, strict=True) if share]
-        return Dataset(Mixture(nodes, [share for share in shares if share], stop_on_empty_dataset, Chance(seed)))
+        shares = [share for share in shares if share]
+        mixture = Mixture if all_indexed(nodes) else StreamMixture
+        return Dataset(mixture(nodes, shares, stop_on_empty_dataset, Randomness(seed)))
 
     # Speed
 
     def cache(self) -> Dataset:
         """Keeps the first epoch's elements in memory, so any shuffle or augmentation before it happens once."""
-        return Dataset(Cache(self._node))
+        return self._then(Cache, StreamCache)
 
-    def prefetch(self, buffer_size: int = threads.AUTOTUNE) -> Dataset:
+    def prefetch(self, buffer_size: int = AUTOTUNE) -> Dataset:
         """Has a thread prepare up to `buffer_size` elements ahead. Put it last."""
-        return self if buffer_size == 0 else Dataset(Prefetch(self._node, _depth(buffer_size)))
+        if buffer_size == 0:
+            return self
+        return self._then(Prefetch, StreamPrefetch, prefetch_depth(buffer_size))
 
     def prefetch_to_device(self, device: Any, buffer_size: int = 2) -> Dataset:
         """Has a thread prepare batches and copy them to a device ahead of the training step. Put it last.
@@ -294,12 +315,12 @@ class Dataset:
         A name such as "cuda", or a `torch.device`, gives PyTorch tensors. A JAX device or sharding gives
         JAX arrays. Strings stay on the host. A device that is absent is an error.
         """
-        return Dataset(PrefetchToDevice(self._node, _depth(buffer_size), find_device(device)))
+        return self._then(Prefetch, StreamPrefetch, prefetch_depth(buffer_size), find_device(device))
 
     # Reading
 
     def iterator(self, epoch: int | None = None) -> DatasetIterator:
-        """An iterator over the given epoch, or over the next one, as `iter(dataset)` is."""
+        """Starts a pass over the given epoch, or over the next one, as `iter(dataset)` does."""
         return DatasetIterator(self._node, epoch)
 
     def __iter__(self) -> DatasetIterator:
@@ -308,36 +329,36 @@ class Dataset:
     as_numpy_iterator = make_one_shot_iterator = make_initializable_iterator = __iter__
 
     def to_torch(self) -> Any:
-        """An IterableDataset for `DataLoader`, whose workers share each epoch's elements between them."""
+        """Wraps this in an IterableDataset for `DataLoader`, whose workers share each epoch between them."""
         from shardmill.reader.frameworks.torch import TorchDataset
 
         return TorchDataset(self._node)
 
     def to_tf_dataset(self, output_signature: Any = None) -> Any:
-        """A `tf.data.Dataset` of the same elements. By default, its signature is taken from the first."""
+        """Wraps this in a `tf.data.Dataset`. By default, its signature is taken from the first element."""
         from shardmill.reader.frameworks.tensorflow import to_tf_dataset
 
         return to_tf_dataset(self._node, output_signature)
 
     def __len__(self) -> int:
-        if not self._node.is_indexed:
-            raise TypeError(f"This dataset has no length: {self._node.why_not_indexed()}")
-        if self._node.size == math.inf:
+        size = require_indexed(self._node, "This dataset has no length", TypeError).size
+        if size == math.inf:
             raise TypeError("This dataset has no length, since it repeats for ever.")
-        return int(self._node.size)
+        return int(size)
 
     def __bool__(self) -> bool:
         return True
 
     def __getitem__(self, position: int) -> Any:
-        """The element that the next iterator would give at that position."""
-        node, index = self._node, operator.index(position)
-        if not node.is_indexed:
-            raise TypeError(f"This dataset cannot be indexed: {node.why_not_indexed()}")
-        index += len(self) if index < 0 else 0
-        if not 0 <= index < min(node.size, ENDLESS):
+        """Computes the element that the next iterator would give at that position, without using up an epoch."""
+        index = operator.index(position)
+        node = require_indexed(self._node, "This dataset cannot be indexed", TypeError)
+        if index < 0:
+            index += len(self)
+        if not 0 <= index < node.limit:
             raise IndexError(f"There is no element {position} in a dataset of {node.size:,}.")
-        [element] = node.fetch(np.array([index]), Pass(next_epoch(node))).elements()
+        with ReadContext(next_epoch(node)) as context:
+            [element] = node.fetch(np.array([index]), context).elements()
         return element
 
     def __repr__(self) -> str:

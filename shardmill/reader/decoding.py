@@ -12,9 +12,9 @@ import numpy as np
 from shardmill import messages, storage
 from shardmill.codec.data import Array, object_array
 from shardmill.errors import ConfigError, DataError
+from shardmill.reader.arguments import dtype_name
 from shardmill.reader.elements import collate
 from shardmill.reader.elements.ragged import Ragged
-from shardmill.reader.parsing import dtype_name
 
 
 def decode_raw(input_bytes: Any, out_type: Any, little_endian: bool = True, fixed_length: int | None = None) -> Array:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,16 +9,20 @@ import numpy as np
 from shardmill import messages
 from shardmill.errors import ConfigError, OutOfRangeError
 from shardmill.reader import state
+from shardmill.reader.arguments import whole_number
+from shardmill.reader.context import ReadContext
+from shardmill.reader.cursors import Cursor, IteratorCursor
 from shardmill.reader.elements import collate, structure
 from shardmill.reader.elements.ragged import Ragged
-from shardmill.reader.node import Node, Pass, whole_number
+from shardmill.reader.nodes import IndexedNode, Node
 
 if TYPE_CHECKING:
     from shardmill.reader.dataset import Dataset
 
 
 def next_epoch(node: Node) -> int:
-    return max((chance.next_epoch for chance in node.epoch_counters()), default=0)
+    """Finds the epoch that a new iterator over the node would read."""
+    return max((counter.next_epoch for counter in node.epoch_counters()), default=0)
 
 
 def _describe_leaf(leaf: Any) -> str:
@@ -31,19 +33,25 @@ def _describe_leaf(leaf: Any) -> str:
 
 
 class DatasetIterator:
-    """One pass over a Dataset. Its threads end when it does, or when it is closed or dropped."""
+    """One pass over a Dataset. Its threads end when it does, or when it is closed or dropped.
+
+    An exception never passes for the end of the data. After one, an indexed pipeline tries the same element again,
+    and a stream raises the same exception again.
+    """
 
     def __init__(self, node: Node, epoch: int | None = None) -> None:
-        self._run = Pass(0)
+        self._context = ReadContext(epoch=0)  # So that there is one to close if the epoch is refused.
         self._start(node, epoch, 0)
 
     def _start(self, node: Node, epoch: int | None, position: int) -> None:
         self.close()
         epoch = next_epoch(node) if epoch is None else whole_number("epoch", epoch, 0)
-        for chance in node.epoch_counters():
-            chance.next_epoch = epoch + 1
-        self._node, self._run, self._position = node, Pass(epoch), position
-        self._elements: Iterator[Any] | None = None
+        for counter in node.epoch_counters():
+            counter.next_epoch = epoch + 1
+        self._node = node
+        self._context = ReadContext(epoch)
+        self._position = position
+        self._cursor: Cursor | None = None
         self._failure: BaseException | None = None
 
     def __iter__(self) -> Self:
@@ -53,20 +61,29 @@ class DatasetIterator:
         if self._failure:
             raise self._failure
         try:
-            if self._elements is None:
-                self._elements = self._node.iterate(self._run, self._position)
-            element = next(self._elements)
-        except BaseException as error:
+            if self._cursor is None:
+                self._cursor = self._node.cursor_from(self._context, self._position)
+            element = next(self._cursor)
+        except StopIteration:
             self.close()
-            if not isinstance(error, StopIteration):  # A failure must never pass for the end of the data.
-                self._run = Pass(self._run.epoch)
-                self._elements, self._failure = None, None if self._node.is_indexed else error
+            raise
+        except BaseException as error:
+            self._recover(error)
             raise
         self._position += 1
         return element
 
+    def _recover(self, error: BaseException) -> None:
+        """Ends the work in progress, and prepares the next call to try again or to fail again."""
+        self.close()
+        if isinstance(self._node, IndexedNode):
+            self._context = ReadContext(self._context.epoch)
+            self._cursor = None
+        else:
+            self._failure = error
+
     def get_next(self) -> Any:
-        """The next element. Raises OutOfRangeError at the end."""
+        """Moves past the next element, and returns it. Raises OutOfRangeError at the end."""
         try:
             return next(self)
         except StopIteration:
@@ -74,16 +91,25 @@ class DatasetIterator:
 
     def close(self) -> None:
         """Ends the pass and its threads."""
-        self._run.scope.close()
-        self._elements = iter(())
-        self._run.memo.clear()
+        self._context.close()
+        self._cursor = IteratorCursor(iter(()))
 
     def __del__(self) -> None:
         self.close()
 
     def state_dict(self) -> dict[str, Any]:
-        """The place after the last element that was returned, as small JSON. It is the same on every rank."""
-        return state.save(self._node, self._run.epoch, self._position)
+        """Saves the place after the last element that was returned, as small JSON. It is the same on every rank.
+
+        >>> from shardmill import Dataset
+        >>> numbers = Dataset.range(5)
+        >>> first, second = iter(numbers), iter(numbers)
+        >>> int(next(first))
+        0
+        >>> second.load_state_dict(first.state_dict())
+        >>> int(next(second))
+        1
+        """
+        return state.save(self._node, self._context.epoch, self._position)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Goes on from a saved place, in a time that does not depend on it. Later iterators follow its epoch."""
@@ -95,27 +121,34 @@ class DatasetIterator:
         if dataset is None:
             self._start(self._node, None, 0)
             return
-        old, new = _first_form(self._node), _first_form(dataset._node)
-        for path in sorted(old.keys() | new.keys(), key=str) if old and new else ():
-            if old.get(path) != new.get(path):
-                raise ConfigError(
-                    f"The datasets differ in structure: {structure.name_of(path)} was {old.get(path, 'absent')}, "
-                    f"and is now {new.get(path, 'absent')}. Use an iterator for each."
-                )
+        _require_same_form(self._node, dataset._node)
         self._start(dataset._node, None, 0)
 
 
 def peek(node: Node) -> list[Any]:
-    """The first element, if there is one, without using up an epoch."""
-    run = Pass(next_epoch(node))
-    try:
-        return list(itertools.islice(node.iterate(run), 1))
-    finally:
-        run.scope.close()
+    """Reads the first element without using up an epoch. Returns it in a list, which is empty if the node is."""
+    with ReadContext(next_epoch(node)) as context:
+        return node.cursor(context).read(1)
 
 
-def _first_form(node: Node) -> dict[structure.Path, str]:
-    return {path: _describe_leaf(leaf) for first in peek(node) for path, leaf in structure.leaves(first)}
+def _form(node: Node) -> dict[structure.Path, str]:
+    """Describes each leaf of the first element, if there is one."""
+    first = peek(node)
+    if not first:
+        return {}
+    return {path: _describe_leaf(leaf) for path, leaf in structure.leaves(first[0])}
+
+
+def _require_same_form(before: Node, after: Node) -> None:
+    old, new = _form(before), _form(after)
+    if not old or not new:
+        return
+    for path in sorted(old.keys() | new.keys(), key=str):
+        if old.get(path) != new.get(path):
+            raise ConfigError(
+                f"The datasets differ in structure: {structure.name_of(path)} was {old.get(path, 'absent')}, "
+                f"and is now {new.get(path, 'absent')}. Use an iterator for each."
+            )
 
 
 class FeedableIterator:
@@ -136,4 +169,5 @@ class FeedableIterator:
         return self._iterators[name]
 
     def get_next(self, name: str) -> Any:
+        """Moves past the next element of that dataset, and returns it. Raises OutOfRangeError at its end."""
         return self[name].get_next()

@@ -9,9 +9,10 @@ from typing import Any
 from shardmill import messages, storage
 from shardmill.errors import ConfigError
 from shardmill.reader import state as states
-from shardmill.reader.dataset import Dataset, Paths, match_files, thread_count
+from shardmill.reader.arguments import Paths, match_files, thread_count, whole_number
+from shardmill.reader.dataset import Dataset
 from shardmill.reader.elements.decoders import Decoder
-from shardmill.reader.node import Node, whole_number
+from shardmill.reader.nodes import Node
 from shardmill.reader.sources.files import (
     FileFormat,
     Files,
@@ -32,14 +33,16 @@ from shardmill.versions.manifest import MANIFEST, read_manifest
 
 
 def _version_of_state(path: str, saved: Any) -> Version:
-    """By name or, failing that, any version with the same content."""
+    """Opens the version that a state came from: by its name or, failing that, any with the same content."""
     versions = states.read(saved).versions
     present = list_versions(path)
     for name in sorted(present, key=lambda name: name not in versions.values()):
         if read_manifest(os.path.join(path, name)).fingerprint in versions:
             return open_version(path, name)
-    if not present and (version := find_version(path)) and version.manifest.fingerprint in versions:
-        return version
+    if not present:  # The path may be a version itself.
+        version = find_version(path)
+        if version and version.manifest.fingerprint in versions:
+            return version
     raise ConfigError(
         f"{messages.path(path)} does not have the version that this state came from "
         f"({', '.join(versions.values())}), which may have been pruned. Restore it, or start from the latest "
@@ -48,8 +51,11 @@ def _version_of_state(path: str, saved: Any) -> Version:
 
 
 def select_features(version: Version, names: Sequence[str] | str | None) -> Features:
+    """Looks features up by name. None selects them all."""
     features = version.manifest.features
-    wanted = list(features) if names is None else [names] if isinstance(names, str) else list(names)
+    if names is None:
+        names = list(features)
+    wanted = [names] if isinstance(names, str) else list(names)
     if not wanted:
         raise ConfigError("features is empty. Name some, or pass None for all.")
     for name in wanted:
@@ -82,7 +88,7 @@ def load(
     cache_dir: str | os.PathLike[str] | None = None,
     cache_size: int | str = "50GB",
 ) -> Dataset:
-    """One split of a dataset that Shardmill built, as dicts of arrays.
+    """Opens one split of a dataset that Shardmill built, as dicts of arrays.
 
     `latest` is resolved once, here, so a later build never changes what this Dataset reads.
 
@@ -115,11 +121,16 @@ def load(
 
 
 def _read_files(name: str, filenames: Paths | Dataset, format: FileFormat, num_parallel_reads: int | None) -> Node:
-    paths = filenames._node if isinstance(filenames, Dataset) else TensorSlices(listed := match_files(filenames))
-    if not isinstance(filenames, Dataset) and (manifests := [p for p in listed if os.path.basename(p) == MANIFEST]):
-        folder = messages.path(os.path.dirname(manifests[0]))
-        raise ConfigError(f"{folder} is a built dataset. Open it with load, or name its shards: '{folder}/train-*'.")
-    return Files(name, paths, format, thread_count(num_parallel_reads))
+    if isinstance(filenames, Dataset):
+        return Files(name, filenames._node, format, thread_count(num_parallel_reads))
+    paths = match_files(filenames)
+    for path in paths:
+        if os.path.basename(path) == MANIFEST:
+            folder = messages.path(os.path.dirname(path))
+            raise ConfigError(
+                f"{folder} is a built dataset. Open it with load, or name its shards: '{folder}/train-*'."
+            )
+    return Files(name, TensorSlices(paths), format, thread_count(num_parallel_reads))
 
 
 class TFRecordDataset(Dataset):

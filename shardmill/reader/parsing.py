@@ -13,6 +13,7 @@ import numpy as np
 from shardmill import codec
 from shardmill.codec.data import Array, BadRecord, Integers, Kind, Parsed, Spans, offsets_of
 from shardmill.errors import ConfigError, DataError
+from shardmill.reader.arguments import dtype_name
 from shardmill.reader.elements import collate
 from shardmill.reader.elements.decoders import fill_absent
 from shardmill.reader.elements.ragged import Ragged, mark_varying
@@ -21,11 +22,6 @@ from shardmill.shards.records import check_counts, require
 
 _ZERO = np.zeros(1, np.int64)
 _KINDS = {"int64": Kind.INT64, "float32": Kind.FLOAT} | dict.fromkeys(("bytes", "string", "str"), Kind.BYTES)
-
-
-def dtype_name(dtype: Any) -> str:
-    """From a name, or a type of Python's, NumPy's or TensorFlow's."""
-    return dtype if isinstance(dtype, str) else getattr(dtype, "name", None) or getattr(dtype, "__name__", str(dtype))
 
 
 def _kind_of(dtype: Any) -> Kind:
@@ -70,7 +66,7 @@ class _Shaped:
     _kind: Kind = field(init=False, repr=False, compare=False)
     _default: Array | None = field(init=False, repr=False, compare=False)
 
-    def _settle(self, default_value: Any, one_value: bool) -> None:
+    def _normalize(self, default_value: Any, one_value: bool) -> None:
         object.__setattr__(self, "shape", _fixed_shape(self.shape))
         object.__setattr__(self, "_kind", _kind_of(self.dtype))
         object.__setattr__(self, "_default", _default_array(default_value, self._kind, () if one_value else self.shape))
@@ -83,7 +79,7 @@ class FixedLenFeature(_Shaped):
     default_value: Any = None
 
     def __post_init__(self) -> None:
-        self._settle(self.default_value, one_value=False)
+        self._normalize(self.default_value, one_value=False)
 
 
 @dataclass(frozen=True)
@@ -94,7 +90,7 @@ class FixedLenSequenceFeature(_Shaped):
     default_value: Any = None
 
     def __post_init__(self) -> None:
-        self._settle(self.default_value, one_value=True)
+        self._normalize(self.default_value, one_value=True)
 
 
 Spec = Mapping[str, FixedLenFeature | VarLenFeature | FixedLenSequenceFeature]

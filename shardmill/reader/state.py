@@ -6,10 +6,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from shardmill.errors import ConfigError
-from shardmill.reader.node import Node
+from shardmill.reader.context import Randomness
+from shardmill.reader.nodes import Node, require_indexed
 from shardmill.reader.sources.version import Load
 
 STATE_FORMAT = 1
+
+_CANNOT_RESUME = "This pipeline cannot be resumed"
 
 
 class State(NamedTuple):
@@ -23,9 +26,9 @@ class State(NamedTuple):
     position: int
 
 
-def _require_indexed(node: Node) -> None:
-    if not node.is_indexed:
-        raise ConfigError(f"This pipeline cannot be resumed: {node.why_not_indexed()}")
+def _drawn(node: Node) -> list[Randomness]:
+    """Finds the random steps that were given no seed."""
+    return [randomness for randomness in node.all_randomness() if randomness.is_drawn]
 
 
 def _versions(node: Node) -> dict[str, str]:
@@ -34,12 +37,14 @@ def _versions(node: Node) -> dict[str, str]:
 
 
 def save(node: Node, epoch: int, position: int) -> dict[str, Any]:
-    _require_indexed(node)
-    seeds = [chance.seed for chance in node.chances() if chance.is_drawn]
-    return State(STATE_FORMAT, node.describe(), _versions(node), seeds, epoch, position)._asdict()
+    """Writes down a place in an indexed pipeline."""
+    pipeline = require_indexed(node, _CANNOT_RESUME).describe()
+    seeds = [randomness.seed for randomness in _drawn(node)]
+    return State(STATE_FORMAT, pipeline, _versions(node), seeds, epoch, position)._asdict()
 
 
 def read(saved: Any) -> State:
+    """Checks that `saved` is a state in a format that this release knows, and returns its fields."""
     version = saved.get("format_version") if isinstance(saved, Mapping) else None
     if isinstance(version, int) and version > STATE_FORMAT:
         raise ConfigError(f"This state is in format {version}, from a later Shardmill. Upgrade Shardmill.")
@@ -52,16 +57,16 @@ def read(saved: Any) -> State:
 
 def restore(node: Node, saved: Any) -> State:
     """Checks that the state is this pipeline's, and gives its random steps their seeds."""
-    _require_indexed(node)
+    pipeline = require_indexed(node, _CANNOT_RESUME).describe()
     state = read(saved)
     if state.versions.keys() != _versions(node).keys():
         names = ", ".join(state.versions.values()) or "no built dataset"
         raise ConfigError(f"This state is from other data ({names}). To reopen that, use load(..., state=state).")
-    if state.pipeline != node.describe():
+    if state.pipeline != pipeline:
         raise ConfigError(
-            f"This state is from another pipeline.\n  saved: {state.pipeline}\n  here:  {node.describe()}\n"
+            f"This state is from another pipeline.\n  saved: {state.pipeline}\n  here:  {pipeline}\n"
             "Make them the same. Only the ranks, threads and prefetching may differ."
         )
-    for chance, seed in zip((chance for chance in node.chances() if chance.is_drawn), state.seeds, strict=True):
-        chance.seed = seed
+    for randomness, seed in zip(_drawn(node), state.seeds, strict=True):
+        randomness.seed = seed
     return state

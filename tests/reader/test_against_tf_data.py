@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import shardmill
+from shardmill.reader.nodes import IndexedNode
 from tests.support import listed, noise, write_examples
 
 SMALL, COUNT = st.integers(1, 4), st.integers(-1, 12)
@@ -79,7 +80,7 @@ def test_a_deterministic_pipeline_gives_the_same_elements(tf, size, steps, endin
     if ending[0] == "bucket":  # The order of the last, unfilled batches is not defined.
         actual, expected = (sorted(batches, key=lambda batch: batch["x"]) for batches in (actual, expected))
     assert actual == expected
-    if ours._node.is_indexed:
+    if isinstance(ours._node, IndexedNode):
         assert listed(ours[position] for position in range(len(ours))) == expected
 
 

@@ -11,7 +11,7 @@ import torch
 import shardmill
 from shardmill import ConfigError, DataError, Dataset
 from shardmill.reader.devices import staging
-from shardmill.reader.ops.prefetch import PrefetchToDevice
+from shardmill.reader.ops.prefetch import Prefetch
 from tests.reader.conftest import wait_until
 from tests.support import listed, plain
 
@@ -90,7 +90,7 @@ class LateCopy:
 
 
 def through(link, batches, depth):
-    return Dataset(PrefetchToDevice(batches._node, depth, staging.StagedDevice(link)))
+    return Dataset(Prefetch(batches._node, depth, staging.StagedDevice(link)))
 
 
 BATCHES = Dataset.range(600).batch(10)

@@ -90,7 +90,7 @@ def as_batch(value: Any) -> Any:
     return structure.map_leaves(lambda leaf: leaf if isinstance(leaf, Ragged) else to_array(leaf), value)
 
 
-def count_rows(batch: Any, error: type[Exception] = DataError) -> int:
+def count_elements(batch: Any, error: type[Exception] = DataError) -> int:
     """The first dimension, which every leaf must share."""
     lengths: dict[int, Path] = {}
     for path, leaf in structure.leaves(batch):

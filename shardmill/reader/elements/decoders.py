@@ -18,7 +18,7 @@ from shardmill.spec.features.base import ValueFeature
 
 
 def fill_absent(values: Array, present: Flags, fill: Any = None) -> Array:
-    """Spreads rows over the records that have them."""
+    """Spreads values over the records that have them, and fills the others."""
     if len(values) == len(present):
         return values
     filled = np.full((len(present), *values.shape[1:]), zero_of(values.dtype) if fill is None else fill, values.dtype)
@@ -31,7 +31,11 @@ class Options(NamedTuple):
     image_size: tuple[int, int] | None
     stacked: bool
     """Whether images are stacked into one array. Otherwise they are in a list, and their sizes may differ."""
+    pool: threads.ThreadPool
 
+
+_PARALLEL_BYTES = 1 << 17
+"""Images that take fewer bytes than this in all are decoded on one thread."""
 
 Stored = dict[str, Parsed]
 """Every stored feature of some records, `NAME_shape` included."""
@@ -71,10 +75,11 @@ def _decode_raw(name: str, feature: spec.Raw, stored: Stored, options: Options) 
     return _shaped(np.frombuffer(bytearray().join(packed), feature.packed_type), sizes, feature)
 
 
-def _pixels(name: str, feature: spec.Image, stored: Stored, size: tuple[int, int] | None) -> Sequence[Array]:
-    """Decodes each record's image, resized to `size` if that is given. An absent one is black."""
+def _pixels(name: str, feature: spec.Image, stored: Stored, options: Options) -> Sequence[Array]:
+    """Decodes each record's image, resized if the options give a size. An absent one is black."""
     from shardmill.media import images  # Pillow takes a while to import.
 
+    size = options.image_size
     files, records = stored[name].values, np.flatnonzero(stored[name].counts > 0).tolist()
     shapes = stored[spec.shape_name(name)].values.reshape(-1, 3) if feature.stores_shape else None
 
@@ -92,8 +97,8 @@ def _pixels(name: str, feature: spec.Image, stored: Stored, size: tuple[int, int
             raise BadRecord(records[index], f"feature {name!r} cannot be decoded: {error}.") from None
 
     machine.expect_large_buffers()
-    workers = machine.cores() if sum(map(len, files)) > 1 << 17 and len(files) > 1 else 1
-    decoded = list(threads.map_in_order(decode, range(len(files)), workers, threads.Scope()))
+    workers = machine.cores() if sum(map(len, files)) > _PARALLEL_BYTES and len(files) > 1 else 1
+    decoded = list(threads.map_in_order(decode, range(len(files)), workers, options.pool))
     area = size or feature.resize or (decoded[0].shape[:2] if decoded else (0, 0))
     black = np.zeros(area, np.int32) if feature.holds_class_ids else np.zeros((*area, feature.channels), np.uint8)
     by_record = dict(zip(records, decoded, strict=True))
@@ -103,7 +108,7 @@ def _pixels(name: str, feature: spec.Image, stored: Stored, size: tuple[int, int
 def _decode_images(name: str, feature: spec.Image, stored: Stored, options: Options) -> Any:
     if not options.decode_images:
         return fill_absent(stored[name].values, stored[name].counts >= 0)
-    pixels = _pixels(name, feature, stored, options.image_size)
+    pixels = _pixels(name, feature, stored, options)
     return collate.stack_leaves((name,), pixels) if options.stacked else pixels
 
 
@@ -130,9 +135,11 @@ class Decoder:
         self._parse = RecordParser(features)
         self.decodes_images = decode and any(feature.is_image for feature in features.values())
 
-    def __call__(self, records: Spans, stacked: bool) -> dict[str, Any]:
+    def __call__(self, records: Spans, stacked: bool, pool: threads.ThreadPool) -> dict[str, Any]:
         """Decodes one batch. Unless it is `stacked`, images are in lists. Raises BadRecord."""
-        stored, options, batch = self._parse(records), Options(self._decode, self._image_size, stacked), {}
+        stored = self._parse(records)
+        options = Options(self._decode, self._image_size, stacked, pool)
+        batch = {}
         for name, feature in self._features.items():
             batch[name] = DECODERS[feature.type](name, feature, stored, options)
             if feature.stores_shape and not (feature.is_image and self._decode):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from shardmill import messages
@@ -18,22 +18,26 @@ def _is_nest(kind: type) -> bool:
 
 
 def name_of(path: Path) -> str:
+    """Names a leaf, for a message."""
     if not path:
         return "the element"
     return f"feature {path[0]!r}" if len(path) == 1 and isinstance(path[0], str) else f"component {list(path)}"
 
 
 def outline(element: Any) -> str:
+    """Describes the outermost level of an element, for a message."""
     if isinstance(element, Mapping):
         return f"a dict of {messages.listing(element)}"
     return f"a tuple of {len(element)}" if isinstance(element, tuple) else "a single value"
 
 
 def rebuild(like: tuple[Any, ...], items: Sequence[Any]) -> tuple[Any, ...]:
+    """Makes a tuple of the items, which is a named tuple if `like` is."""
     return type(like)(*items) if hasattr(like, "_fields") else tuple(items)
 
 
 def map_leaves(function: Callable[[Any], Any], element: Any) -> Any:
+    """Calls `function` on each leaf, and returns the results in the same structure."""
     if not _is_nest(element.__class__):
         return function(element)
     if isinstance(element, tuple):
@@ -41,12 +45,25 @@ def map_leaves(function: Callable[[Any], Any], element: Any) -> Any:
     return {key: map_leaves(function, item) for key, item in element.items()}
 
 
+def template_of(element: Any) -> Any:
+    """Copies an element's structure, with None for each leaf."""
+    return map_leaves(lambda _: None, element)
+
+
+def unflatten(template: Any, items: Iterable[Any]) -> Any:
+    """Arranges items, which are in the order of `leaves`, in the structure of `template`."""
+    remaining = iter(items)
+    return map_leaves(lambda _: next(remaining), template)
+
+
 def leaves(element: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    if _is_nest(element.__class__):
-        for key, item in enumerate(element) if isinstance(element, tuple) else element.items():
-            yield from leaves(item, (*path, key))
-    else:
+    """Yields each leaf, after the keys and indices that lead to it."""
+    if not _is_nest(element.__class__):
         yield path, element
+        return
+    children = enumerate(element) if isinstance(element, tuple) else element.items()
+    for key, child in children:
+        yield from leaves(child, (*path, key))
 
 
 def _keys(element: Any) -> object:
@@ -56,7 +73,7 @@ def _keys(element: Any) -> object:
 
 
 def combine(function: Callable[[Path, Sequence[Any]], Any], elements: Sequence[Any], path: Path = ()) -> Any:
-    """One element, each of whose leaves is `function` of that leaf in all the elements."""
+    """Merges elements of one structure. Each leaf of the result is `function` of that leaf in all of them."""
     first = elements[0]
     if not isinstance(first, Mapping | tuple):
         return function(path, elements)
@@ -69,8 +86,3 @@ def combine(function: Callable[[Path, Sequence[Any]], Any], elements: Sequence[A
     if isinstance(first, Mapping):
         return {key: combine(function, [item[key] for item in elements], (*path, key)) for key in first}
     return rebuild(first, [combine(function, items, (*path, i)) for i, items in enumerate(zip(*elements, strict=True))])
-
-
-def call(function: Callable[..., Any], element: Any, *extra: Any) -> Any:
-    """As in tf.data, a plain tuple is passed as separate arguments."""
-    return function(*element, *extra) if type(element) is tuple else function(element, *extra)

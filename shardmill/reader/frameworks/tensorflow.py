@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Iterator
 from typing import Any
 
+from shardmill.codec.data import Array
 from shardmill.errors import ConfigError
 from shardmill.reader.elements import collate, structure
 from shardmill.reader.elements.ragged import Ragged
 from shardmill.reader.iterator import DatasetIterator, peek
-from shardmill.reader.node import Node
+from shardmill.reader.nodes import Node, known_length
 from shardmill.reader.ops.batch import Batching
 from shardmill.spec import features as spec
 from shardmill.versions.locate import open_version
@@ -28,20 +28,21 @@ def _leaf_spec(tf: Any, leaf: Any, batched: bool, padded: bool) -> Any:
     if padded:  # All but the last axis of matrices and images.
         free = set(range(max(array.ndim - 1, 2)))
     shape = [None if axis in free else size for axis, size in enumerate(array.shape)]
-    return tf.TensorSpec(shape, tf.string if array.dtype.kind == "O" else array.dtype)
+    return tf.TensorSpec(shape, _dtype(tf, array))
 
 
 def _to_tensor(tf: Any, leaf: Any) -> Any:
     if not isinstance(leaf, Ragged):
         return leaf
-    values = (
-        _to_tensor(tf, leaf.values) if isinstance(leaf.values, Ragged) else tf.constant(leaf.values, _dtype(tf, leaf))
-    )
+    if isinstance(leaf.values, Ragged):
+        values = _to_tensor(tf, leaf.values)
+    else:
+        values = tf.constant(leaf.values, _dtype(tf, leaf.values))
     return tf.RaggedTensor.from_row_splits(values, leaf.row_splits, validate=False)
 
 
-def _dtype(tf: Any, leaf: Ragged) -> Any:
-    return tf.string if leaf.values.dtype.kind == "O" else leaf.values.dtype
+def _dtype(tf: Any, array: Array) -> Any:
+    return tf.string if array.dtype.kind == "O" else array.dtype
 
 
 def _check_shapes(element: Any, signature: Any) -> None:
@@ -53,15 +54,22 @@ def _check_shapes(element: Any, signature: Any) -> None:
             )
 
 
+def _infer_signature(tf: Any, node: Node) -> Any:
+    first = peek(node)
+    if not first:
+        raise ConfigError("This dataset is empty, so it needs an output_signature.")
+    batching = [step for step in node.walk() if isinstance(step, Batching)]
+    padded = any(step.padding for step in batching)
+    return structure.map_leaves(lambda leaf: _leaf_spec(tf, leaf, bool(batching), padded), first[0])
+
+
 def to_tf_dataset(node: Node, signature: Any) -> Any:
+    """Wraps a pipeline in a `tf.data.Dataset`. With no signature, it takes one from the first element."""
     import tensorflow as tf
 
-    if inferred := signature is None:
-        if not (first := peek(node)):
-            raise ConfigError("This dataset is empty, so it needs an output_signature.")
-        batching = [step for step in node.walk() if isinstance(step, Batching)]
-        padded = any(step.padding for step in batching)
-        signature = structure.map_leaves(lambda leaf: _leaf_spec(tf, leaf, bool(batching), padded), first[0])
+    inferred = signature is None
+    if inferred:
+        signature = _infer_signature(tf, node)
 
     def elements() -> Iterator[Any]:
         for element in DatasetIterator(node):
@@ -70,11 +78,12 @@ def to_tf_dataset(node: Node, signature: Any) -> Any:
             yield structure.map_leaves(lambda leaf: _to_tensor(tf, leaf), element)
 
     dataset = tf.data.Dataset.from_generator(elements, output_signature=signature)
-    return dataset.apply(tf.data.experimental.assert_cardinality(node.size)) if math.isfinite(node.size) else dataset
+    length = known_length(node)
+    return dataset if length is None else dataset.apply(tf.data.experimental.assert_cardinality(length))
 
 
 def tf_feature_spec(path: str | os.PathLike[str], *, version: str | None = None) -> dict[str, Any]:
-    """A dataset's features as a spec for `tf.io.parse_example`.
+    """Describes a dataset's features as a spec for `tf.io.parse_example`.
 
     Variable-length and optional features are ragged. Images and `raw` features are strings.
     """
@@ -87,10 +96,8 @@ def tf_feature_spec(path: str | os.PathLike[str], *, version: str | None = None)
         if feature.stores_shape:
             shapes[spec.shape_name(name)] = ((len(feature.dimensions),), "int64")
         for key, (shape, kind) in shapes.items():
-            ragged = feature.optional or None in shape
-            stored[key] = (
-                tf.io.RaggedFeature(dtypes[kind], row_splits_dtype=tf.int64)
-                if ragged
-                else tf.io.FixedLenFeature(shape, dtypes[kind])
-            )
+            if feature.optional or None in shape:
+                stored[key] = tf.io.RaggedFeature(dtypes[kind], row_splits_dtype=tf.int64)
+            else:
+                stored[key] = tf.io.FixedLenFeature(shape, dtypes[kind])
     return stored

@@ -1,1 +1,1 @@
-"""The operations of a Dataset, each a kind of Node."""
+"""The operations of a Dataset. One that serves both types of node has a class for each: `Take`, `StreamTake`."""

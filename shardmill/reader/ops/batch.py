@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,16 +14,22 @@ import numpy as np
 from shardmill import machine
 from shardmill.codec.data import Flags, Integers
 from shardmill.errors import ConfigError
+from shardmill.reader.context import ReadContext
+from shardmill.reader.cursors import ChainCursor, Cursor
 from shardmill.reader.elements import collate
-from shardmill.reader.elements.blocks import Block, Computed
 from shardmill.reader.elements.padding import Padding
-from shardmill.reader.node import ENDLESS, Node, Pass, Size
+from shardmill.reader.elements.selections import Computed, Selection
+from shardmill.reader.nodes import IndexedNode, Node, Size, StreamNode
 from shardmill.reader.threads import map_in_order
 
 MASK = "batch_mask"
 
 _MOST_THREADS = 4
 """With more, they wait for the GIL."""
+
+
+def _divide_up(dividend: int, divisor: int) -> int:
+    return (dividend + divisor - 1) // divisor
 
 
 def _with_mask(batch: Any, mask: Flags) -> Any:
@@ -36,27 +42,27 @@ def _with_mask(batch: Any, mask: Flags) -> Any:
 
 @dataclass(frozen=True)
 class Share:
-    """One rank's part of every global batch."""
+    """One rank's part of every global batch. A batch has `size` elements, which is `full_size` in all but the last."""
 
     rank: int
     world_size: int
     remainder: str
 
-    def _bounds(self, rows: int) -> tuple[int, int]:
-        return -(-rows * self.rank // self.world_size), -(-rows * (self.rank + 1) // self.world_size)
+    def _bounds(self, size: int) -> tuple[int, int]:
+        return _divide_up(size * self.rank, self.world_size), _divide_up(size * (self.rank + 1), self.world_size)
 
-    def rows_of(self, rows: int, full_size: int) -> Integers:
-        """Which rows of a global batch to stack. There is always one, to show what an empty batch looks like."""
-        start, end = self._bounds(rows)
+    def indices(self, size: int, full_size: int) -> Integers:
+        """Chooses the elements to stack. There is always one, to show what an empty batch looks like."""
+        start, end = self._bounds(size)
         if self.remainder == "pad":
-            return (start + np.arange(-(-full_size // self.world_size))) % rows
+            return (start + np.arange(_divide_up(full_size, self.world_size))) % size
         return np.arange(start, end) if start < end else np.arange(1)
 
-    def finish(self, batch: Any, rows: int, full_size: int) -> Any:
-        """From those rows, stacked."""
-        start, end = self._bounds(rows)
+    def finish(self, batch: Any, size: int, full_size: int) -> Any:
+        """Takes those elements, stacked, and masks or removes any that are not this rank's."""
+        start, end = self._bounds(size)
         if self.remainder == "pad":
-            return _with_mask(batch, np.arange(-(-full_size // self.world_size)) < end - start)
+            return _with_mask(batch, np.arange(_divide_up(full_size, self.world_size)) < end - start)
         return batch if start < end else collate.select(batch, slice(0))
 
 
@@ -64,101 +70,141 @@ WHOLE = Share(0, 1, "keep")
 
 
 class Batching(Node):
-    """A step that makes batches."""
+    """What the steps that make batches share, whether they are indexed or streams. `distribute` acts here."""
 
     makes_batches = True
-    share = WHOLE
-    is_distributed = False
-    drop_remainder: bool
-    padding: Padding | None
 
-    def from_list(self, elements: list[Any], full_size: int, join: Callable[[Sequence[Any]], Any]) -> Any:
+    def __init__(self, parent: Node, drop_remainder: bool, padding: Padding | None) -> None:
+        self.drop_remainder = drop_remainder
+        self.padding = padding
+        self.share = WHOLE
+        self.is_distributed = False
+        super().__init__(parent)
+
+    def join_share(self, elements: list[Any], full_size: int, join: Callable[[Sequence[Any]], Any]) -> Any:
+        """Joins this rank's part of a global batch's elements."""
         if not self.is_distributed:
             return join(elements)
-        chosen = [elements[row] for row in self.share.rows_of(len(elements), full_size).tolist()]
+        chosen = [elements[index] for index in self.share.indices(len(elements), full_size).tolist()]
         return self.share.finish(join(chosen), len(elements), full_size)
 
     def distributed(self, share: Share) -> Node:
         if rank_of(self) is not None:
             raise ConfigError("This dataset is already distributed. Call distribute once.")
         clone = copy.copy(self)
-        clone.share, clone.is_distributed = share, True
+        clone.share = share
+        clone.is_distributed = True
         clone.drop_remainder = self.drop_remainder or share.remainder == "drop"
-        clone.rebase(*self.parents)
-        return clone
+        return clone.with_parents(*self.parents)  # An indexed node measures itself again.
 
 
 def rank_of(node: Node) -> int | None:
-    """None unless the pipeline is distributed."""
-    return next((step.share.rank for step in node.walk() if isinstance(step, Batching) and step.is_distributed), None)
+    """Finds the rank that the pipeline is distributed to. Returns None if it is not distributed."""
+    for step in node.walk():
+        if isinstance(step, Batching) and step.is_distributed:
+            return step.share.rank
+    return None
 
 
-class Batch(Batching):
+class Batch(Batching, IndexedNode):
     name = "batch"
 
-    def __init__(self, parent: Node, batch_size: int, drop_remainder: bool, padding: Padding | None = None) -> None:
-        self._batch_size, self.drop_remainder, self.padding = batch_size, drop_remainder, padding
-        super().__init__(parent)
+    def __init__(self, parent: IndexedNode, batch_size: int, drop_remainder: bool, padding: Padding | None) -> None:
+        self._batch_size = batch_size
+        super().__init__(parent, drop_remainder, padding)
 
     def measure(self) -> Size:
-        size = self.parent.size
-        if size == math.inf:
-            return size
-        return size // self._batch_size if self.drop_remainder else -(-size // self._batch_size)
+        if self.parent.size == math.inf:
+            return math.inf
+        if self.drop_remainder:
+            return self.parent.size // self._batch_size
+        return _divide_up(int(self.parent.size), self._batch_size)
 
     def arguments(self) -> str:
         return f"{self._batch_size}, drop_remainder" if self.drop_remainder else str(self._batch_size)
 
     @property
     def _fuses(self) -> bool:
-        """Whether several batches can be parsed as one and then cut apart, which spreads Python's cost per call."""
-        return self.is_indexed and self.parent.is_columnar and not self.padding
+        """Whether several batches can be parsed as one and then sliced, which spreads Python's cost per call."""
+        return self.parent.is_columnar and not self.padding
 
     @property
-    def grain(self) -> int:
-        return max(self.parent.grain * self.share.world_size // self._batch_size, 1) if self._fuses else 1
+    def fetch_size(self) -> int:
+        if not self._fuses:
+            return 1
+        return max(self.parent.fetch_size * self.share.world_size // self._batch_size, 1)
 
-    def _batches_at(self, positions: Sequence[int], run: Pass) -> list[Any]:
+    def _batches_at(self, positions: Integers, context: ReadContext) -> list[Any]:
+        """Makes up to `fetch_size` batches from one fetch of the parent."""
         full_size, share = self._batch_size, self.share
-        sizes = [int(min(full_size, self.parent.size - position * full_size)) for position in positions]
-        rows = [share.rows_of(size, full_size) + at * full_size for size, at in zip(sizes, positions, strict=True)]
-        block = self.parent.fetch(np.concatenate(rows), run)
-        batches = [self.padding(list(block.elements())) if self.padding else block.stack()]
-        if len(rows) > 1:
-            bounds = itertools.pairwise(itertools.accumulate(map(len, rows), initial=0))
-            batches = [collate.select(batches[0], slice(*pair)) for pair in bounds]
+        starts = [position * full_size for position in positions.tolist()]
+        sizes = [int(min(full_size, self.parent.size - start)) for start in starts]
+        members = [start + share.indices(size, full_size) for start, size in zip(starts, sizes, strict=True)]
+        selection = self.parent.fetch(np.concatenate(members), context)
+        stacked = self.padding(list(selection.elements())) if self.padding else selection.stack()
+        if len(members) == 1:
+            batches = [stacked]
+        else:
+            bounds = itertools.accumulate(map(len, members), initial=0)
+            batches = [collate.select(stacked, slice(start, end)) for start, end in itertools.pairwise(bounds)]
         return [share.finish(batch, size, full_size) for batch, size in zip(batches, sizes, strict=True)]
 
-    def fetch(self, positions: Integers, run: Pass) -> Block:
+    def fetch(self, positions: Integers, context: ReadContext) -> Selection:
         def compute(wanted: Integers) -> Iterator[Any]:
-            grain = self.grain
-            for start in range(0, len(wanted), grain):
-                yield from self._batches_at(wanted[start : start + grain].tolist(), run)
+            step = self.fetch_size
+            for start in range(0, len(wanted), step):
+                yield from self._batches_at(wanted[start : start + step], context)
 
         return Computed(compute, positions)
 
-    def iterate(self, run: Pass, start: int = 0) -> Iterator[Any]:
-        if not self._fuses or self.size - start <= self.grain:
-            return super().iterate(run, start)
-        size, grain = int(min(self.size, ENDLESS)), self.grain
-        groups = (range(first, min(first + grain, size)) for first in range(start, size, grain))
+    def iterate(self, context: ReadContext, start: int) -> Iterator[Any]:
+        if not self._fuses or self.size - start <= self.fetch_size:
+            return super().iterate(context, start)
         machine.expect_large_buffers()
         threads = min(machine.cores() + 1, _MOST_THREADS)  # One is mostly waiting for the GIL.
-        parsed = map_in_order(lambda group: self._batches_at(group, run), groups, threads, run.scope)
+        ranges = self.position_ranges(start)
+        parsed = map_in_order(lambda positions: self._batches_at(positions, context), ranges, threads, context.pool)
         return itertools.chain.from_iterable(parsed)
 
-    def stream(self, run: Pass) -> Iterator[Any]:
-        source = self.parent.iterate(run)
-        while elements := list(itertools.islice(source, self._batch_size)):
-            if len(elements) == self._batch_size or not self.drop_remainder:
-                yield self.from_list(elements, self._batch_size, self.padding or collate.stack)
+
+class StreamBatch(Batching, StreamNode):
+    name = "batch"
+
+    def __init__(self, parent: Node, batch_size: int, drop_remainder: bool, padding: Padding | None) -> None:
+        super().__init__(parent, drop_remainder, padding)
+        self.batch_size = batch_size
+
+    def cursor(self, context: ReadContext) -> Cursor:
+        return _BatchCursor(self.parent.cursor(context), self)
 
 
-class Unbatch(Node):
+class _BatchCursor(Cursor):
+    def __init__(self, source: Cursor, node: StreamBatch) -> None:
+        self._source = source
+        self._node = node
+
+    def __next__(self) -> Any:
+        node = self._node
+        elements = self._source.read(node.batch_size)
+        if not elements or (node.drop_remainder and len(elements) < node.batch_size):
+            raise StopIteration
+        return node.join_share(elements, node.batch_size, node.padding or collate.stack)
+
+
+class Unbatch(StreamNode):
     name = "unbatch"
-    stream_advice = "Map single elements, so that there are no batches to undo."
+    advice = "Map single elements, so that there are no batches to undo."
 
-    def stream(self, run: Pass) -> Iterator[Any]:
-        for batch in map(collate.as_batch, self.parent.iterate(run)):
-            collate.count_rows(batch)
-            yield from collate.unstack(batch)
+    def cursor(self, context: ReadContext) -> Cursor:
+        return _UnbatchCursor(self.parent.cursor(context))
+
+
+class _UnbatchCursor(ChainCursor):
+    def __init__(self, source: Cursor) -> None:
+        super().__init__()
+        self._source = source
+
+    def next_part(self) -> Iterable[Any]:
+        batch = collate.as_batch(next(self._source))
+        collate.count_elements(batch)  # It raises if the first dimensions differ.
+        return collate.unstack(batch)

@@ -1,21 +1,25 @@
-"""bucket_by_sequence_length."""
+"""bucket_by_sequence_length: batches of elements whose lengths are alike."""
 
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from shardmill.errors import ConfigError, DataError
-from shardmill.reader.elements import collate, structure
+from shardmill.reader.arguments import whole_number
+from shardmill.reader.context import ReadContext
+from shardmill.reader.cursors import Cursor, call_user
+from shardmill.reader.elements import collate
 from shardmill.reader.elements.padding import Padding
-from shardmill.reader.node import Node, Pass, whole_number
+from shardmill.reader.nodes import Node, StreamNode
 from shardmill.reader.ops.batch import Batching
 
 
-class Buckets(Batching):
+class Buckets(Batching, StreamNode):
     name = "bucket_by_sequence_length"
-    stream_advice = "Use padded_batch, which keeps positions."
+    advice = "Use padded_batch, which keeps positions."
 
     def __init__(
         self,
@@ -27,31 +31,45 @@ class Buckets(Batching):
         pad_to_boundary: bool,
         drop_remainder: bool,
     ) -> None:
-        super().__init__(parent)
         if len(batch_sizes) != len(boundaries) + 1 or list(boundaries) != sorted(set(boundaries)):
             raise ConfigError("bucket_boundaries must rise, and bucket_batch_sizes must have one more item.")
-        self._length_of, self._boundaries = length_of, list(boundaries)
-        self._batch_sizes = [whole_number("Each of bucket_batch_sizes", size, 1) for size in batch_sizes]
-        self.padding, self._pad_to_boundary, self.drop_remainder = padding, pad_to_boundary, drop_remainder
+        super().__init__(parent, drop_remainder, padding)
+        self.batch_sizes = [whole_number("Each of bucket_batch_sizes", size, 1) for size in batch_sizes]
+        self._length_of = length_of
+        self._boundaries = list(boundaries)
+        self._pad_to_boundary = pad_to_boundary
 
-    def _batch(self, bucket: int, elements: list[Any]) -> Any:
-        def join(rows: Sequence[Any]) -> Any:
-            if self.padding is None:
-                return collate.stack(rows)
-            return self.padding(rows, self._boundaries[bucket] - 1 if self._pad_to_boundary else None)
+    def bucket_of(self, element: Any) -> int:
+        length = call_user(self._length_of, element)
+        bucket = bisect.bisect_right(self._boundaries, length)
+        if self._pad_to_boundary and bucket == len(self._boundaries):
+            raise DataError(f"A length of {length} is not below any boundary, so it cannot be padded to one.")
+        return bucket
 
-        return self.from_list(elements, self._batch_sizes[bucket], join)
+    def batch_of(self, bucket: int, elements: list[Any]) -> Any:
+        """Makes one bucket's elements a batch."""
+        join: Callable[[Sequence[Any]], Any] = self.padding or collate.stack
+        if self.padding and self._pad_to_boundary:
+            join = functools.partial(self.padding, varying_size=self._boundaries[bucket] - 1)
+        return self.join_share(elements, self.batch_sizes[bucket], join)
 
-    def stream(self, run: Pass) -> Iterator[Any]:
-        waiting: dict[int, list[Any]] = {}
-        for element in self.parent.iterate(run):
-            length = structure.call(self._length_of, element)
-            bucket = bisect.bisect_right(self._boundaries, length)
-            if self._pad_to_boundary and bucket == len(self._boundaries):
-                raise DataError(f"A length of {length} is not below any boundary, so it cannot be padded to one.")
-            waiting.setdefault(bucket, []).append(element)
-            if len(waiting[bucket]) == self._batch_sizes[bucket]:
-                yield self._batch(bucket, waiting.pop(bucket))
-        if not self.drop_remainder:
-            for bucket in sorted(waiting):
-                yield self._batch(bucket, waiting[bucket])
+    def cursor(self, context: ReadContext) -> Cursor:
+        return _BucketsCursor(self.parent.cursor(context), self)
+
+
+class _BucketsCursor(Cursor):
+    def __init__(self, source: Cursor, node: Buckets) -> None:
+        self._source = source
+        self._node = node
+        self._waiting: dict[int, list[Any]] = {}
+
+    def __next__(self) -> Any:
+        for element in self._source:
+            bucket = self._node.bucket_of(element)
+            self._waiting.setdefault(bucket, []).append(element)
+            if len(self._waiting[bucket]) == self._node.batch_sizes[bucket]:
+                return self._node.batch_of(bucket, self._waiting.pop(bucket))
+        if self._node.drop_remainder or not self._waiting:
+            raise StopIteration
+        bucket = min(self._waiting)
+        return self._node.batch_of(bucket, self._waiting.pop(bucket))

@@ -1,51 +1,94 @@
-"""cache."""
+"""cache: keeps the first epoch in memory. It hands out copies, since later steps may change elements in place."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from shardmill.codec.data import Integers
+from shardmill.reader.context import ReadContext
+from shardmill.reader.cursors import END, Cursor
 from shardmill.reader.elements import collate
-from shardmill.reader.elements.blocks import Block, Computed
-from shardmill.reader.node import Node, Pass
+from shardmill.reader.elements.selections import Computed, Selection
+from shardmill.reader.nodes import IndexedNode, Node, StreamNode
 
 
-class Cache(Node):
-    """Keeps the first epoch. It hands out copies, since later steps may change elements in place."""
+class Cache(IndexedNode):
+    """Keeps each element from the first time that it is fetched."""
+
+    name = "cache"
+    keeps_batches = True
+
+    def __init__(self, parent: IndexedNode) -> None:
+        super().__init__(parent)
+        self._by_position: dict[int, Any] = {}
+
+    def with_parents(self, *parents: Node) -> Self:
+        clone = super().with_parents(*parents)
+        clone._by_position = {}
+        return clone
+
+    def fetch(self, positions: Integers, context: ReadContext) -> Selection:
+        return Computed(lambda wanted: self._elements_at(wanted.tolist(), context), positions)
+
+    def _elements_at(self, positions: list[int], context: ReadContext) -> Iterator[Any]:
+        absent = [position for position in dict.fromkeys(positions) if position not in self._by_position]
+        fresh: Iterator[Any] = iter(())
+        if absent:
+            fresh = self.parent.fetch(np.array(absent), context.at_epoch(0)).elements()
+        awaited = set(absent)
+        for position in positions:
+            if position in awaited:
+                awaited.remove(position)
+                self._by_position[position] = next(fresh)
+            yield collate.copy(self._by_position[position])
+
+
+class StreamCache(StreamNode):
+    """Keeps the elements once a cursor has read all of them."""
 
     name = "cache"
     keeps_batches = True
 
     def __init__(self, parent: Node) -> None:
-        self.rebase(parent)
+        super().__init__(parent)
+        self.elements: list[Any] | None = None
 
-    def rebase(self, *parents: Node) -> None:
-        super().rebase(*parents)
-        self._by_position: dict[int, Any] = {}
-        self._whole: list[Any] | None = None
+    def with_parents(self, *parents: Node) -> Self:
+        clone = super().with_parents(*parents)
+        clone.elements = None
+        return clone
 
-    def fetch(self, positions: Integers, run: Pass) -> Block:
-        def compute(wanted: Integers) -> Iterator[Any]:
-            absent = [position for position in dict.fromkeys(wanted.tolist()) if position not in self._by_position]
-            fresh = self.parent.fetch(np.array(absent), run.at(0)).elements() if absent else iter(())
-            waiting = set(absent)
-            for position in wanted.tolist():
-                if position in waiting:
-                    waiting.remove(position)
-                    self._by_position[position] = next(fresh)
-                yield collate.copy(self._by_position[position])
+    def cursor(self, context: ReadContext) -> Cursor:
+        if self.elements is None:
+            return _FillCursor(self.parent.cursor(context.at_epoch(0)), self)
+        return _ReplayCursor(self.elements)
 
-        return Computed(compute, positions)
 
-    def stream(self, run: Pass) -> Iterator[Any]:
-        if self._whole is not None:
-            yield from map(collate.copy, self._whole)
-            return
-        seen = []
-        for element in self.parent.iterate(run.at(0)):
-            seen.append(collate.copy(element))
-            yield element
-        self._whole = seen
+class _FillCursor(Cursor):
+    def __init__(self, source: Cursor, cache: StreamCache) -> None:
+        self._source = source
+        self._cache = cache
+        self._seen: list[Any] = []
+
+    def __next__(self) -> Any:
+        element = next(self._source, END)
+        if element is END:
+            self._cache.elements = self._seen
+            raise StopIteration
+        self._seen.append(collate.copy(element))
+        return element
+
+
+class _ReplayCursor(Cursor):
+    def __init__(self, elements: list[Any]) -> None:
+        self._elements = elements
+        self._position = 0
+
+    def __next__(self) -> Any:
+        if self._position == len(self._elements):
+            raise StopIteration
+        self._position += 1
+        return collate.copy(self._elements[self._position - 1])

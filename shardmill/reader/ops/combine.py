@@ -1,52 +1,97 @@
-"""zip and concatenate."""
+"""zip and concatenate: several datasets side by side, or end to end."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from shardmill.codec.data import Integers
+from shardmill.reader.context import ReadContext
+from shardmill.reader.cursors import ChainCursor, Cursor
 from shardmill.reader.elements import structure
-from shardmill.reader.elements.blocks import Block, Zipped, route
-from shardmill.reader.node import ENDLESS, Node, Pass, Size
+from shardmill.reader.elements.selections import Selection, Zipped, route
+from shardmill.reader.nodes import IndexedNode, Node, Size, StreamNode
 
 
-class Zip(Node):
+class Zip(IndexedNode):
+    """`template` is the structure of an element, with a leaf for each parent."""
+
     name = "zip"
-    keeps_batches = passes_blocks = True
+    keeps_batches = True
+    keeps_columnar = True
 
-    def __init__(self, nodes: Any) -> None:
-        self._shape = structure.map_leaves(lambda _: None, nodes)
-        super().__init__(*(node for _, node in structure.leaves(nodes)))
-
-    def _arrange(self, items: Any) -> Any:
-        remaining = iter(items)
-        return structure.map_leaves(lambda _: next(remaining), self._shape)
+    def __init__(self, parents: Sequence[IndexedNode], template: Any) -> None:
+        self._template = template
+        super().__init__(*parents)
 
     def measure(self) -> Size:
         return min(parent.size for parent in self.parents)
 
-    def fetch(self, positions: Integers, run: Pass) -> Block:
-        return Zipped(self._arrange([parent.fetch(positions, run) for parent in self.parents]))
-
-    def stream(self, run: Pass) -> Iterator[Any]:
-        return map(self._arrange, zip(*(parent.iterate(run) for parent in self.parents), strict=False))
+    def fetch(self, positions: Integers, context: ReadContext) -> Selection:
+        selections = [parent.fetch(positions, context) for parent in self.parents]
+        return Zipped(structure.unflatten(self._template, selections))
 
 
-class Concatenate(Node):
+class StreamZip(StreamNode):
+    name = "zip"
+    keeps_batches = True
+
+    def __init__(self, parents: Sequence[Node], template: Any) -> None:
+        super().__init__(*parents)
+        self._template = template
+
+    def cursor(self, context: ReadContext) -> Cursor:
+        return _ZipCursor([parent.cursor(context) for parent in self.parents], self._template)
+
+
+class _ZipCursor(Cursor):
+    def __init__(self, sources: list[Cursor], template: Any) -> None:
+        self._sources = sources
+        self._template = template
+
+    def __next__(self) -> Any:
+        if not self._sources:
+            raise StopIteration
+        try:
+            leaves = [next(source) for source in self._sources]
+        except StopIteration:
+            self._sources = []  # Dropping the longer ones stops their background work.
+            raise
+        return structure.unflatten(self._template, leaves)
+
+
+class Concatenate(IndexedNode):
     name = "concatenate"
-    keeps_batches = passes_blocks = True
+    keeps_batches = True
+    keeps_columnar = True
 
     def measure(self) -> Size:
         return sum(parent.size for parent in self.parents)
 
-    def fetch(self, positions: Integers, run: Pass) -> Block:
-        first_size = int(min(self.parent.size, ENDLESS))
+    def fetch(self, positions: Integers, context: ReadContext) -> Selection:
+        first_size = self.parent.limit
         which = (positions >= first_size).astype(np.int64)
-        return route(which, positions - which * first_size, lambda part, wanted: self.parents[part].fetch(wanted, run))
+        within = positions - which * first_size
+        return route(which, within, lambda index, wanted: self.parents[index].fetch(wanted, context))
 
-    def stream(self, run: Pass) -> Iterator[Any]:
-        for parent in self.parents:
-            yield from parent.iterate(run)
+
+class StreamConcatenate(StreamNode):
+    name = "concatenate"
+    keeps_batches = True
+
+    def cursor(self, context: ReadContext) -> Cursor:
+        return _ConcatenateCursor(self.parents, context)
+
+
+class _ConcatenateCursor(ChainCursor):
+    def __init__(self, parents: Sequence[Node], context: ReadContext) -> None:
+        super().__init__()
+        self._unopened = list(parents)
+        self._context = context
+
+    def next_part(self) -> Iterable[Any]:
+        if not self._unopened:
+            raise StopIteration
+        return self._unopened.pop(0).cursor(self._context)

@@ -1,4 +1,4 @@
-"""map and filter."""
+"""map and filter: the steps that call a user's function on each element."""
 
 from __future__ import annotations
 
@@ -11,82 +11,134 @@ import numpy as np
 
 from shardmill.codec.data import Integers
 from shardmill.errors import CancelledError
-from shardmill.reader.elements import structure
-from shardmill.reader.elements.blocks import Block
-from shardmill.reader.node import Chance, Node, Pass
+from shardmill.reader.context import Randomness, ReadContext
+from shardmill.reader.cursors import Cursor, IteratorCursor, call_user
+from shardmill.reader.elements.selections import Selection
+from shardmill.reader.nodes import IndexedNode, Node, StreamNode
 from shardmill.reader.ops.batch import rank_of
-from shardmill.reader.threads import map_in_order
+from shardmill.reader.threads import ThreadPool, map_in_order
+
+_Call = Callable[[tuple[Any, int]], Any]
+"""Maps an element, given with its position."""
 
 
-def _settle(result: Any) -> Any:
-    """As in tf.data, a list is a tuple of components, unless it is Python values of one type, such as tokens."""
-    if not isinstance(result, list):
-        return result
+def _list_to_element(result: list[Any]) -> Any:
+    """Makes a list a tuple of components, as tf.data does, unless it is Python values of one type, such as tokens."""
     kinds = set(map(type, result))
     is_array = type(result) is list and len(kinds) <= 1 and kinds <= {bool, int, float, str, bytes, list}
     return result if is_array else tuple(result)
 
 
-class Map(Node):
+class _Mapping(Node):
+    """What the two types of map share."""
+
     name = "map"
 
-    def __init__(self, parent: Node, function: Callable[..., Any], threads: int, chance: Chance | None) -> None:
+    def __init__(self, parent: Node, function: Callable[..., Any], threads: int, randomness: Randomness | None) -> None:
+        self._function = function
+        self._threads = threads
+        self._rank = rank_of(parent)  # Ranks hold different elements at the same position.
+        self.randomness = randomness
         super().__init__(parent)
-        self._function, self._threads, self.chance = function, threads, chance
-        self._rank = rank_of(parent)  # Ranks hold different rows at the same position.
 
-    def arguments(self) -> str:
-        return str(self.chance or "")
-
-    @property
-    def grain(self) -> int:
-        return max(self.parent.grain, 4 * self._threads if self._threads > 1 else 1)
-
-    def apply(self, elements: Iterator[Any], positions: Iterable[int], run: Pass) -> Iterator[Any]:
+    def _bind(self, context: ReadContext) -> _Call:
+        """Binds the user's function to this epoch's random numbers."""
         function = self._function
-        if not self.chance:
-            return map_in_order(
-                lambda element: _settle(structure.call(function, element)), elements, self._threads, run.scope
-            )
-        key = self.chance.key(run, self._rank)
+        key = self.randomness.key(context, self._rank) if self.randomness else None
 
         def call(item: tuple[Any, int]) -> Any:
-            return _settle(structure.call(function, item[0], np.random.default_rng([key, item[1]])))
+            element, position = item
+            if key is None:
+                result = call_user(function, element)
+            else:
+                result = call_user(function, element, np.random.default_rng([key, position]))
+            return _list_to_element(result) if isinstance(result, list) else result
 
-        return map_in_order(call, zip(elements, positions, strict=False), self._threads, run.scope)
+        return call
 
-    def fetch(self, positions: Integers, run: Pass) -> Block:
-        return _Mapped(self, self.parent.fetch(positions, run), positions, run)
+    def apply(self, elements: Iterator[Any], positions: Iterable[int], context: ReadContext) -> Iterator[Any]:
+        """Maps the elements, which are at those positions, in order."""
+        return map_in_order(self._bind(context), zip(elements, positions, strict=False), self._threads, context.pool)
 
-    def iterate(self, run: Pass, start: int = 0) -> Iterator[Any]:
-        return self.apply(self.parent.iterate(run, start), itertools.count(start), run)
+
+class Map(_Mapping, IndexedNode):
+    def arguments(self) -> str:
+        return self.randomness.describe() if self.randomness else ""
+
+    @property
+    def fetch_size(self) -> int:
+        if self._threads == 1:
+            return self.parent.fetch_size
+        return max(self.parent.fetch_size, 4 * self._threads)
+
+    def fetch(self, positions: Integers, context: ReadContext) -> Selection:
+        return _Mapped(self, self.parent.fetch(positions, context), positions, context)
+
+    def iterate(self, context: ReadContext, start: int) -> Iterator[Any]:
+        return self.apply(self.parent.iterate(context, start), itertools.count(start), context)
 
 
 @dataclass(frozen=True)
-class _Mapped(Block):
-    step: Map
-    inputs: Block
-    positions: Integers
-    run: Pass
+class _Mapped(Selection):
+    """Elements on which the function has yet to be called."""
 
-    def select(self, rows: Integers) -> Block:
-        return _Mapped(self.step, self.inputs.select(rows), self.positions[rows], self.run)
+    node: Map
+    arguments: Selection
+    positions: Integers
+    context: ReadContext
+
+    def select(self, indices: Integers) -> Selection:
+        return _Mapped(self.node, self.arguments.select(indices), self.positions[indices], self.context)
 
     def elements(self) -> Iterator[Any]:
-        return self.step.apply(self.inputs.elements(), self.positions.tolist(), self.run)
+        return self.node.apply(self.arguments.elements(), self.positions.tolist(), self.context)
 
 
-class Filter(Node):
+class StreamMap(_Mapping, StreamNode):
+    def cursor(self, context: ReadContext) -> Cursor:
+        return self.cursor_from(context, 0)
+
+    def cursor_from(self, context: ReadContext, start: int) -> Cursor:
+        source = self.parent.cursor_from(context, start)
+        if self._threads > 1:
+            return IteratorCursor(self.apply(source, itertools.count(start), context))
+        return _MapCursor(source, self._bind(context), start)
+
+
+class _MapCursor(Cursor):
+    def __init__(self, source: Cursor, call: _Call, position: int) -> None:
+        self._source = source
+        self._call = call
+        self._position = position
+
+    def __next__(self) -> Any:
+        result = self._call((next(self._source), self._position))
+        self._position += 1
+        return result
+
+
+class Filter(StreamNode):
     name = "filter"
-    stream_advice = "Leave those rows out of the build, or keep them and give them a weight of zero in a map."
+    advice = "Leave those rows out of the build, or keep them and give them a weight of zero in a map."
 
     def __init__(self, parent: Node, predicate: Callable[..., Any]) -> None:
         super().__init__(parent)
         self._predicate = predicate
 
-    def stream(self, run: Pass) -> Iterator[Any]:
-        for element in self.parent.iterate(run):
-            if structure.call(self._predicate, element):
-                yield element
-            elif run.scope.is_closed:  # A thread in here may never get as far as its own check.
+    def cursor(self, context: ReadContext) -> Cursor:
+        return _FilterCursor(self.parent.cursor(context), self._predicate, context.pool)
+
+
+class _FilterCursor(Cursor):
+    def __init__(self, source: Cursor, predicate: Callable[..., Any], pool: ThreadPool) -> None:
+        self._source = source
+        self._predicate = predicate
+        self._pool = pool
+
+    def __next__(self) -> Any:
+        while True:
+            element = next(self._source)
+            if call_user(self._predicate, element):
+                return element
+            if self._pool.is_closed:  # A thread in this loop may never get as far as its own check.
                 raise CancelledError("The iterator was closed.")

@@ -1,13 +1,14 @@
-"""sample_from_datasets.
+"""sample_from_datasets: a random mixture of several datasets.
 
-Independent draws would need every earlier draw replayed to find a position. Instead, each window
-of positions gives every dataset its exact quota, in a random order. How much each has given
-before a window is then a formula.
+With independent draws, finding a position would mean replaying every earlier draw. So in an indexed mixture, each
+window of positions gives every dataset its exact quota, in a random order. How much each has given before a window
+is then a formula.
 """
 
 from __future__ import annotations
 
 import bisect
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
@@ -17,11 +18,12 @@ import numpy as np
 
 from shardmill import codec
 from shardmill.codec.data import Integers
-from shardmill.reader.elements.blocks import Block, route
-from shardmill.reader.node import ENDLESS, Chance, Node, Pass, Size
+from shardmill.reader.context import Randomness, ReadContext
+from shardmill.reader.cursors import END, Cursor
+from shardmill.reader.elements.selections import Selection, route
+from shardmill.reader.nodes import ENDLESS, IndexedNode, Node, Size, StreamNode
 
 _WINDOW = 1024
-_END = object()
 
 
 class _Phase(NamedTuple):
@@ -32,16 +34,23 @@ class _Phase(NamedTuple):
     weights: list[Fraction]
     """Zero for datasets that have run out."""
     given: list[int]
-    """By each dataset, before it."""
+    """How many elements each dataset has given before the phase."""
 
 
 def _quotas(weights: Sequence[Fraction], total: int) -> list[int]:
-    """They add up to the total, and none falls as it grows."""
+    """Divides `total` by the weights. The quotas add up to it, and none falls as it grows."""
     quotas, rest = [], sum(weights)
     for weight in weights:
-        quotas.append(round(total * weight / rest) if weight else 0)
-        total, rest = total - quotas[-1], rest - weight
+        quota = round(total * weight / rest) if weight else 0
+        quotas.append(quota)
+        total -= quota
+        rest -= weight
     return quotas
+
+
+def _runs_out(weights: Sequence[Fraction], left: Sequence[Size], total: int) -> bool:
+    """Tells whether `total` more elements would use up a dataset."""
+    return any(quota >= count > 0 for quota, count in zip(_quotas(weights, total), left, strict=True))
 
 
 def _phases(sizes: Sequence[Size], weights: Sequence[Fraction], stop_on_empty: bool) -> Iterator[_Phase]:
@@ -51,45 +60,57 @@ def _phases(sizes: Sequence[Size], weights: Sequence[Fraction], stop_on_empty: b
         live = [weight if count else Fraction(0) for weight, count in zip(weights, left, strict=True)]
         if not any(live) or (stop_on_empty and not all(left)) or start == ENDLESS:
             return
-
-        def runs_out(total: int, live: list[Fraction] = live, left: list[Size] = left) -> bool:
-            return any(quota >= count > 0 for quota, count in zip(_quotas(live, total), left, strict=True))
-
-        length = bisect.bisect_left(range(ENDLESS - start), True, key=runs_out)
+        length = bisect.bisect_left(range(ENDLESS - start), True, key=functools.partial(_runs_out, live, left))
         yield _Phase(start, length, live, given)
         start += length
         given = [count + quota for count, quota in zip(given, _quotas(live, length), strict=True)]
 
 
-class Mixture(Node):
-    name = "sample_from_datasets"
-    keeps_batches = passes_blocks = True
-    chance: Chance
+class _Mixing(Node):
+    """What the two types of mixture share."""
 
-    def __init__(self, parents: Sequence[Node], weights: Sequence[float], stop_on_empty: bool, chance: Chance) -> None:
-        self._weights, self._stop_on_empty, self.chance = list(weights), stop_on_empty, chance
+    name = "sample_from_datasets"
+    keeps_batches = True
+    randomness: Randomness
+
+    def __init__(
+        self, parents: Sequence[Node], weights: Sequence[float], stop_on_empty: bool, randomness: Randomness
+    ) -> None:
+        self._weights = list(weights)
+        self._stop_on_empty = stop_on_empty
+        self.randomness = randomness
         super().__init__(*parents)
 
+
+class Mixture(_Mixing, IndexedNode):
+    keeps_columnar = True
+
     def measure(self) -> Size:
+        """Divides the positions into phases, and counts them."""
         sizes = [parent.size for parent in self.parents]
         self._phases = list(_phases(sizes, list(map(Fraction, self._weights)), self._stop_on_empty))
         size = sum(phase.length for phase in self._phases)
         return math.inf if size == ENDLESS else size
 
     def arguments(self) -> str:
-        return f"{self._weights}, {self.chance}" + (", stop_on_empty" if self._stop_on_empty else "")
+        arguments = f"{self._weights}, {self.randomness.describe()}"
+        if self._stop_on_empty:
+            arguments += ", stop_on_empty"
+        return arguments
 
-    def _window(self, phase: _Phase, first: int, run: Pass) -> tuple[Integers, Integers]:
-        """The dataset of each position in a window, and the position in that dataset."""
+    def _window(self, phase: _Phase, first: int, context: ReadContext) -> tuple[Integers, Integers]:
+        """Lays out one window. Returns the dataset of each of its positions, and the position in that dataset."""
         size = min(_WINDOW, phase.length - first)
         before, after = _quotas(phase.weights, first), _quotas(phase.weights, first + size)
         which = np.repeat(np.arange(len(before)), np.subtract(after, before))
         positions = np.concatenate([np.arange(*bounds) for bounds in zip(before, after, strict=True)])
-        shuffled = which[codec.permute(np.arange(size), size, size, self.chance.key(run, phase.start + first))]
+        positions += np.array(phase.given)[which]
+        key = self.randomness.key(context, phase.start + first)
+        shuffled = which[codec.permute(np.arange(size), size, size, key)]
         # Each dataset's own elements stay in their order.
-        return shuffled, (positions + np.array(phase.given)[which])[np.argsort(np.argsort(shuffled, kind="stable"))]
+        return shuffled, positions[np.argsort(np.argsort(shuffled, kind="stable"))]
 
-    def fetch(self, positions: Integers, run: Pass) -> Block:
+    def fetch(self, positions: Integers, context: ReadContext) -> Selection:
         starts = np.array([phase.start for phase in self._phases])
         phases = np.searchsorted(starts, positions, "right") - 1
         within = (positions - starts[phases]) % _WINDOW
@@ -97,16 +118,42 @@ class Mixture(Node):
         for first in np.unique(positions - within).tolist():
             here = positions - within == first
             phase = self._phases[phases[here][0]]
-            datasets, places = self._window(phase, first - phase.start, run)
+            datasets, places = self._window(phase, first - phase.start, context)
             which[here], wanted[here] = datasets[within[here]], places[within[here]]
-        return route(which, wanted, lambda dataset, rows: self.parents[dataset].fetch(rows, run))
+        return route(which, wanted, lambda dataset, places: self.parents[dataset].fetch(places, context))
 
-    def stream(self, run: Pass) -> Iterator[Any]:
-        random = np.random.default_rng(self.chance.key(run))
-        sources, weights = [parent.iterate(run) for parent in self.parents], np.array(self._weights)
-        while weights.any():
-            for dataset in random.choice(len(sources), _WINDOW, p=weights / weights.sum()).tolist():
-                if (element := next(sources[dataset], _END)) is _END:
-                    weights[slice(None) if self._stop_on_empty else dataset] = 0
-                    break
-                yield element
+
+class StreamMixture(_Mixing, StreamNode):
+    def cursor(self, context: ReadContext) -> Cursor:
+        sources = [parent.cursor(context) for parent in self.parents]
+        random = np.random.default_rng(self.randomness.key(context))
+        return _MixtureCursor(sources, self._weights, self._stop_on_empty, random)
+
+
+class _MixtureCursor(Cursor):
+    """Draws the dataset of each element independently."""
+
+    def __init__(
+        self, sources: list[Cursor], weights: Sequence[float], stop_on_empty: bool, random: np.random.Generator
+    ) -> None:
+        self._sources = sources
+        self._weights = np.array(weights)
+        self._stop_on_empty = stop_on_empty
+        self._random = random
+        self._draws: list[int] = []
+        """Datasets that are drawn but not yet read, with the next one last."""
+
+    def __next__(self) -> Any:
+        while self._sources:
+            if not self._draws:
+                shares = self._weights / self._weights.sum()
+                self._draws = self._random.choice(len(self._sources), _WINDOW, p=shares)[::-1].tolist()
+            dataset = self._draws.pop()
+            element = next(self._sources[dataset], END)
+            if element is not END:
+                return element
+            self._weights[dataset] = 0
+            self._draws = []
+            if self._stop_on_empty or not self._weights.any():
+                self._sources = []  # Dropping the others stops their background work.
+        raise StopIteration

@@ -1,9 +1,10 @@
-"""pack."""
+"""pack: the tokens of all the elements laid end to end, and divided into windows of one length."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,87 +12,135 @@ import numpy as np
 from shardmill import messages
 from shardmill.codec.data import Array, Integers, offsets_of
 from shardmill.errors import ConfigError
+from shardmill.reader.context import ReadContext
+from shardmill.reader.cursors import ChainCursor, Cursor
 from shardmill.reader.elements import collate
-from shardmill.reader.elements.blocks import Block, Slices
 from shardmill.reader.elements.ragged import expand_ranges
-from shardmill.reader.node import Node, Pass
+from shardmill.reader.elements.selections import Selection, Slices
+from shardmill.reader.nodes import IndexedNode, Node, StreamNode
 
-_GRAIN_TOKENS = 1 << 18
+_TOKENS_PER_FETCH = 1 << 18
 
 
-class Pack(Node):
-    """Window `i` is tokens [i * length, (i + 1) * length) of all the records laid end to end."""
+@dataclass(frozen=True)
+class Packing:
+    """The arguments of `pack`."""
+
+    feature: str
+    length: int
+    eos: int | None
+
+    def tokens_of(self, element: Any) -> Any:
+        """Looks the feature up in an element or a batch."""
+        if not isinstance(element, Mapping) or self.feature not in element:
+            suggestion = messages.suggest(self.feature, element) if isinstance(element, Mapping) else "Use dicts."
+            raise ConfigError(f"pack needs the feature {self.feature!r}, which the elements lack. {suggestion}")
+        return element[self.feature]
+
+    def check(self, tokens: Array) -> None:
+        """Checks that the tokens are a list of integers, of a type that can hold `eos`."""
+        if tokens.ndim != 1 or (tokens.size and tokens.dtype.kind not in "iu"):
+            raise ConfigError(f"pack needs {self.feature!r} to be a list of integers, before any batch.")
+        if tokens.size and not np.iinfo(tokens.dtype).min <= (self.eos or 0) <= np.iinfo(tokens.dtype).max:
+            raise ConfigError(f"eos is {self.eos}, which {self.feature!r}, of {tokens.dtype}, cannot hold.")
+
+
+class Pack(IndexedNode):
+    """Window `i` is tokens [i * length, (i + 1) * length). Making the node counts every element's tokens."""
 
     name = "pack"
-    passes_blocks = True
+    keeps_columnar = True
 
-    def __init__(self, parent: Node, feature: str, length: int, eos: int | None) -> None:
-        self._feature, self._length, self._eos = feature, length, eos
-        if parent.is_indexed and (parent.size == math.inf or parent.epoch_counters()):
+    def __init__(self, parent: IndexedNode, packing: Packing) -> None:
+        if parent.size == math.inf or parent.epoch_counters():
             raise ConfigError(
                 "pack needs the same records in every epoch. Put shuffle, repeat and random maps after it."
             )
+        self._packing = packing
+        self._starts = _count_tokens(parent, packing)
         super().__init__(parent)
 
-    def _tokens_of(self, element: Any) -> Any:
-        if not isinstance(element, Mapping) or self._feature not in element:
-            suggestion = messages.suggest(self._feature, element) if isinstance(element, Mapping) else "Use dicts."
-            raise ConfigError(f"pack needs the feature {self._feature!r}, which the elements lack. {suggestion}")
-        return element[self._feature]
-
-    def _documents(self, positions: Integers, run: Pass) -> tuple[Array, Integers]:
-        """Their tokens end to end, each with its `eos`, and where each starts."""
-        block = self.parent.fetch(positions, run)
-        if self.parent.is_columnar:
-            rows = self._tokens_of(block.stack())
-        else:
-            rows = collate.stack_ragged(
-                (self._feature,), [np.atleast_1d(self._tokens_of(e)) for e in block.elements()], 0
-            )
-        if isinstance(rows, np.ndarray):
-            tokens, starts = rows.ravel(), np.arange(len(rows) + 1) * (rows.size // len(rows))
-        else:
-            tokens, starts = rows.values, rows.row_splits
-        self._check(tokens)
-        if self._eos is None:
-            return tokens, starts
-        return np.insert(tokens, starts[1:], self._eos), starts + np.arange(len(starts))
-
-    def _check(self, tokens: Array) -> None:
-        if tokens.ndim != 1 or (tokens.size and tokens.dtype.kind not in "iu"):
-            raise ConfigError(f"pack needs {self._feature!r} to be a list of integers, before any batch.")
-        if tokens.size and not np.iinfo(tokens.dtype).min <= (self._eos or 0) <= np.iinfo(tokens.dtype).max:
-            raise ConfigError(f"eos is {self._eos}, which {self._feature!r}, of {tokens.dtype}, cannot hold.")
-
     def measure(self) -> int:
-        size, grain, run = int(self.parent.size), self.parent.grain, Pass(0)
-        runs = (np.arange(first, min(first + grain, size)) for first in range(0, size, grain))
-        lengths = [np.diff(self._documents(positions, run)[1]) for positions in runs]
-        self._starts = offsets_of(np.concatenate([np.empty(0, np.int64), *lengths]))
-        return int(self._starts[-1]) // self._length
+        return int(self._starts[-1]) // self._packing.length
 
     @property
-    def grain(self) -> int:
-        return max(_GRAIN_TOKENS // self._length, 1)
+    def fetch_size(self) -> int:
+        return max(_TOKENS_PER_FETCH // self._packing.length, 1)
 
     def arguments(self) -> str:
-        return f"{self._feature!r}, {self._length}, eos={self._eos}"
+        return f"{self._packing.feature!r}, {self._packing.length}, eos={self._packing.eos}"
 
-    def fetch(self, positions: Integers, run: Pass) -> Block:
-        begins = positions * self._length
-        first, last = (np.searchsorted(self._starts, at, "right") - 1 for at in (begins, begins + self._length - 1))
+    def fetch(self, positions: Integers, context: ReadContext) -> Selection:
+        length = self._packing.length
+        begins = positions * length
+        first = np.searchsorted(self._starts, begins, "right") - 1
+        last = np.searchsorted(self._starts, begins + length - 1, "right") - 1
         needed = np.unique(expand_ranges(first, offsets_of(last - first + 1)))
-        tokens, starts = self._documents(needed, run)
+        tokens, starts = _fetch_tokens(self.parent, needed, self._packing, context)
         offsets = starts[np.searchsorted(needed, first)] + begins - self._starts[first]
-        windows = np.lib.stride_tricks.sliding_window_view(tokens, self._length)
-        return Slices({self._feature: windows}, offsets)
+        windows = np.lib.stride_tricks.sliding_window_view(tokens, length)
+        return Slices({self._packing.feature: windows}, offsets)
 
-    def stream(self, run: Pass) -> Iterator[Any]:
-        held = np.empty(0, np.uint8)  # Any type of token takes over from this one.
-        for element in self.parent.iterate(run):
-            self._check(tokens := np.asarray(self._tokens_of(element)))
-            tokens = tokens if tokens.size else tokens.astype(held.dtype)
-            held = np.concatenate([held, tokens, *([] if self._eos is None else [np.array([self._eos])])])
-            whole = len(held) // self._length * self._length
-            yield from ({self._feature: window} for window in held[:whole].reshape(-1, self._length))
-            held = held[whole:]
+
+def _fetch_tokens(
+    node: IndexedNode, positions: Integers, packing: Packing, context: ReadContext
+) -> tuple[Array, Integers]:
+    """Joins the tokens of some elements, each with its `eos`. Returns them, and where each element's start."""
+    selection = node.fetch(positions, context)
+    if node.is_columnar:
+        lists = packing.tokens_of(selection.stack())
+    else:
+        arrays = [np.atleast_1d(packing.tokens_of(element)) for element in selection.elements()]
+        lists = collate.stack_ragged((packing.feature,), arrays, 0)
+    if isinstance(lists, np.ndarray):
+        tokens, starts = lists.ravel(), np.arange(len(lists) + 1) * (lists.size // len(lists))
+    else:
+        tokens, starts = lists.values, lists.row_splits
+    packing.check(tokens)
+    if packing.eos is None:
+        return tokens, starts
+    return np.insert(tokens, starts[1:], packing.eos), starts + np.arange(len(starts))
+
+
+def _count_tokens(node: IndexedNode, packing: Packing) -> Integers:
+    """Reads every element, and returns where the tokens of each start, followed by their total."""
+    lengths: list[Integers] = [np.empty(0, np.int64)]
+    with ReadContext(epoch=0) as context:
+        for positions in node.position_ranges():
+            _, starts = _fetch_tokens(node, positions, packing, context)
+            lengths.append(np.diff(starts))
+    return offsets_of(np.concatenate(lengths))
+
+
+class StreamPack(StreamNode):
+    name = "pack"
+
+    def __init__(self, parent: Node, packing: Packing) -> None:
+        super().__init__(parent)
+        self._packing = packing
+
+    def cursor(self, context: ReadContext) -> Cursor:
+        return _PackCursor(self.parent.cursor(context), self._packing)
+
+
+class _PackCursor(ChainCursor):
+    def __init__(self, source: Cursor, packing: Packing) -> None:
+        super().__init__()
+        self._source = source
+        self._packing = packing
+        self._leftover: Array = np.empty(0, np.uint8)  # Any type of token takes over from this one.
+
+    def next_part(self) -> Iterable[Any]:
+        """Adds the next element's tokens to those left over, and returns the windows that they fill."""
+        packing = self._packing
+        tokens = np.asarray(packing.tokens_of(next(self._source)))
+        packing.check(tokens)
+        parts = [self._leftover]
+        if tokens.size:
+            parts.append(tokens)
+        if packing.eos is not None:
+            parts.append(np.array([packing.eos]))
+        joined = np.concatenate(parts)
+        whole = len(joined) // packing.length * packing.length
+        self._leftover = joined[whole:]
+        return [{packing.feature: window} for window in joined[:whole].reshape(-1, packing.length)]

@@ -1,4 +1,4 @@
-"""prefetch and prefetch_to_device."""
+"""prefetch and prefetch_to_device: a thread reads ahead of the consumer."""
 
 from __future__ import annotations
 
@@ -6,43 +6,55 @@ from collections.abc import Iterator
 from typing import Any
 
 from shardmill.codec.data import Integers
+from shardmill.reader.context import ReadContext
+from shardmill.reader.cursors import Cursor, IteratorCursor
 from shardmill.reader.devices import Device
-from shardmill.reader.elements.blocks import Block, Computed
-from shardmill.reader.node import Node, Pass
+from shardmill.reader.elements.selections import Computed, Selection
+from shardmill.reader.nodes import IndexedNode, Node, StreamNode
 from shardmill.reader.threads import in_background
 
 
-class Prefetch(Node):
-    name = "prefetch"
+class Prefetching(Node):
+    """What the two types of prefetch share. With a device, the thread also starts each element's copy."""
+
     keeps_batches = True
 
-    def __init__(self, parent: Node, depth: int) -> None:
-        super().__init__(parent)
+    def __init__(self, parent: Node, depth: int, device: Device | None = None) -> None:
+        self.name = "prefetch" if device is None else "prefetch_to_device"
+        self.device = device
         self._depth = depth
+        super().__init__(parent)
 
-    def arguments(self) -> None:
-        return None
-
-    def fetch(self, positions: Integers, run: Pass) -> Block:
-        return self.parent.fetch(positions, run)
-
-    def iterate(self, run: Pass, start: int = 0) -> Iterator[Any]:
-        return in_background(self.parent.iterate(run, start), self._depth, run.scope)
+    def _read_ahead(self, elements: Iterator[Any], context: ReadContext) -> Iterator[Any]:
+        if self.device is None:
+            return in_background(elements, self._depth, context.pool)
+        arrivals = in_background(self.device.send(elements), self._depth, context.pool)
+        return (arrive() for arrive in arrivals)
 
 
-class PrefetchToDevice(Prefetch):
-    name = "prefetch_to_device"
+class Prefetch(Prefetching, IndexedNode):
+    def describe(self) -> str:
+        """Leaves this step out, so that a state can be resumed with other prefetching."""
+        return self.parent.describe()
 
-    def __init__(self, parent: Node, depth: int, device: Device) -> None:
-        super().__init__(parent, depth)
-        self._device = device
+    def fetch(self, positions: Integers, context: ReadContext) -> Selection:
+        device = self.device
+        if device is None:
+            return self.parent.fetch(positions, context)
 
-    def fetch(self, positions: Integers, run: Pass) -> Block:
         def compute(wanted: Integers) -> Iterator[Any]:
-            return (arrive() for arrive in self._device.send(self.parent.fetch(wanted, run).elements()))
+            arrivals = device.send(self.parent.fetch(wanted, context).elements())
+            return (arrive() for arrive in arrivals)
 
         return Computed(compute, positions)
 
-    def iterate(self, run: Pass, start: int = 0) -> Iterator[Any]:
-        for arrive in in_background(self._device.send(self.parent.iterate(run, start)), self._depth, run.scope):
-            yield arrive()
+    def iterate(self, context: ReadContext, start: int) -> Iterator[Any]:
+        return self._read_ahead(self.parent.iterate(context, start), context)
+
+
+class StreamPrefetch(Prefetching, StreamNode):
+    def cursor(self, context: ReadContext) -> Cursor:
+        return self.cursor_from(context, 0)
+
+    def cursor_from(self, context: ReadContext, start: int) -> Cursor:
+        return IteratorCursor(self._read_ahead(self.parent.cursor_from(context, start), context))

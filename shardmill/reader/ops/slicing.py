@@ -1,4 +1,4 @@
-"""repeat, take, skip and shard."""
+"""take, skip and shard: the steps that keep some of the elements, by their positions."""
 
 from __future__ import annotations
 
@@ -7,57 +7,16 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from shardmill.codec.data import Integers
-from shardmill.reader.elements.blocks import Block, route
-from shardmill.reader.node import ENDLESS, Node, Pass, Size
-
-_ROUNDS_IF_ENDLESS = 2**32
-
-
-class Repeat(Node):
-    name = "repeat"
-    keeps_batches = passes_blocks = True
-
-    def __init__(self, parent: Node, count: Size) -> None:
-        self._count = count
-        super().__init__(parent)
-
-    def measure(self) -> Size:
-        return self.parent.size * self._count if self.parent.size and self._count else 0
-
-    def arguments(self) -> str:
-        return "" if self._count == math.inf else str(self._count)
-
-    def _round(self, run: Pass, number: int) -> Pass:
-        return run.at(run.epoch * int(min(self._count, _ROUNDS_IF_ENDLESS)) + number)
-
-    def fetch(self, positions: Integers, run: Pass) -> Block:
-        rounds, within = np.divmod(positions, int(min(self.parent.size, ENDLESS)))
-        return route(rounds, within, lambda number, wanted: self.parent.fetch(wanted, self._round(run, number)))
-
-    def _rounds_from(self, run: Pass, number: int, start: int) -> Iterator[Any]:
-        while number < self._count:
-            empty = True
-            for element in self.parent.iterate(self._round(run, number), start):
-                empty = False
-                yield element
-            if empty:
-                return
-            number, start = number + 1, 0
-
-    def iterate(self, run: Pass, start: int = 0) -> Iterator[Any]:
-        if self.is_indexed and self.size:
-            return self._rounds_from(run, *divmod(start, int(min(self.parent.size, ENDLESS))))
-        return itertools.islice(self._rounds_from(run, 0, 0), start, None)
+from shardmill.reader.context import ReadContext
+from shardmill.reader.cursors import Cursor, IteratorCursor
+from shardmill.reader.nodes import IndexedNode, IndexedView, Node, Size, StreamNode
 
 
-class Take(Node):
+class Take(IndexedView):
     name = "take"
-    keeps_batches = passes_blocks = True
 
-    def __init__(self, parent: Node, count: int) -> None:
+    def __init__(self, parent: IndexedNode, count: int) -> None:
         self._count = count
         super().__init__(parent)
 
@@ -67,18 +26,45 @@ class Take(Node):
     def arguments(self) -> str:
         return str(self._count)
 
-    def fetch(self, positions: Integers, run: Pass) -> Block:
-        return self.parent.fetch(positions, run)
+    def parent_positions(self, positions: Integers, context: ReadContext) -> Integers:
+        return positions
 
-    def iterate(self, run: Pass, start: int = 0) -> Iterator[Any]:
-        return itertools.islice(self.parent.iterate(run, start), max(self._count - start, 0))
+    def iterate(self, context: ReadContext, start: int) -> Iterator[Any]:
+        return itertools.islice(self.parent.iterate(context, start), max(self._count - start, 0))
 
 
-class Skip(Node):
-    name = "skip"
-    keeps_batches = passes_blocks = True
+class StreamTake(StreamNode):
+    name = "take"
+    keeps_batches = True
 
     def __init__(self, parent: Node, count: int) -> None:
+        super().__init__(parent)
+        self._count = count
+
+    def cursor(self, context: ReadContext) -> Cursor:
+        return self.cursor_from(context, 0)
+
+    def cursor_from(self, context: ReadContext, start: int) -> Cursor:
+        return _TakeCursor(self.parent.cursor_from(context, start), max(self._count - start, 0))
+
+
+class _TakeCursor(Cursor):
+    def __init__(self, source: Cursor, count: int) -> None:
+        self._source = source
+        self._left = count
+
+    def __next__(self) -> Any:
+        if not self._left:
+            self._source = IteratorCursor(iter(()))  # Dropping the source stops its background work.
+            raise StopIteration
+        self._left -= 1
+        return next(self._source)
+
+
+class Skip(IndexedView):
+    name = "skip"
+
+    def __init__(self, parent: IndexedNode, count: int) -> None:
         self._count = count
         super().__init__(parent)
 
@@ -88,19 +74,34 @@ class Skip(Node):
     def arguments(self) -> str:
         return str(self._count)
 
-    def fetch(self, positions: Integers, run: Pass) -> Block:
-        return self.parent.fetch(positions + self._count, run)
+    def parent_positions(self, positions: Integers, context: ReadContext) -> Integers:
+        return positions + self._count
 
-    def iterate(self, run: Pass, start: int = 0) -> Iterator[Any]:
-        return self.parent.iterate(run, start + self._count)
+    def iterate(self, context: ReadContext, start: int) -> Iterator[Any]:
+        return self.parent.iterate(context, start + self._count)
 
 
-class Shard(Node):
+class StreamSkip(StreamNode):
+    name = "skip"
+    keeps_batches = True
+
+    def __init__(self, parent: Node, count: int) -> None:
+        super().__init__(parent)
+        self._count = count
+
+    def cursor(self, context: ReadContext) -> Cursor:
+        return self.cursor_from(context, 0)
+
+    def cursor_from(self, context: ReadContext, start: int) -> Cursor:
+        return self.parent.cursor_from(context, start + self._count)
+
+
+class Shard(IndexedView):
     name = "shard"
-    keeps_batches = passes_blocks = True
 
-    def __init__(self, parent: Node, count: int, index: int) -> None:
-        self._count, self._index = count, index
+    def __init__(self, parent: IndexedNode, count: int, index: int) -> None:
+        self._count = count
+        self._index = index
         super().__init__(parent)
 
     def measure(self) -> Size:
@@ -110,8 +111,31 @@ class Shard(Node):
     def arguments(self) -> str:
         return f"{self._count}, {self._index}"
 
-    def fetch(self, positions: Integers, run: Pass) -> Block:
-        return self.parent.fetch(positions * self._count + self._index, run)
+    def parent_positions(self, positions: Integers, context: ReadContext) -> Integers:
+        return positions * self._count + self._index
 
-    def stream(self, run: Pass) -> Iterator[Any]:
-        return itertools.islice(self.parent.iterate(run), self._index, None, self._count)
+
+class StreamShard(StreamNode):
+    name = "shard"
+    keeps_batches = True
+
+    def __init__(self, parent: Node, count: int, index: int) -> None:
+        super().__init__(parent)
+        self._count = count
+        self._index = index
+
+    def cursor(self, context: ReadContext) -> Cursor:
+        return _ShardCursor(self.parent.cursor(context), self._count, self._index)
+
+
+class _ShardCursor(Cursor):
+    def __init__(self, source: Cursor, count: int, index: int) -> None:
+        self._source = source
+        self._count = count
+        self._to_skip = index
+
+    def __next__(self) -> Any:
+        for _ in range(self._to_skip):
+            next(self._source)
+        self._to_skip = self._count - 1
+        return next(self._source)

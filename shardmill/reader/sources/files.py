@@ -7,7 +7,7 @@ import functools
 import itertools
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -17,8 +17,10 @@ from shardmill import codec, messages, storage
 from shardmill.codec.data import Spans
 from shardmill.codec.streams import DamagedStream, read_checked_frames, read_content, read_frames
 from shardmill.errors import ConfigError, DataLossError
-from shardmill.reader.node import Node, Pass
-from shardmill.reader.ops.interleave import take_turns
+from shardmill.reader.context import ReadContext
+from shardmill.reader.cursors import ChainCursor, Cursor
+from shardmill.reader.nodes import Node, StreamNode
+from shardmill.reader.ops.interleave import InterleaveCursor
 from shardmill.reader.threads import in_background
 
 
@@ -33,11 +35,12 @@ class Record(bytes):
         return bytes, (bytes(self),)
 
     def place(self) -> str:
-        """Found by reading the file again."""
+        """Names the record's file and number, which it finds by reading the file again."""
         with contextlib.suppress(OSError, DataLossError):
-            for block in read_frames(self.path):
-                if self in (records := block.frames.payloads().tolist()):
-                    return f"{messages.path(self.path)}, record {block.first + records.index(self)}"
+            for part in read_frames(self.path):
+                records = part.frames.payloads().tolist()
+                if self in records:
+                    return f"{messages.path(self.path)}, record {part.first + records.index(self)}"
         return messages.path(self.path)
 
 
@@ -47,7 +50,7 @@ def record_type(path: str) -> type[Record]:
 
 
 def parse_compression(compression_type: str | None) -> str | None:
-    """From TensorFlow's spelling. None means that it is detected."""
+    """Translates TensorFlow's name for a compression. None, which asks for detection, stays None."""
     if compression_type is None:
         return None
     compression = compression_type.lower() or "none"
@@ -75,18 +78,22 @@ class TFRecords:
     def _intact_frames(self, path: str) -> Iterator[Spans]:
         following = 0
         try:
-            for block in read_frames(path, self.compression):
-                intact, following = codec.check(block.frames), block.first + block.frames.size
-                for number in (block.first + np.flatnonzero(~intact)).tolist():
+            for part in read_frames(path, self.compression):
+                intact, following = codec.check(part.frames), part.first + part.frames.size
+                for number in (part.first + np.flatnonzero(~intact)).tolist():
                     self._skip(path, number, f"damaged records in {messages.path(path)}.")
-                yield block.frames.select(intact)
+                yield part.frames.select(intact)
         except DataLossError as error:
             self._skip(path, following, f"the rest of a file. {error}")
 
-    def __call__(self, path: str) -> Iterator[list[bytes]]:
+    def _frames(self, path: str) -> Iterator[Spans]:
+        if self.skip_damaged:
+            return self._intact_frames(path)
         read = read_checked_frames if self.checksums else read_frames
-        blocks = self._intact_frames(path) if self.skip_damaged else (b.frames for b in read(path, self.compression))
-        for frames in blocks:
+        return (part.frames for part in read(path, self.compression))
+
+    def __call__(self, path: str) -> Iterator[list[bytes]]:
+        for frames in self._frames(path):
             yield list(map(record_type(storage.absolute(path)), frames.payloads().tolist()))
 
 
@@ -103,13 +110,14 @@ class TextLines:
 
     def __call__(self, path: str) -> Iterator[list[bytes]]:
         unfinished: list[bytes] = []
-        for block in _content(path, self.compression):
-            end = block.rfind(b"\n") + 1
+        for data in _content(path, self.compression):
+            end = data.rfind(b"\n") + 1
             if end:
-                yield b"".join([*unfinished, block[:end]]).replace(b"\r\n", b"\n").split(b"\n")[:-1]
+                yield b"".join([*unfinished, data[:end]]).replace(b"\r\n", b"\n").split(b"\n")[:-1]
                 unfinished = []
-            unfinished.append(block[end:])
-        if last := b"".join(unfinished):
+            unfinished.append(data[end:])
+        last = b"".join(unfinished)
+        if last:
             yield [last.removesuffix(b"\r")]
 
 
@@ -124,8 +132,8 @@ class FixedLengthRecords:
 
     def __call__(self, path: str) -> Iterator[list[bytes]]:
         held, start, total, hop = b"", self.header, 0, self.hop or self.size
-        for block in _content(path, self.compression):
-            held, total = held + block, total + len(block)
+        for data in _content(path, self.compression):
+            held, total = held + data, total + len(data)
             starts = range(start, len(held) - self.footer - self.size + 1, hop)
             yield [held[at : at + self.size] for at in starts]
             start += len(starts) * hop
@@ -138,17 +146,34 @@ class FixedLengthRecords:
             )
 
 
-class Files(Node):
-    stream_advice = "Run `shardmill index` on uncompressed TFRecords, or build a dataset and read it with load."
+class Files(StreamNode):
+    """Reads the files that its parent names. With `at_once` above 1, it takes a record in turn from that many."""
+
+    advice = "Run `shardmill index` on uncompressed TFRecords, or build a dataset and read it with load."
 
     def __init__(self, name: str, paths: Node, format: FileFormat, at_once: int) -> None:
         super().__init__(paths)
-        self.name, self.format, self._at_once = name, format, at_once
+        self.name = name
+        self.format = format
+        self._at_once = at_once
 
-    def _records(self, path: str | bytes, run: Pass) -> Iterator[bytes]:
-        blocks = self.format(os.fsdecode(path))
-        return itertools.chain.from_iterable(in_background(blocks, 1, run.scope) if self._at_once > 1 else blocks)
+    def cursor(self, context: ReadContext) -> Cursor:
+        paths = self.parent.cursor(context)
+        if self._at_once == 1:
+            return _FilesCursor(paths, self.format)
 
-    def stream(self, run: Pass) -> Iterator[Any]:
-        files = (self._records(path, run) for path in self.parent.iterate(run))
-        return take_turns(files, self._at_once, 1) if self._at_once > 1 else itertools.chain.from_iterable(files)
+        def open_file(path: str | bytes, position: int) -> Iterator[bytes]:
+            return itertools.chain.from_iterable(in_background(self.format(os.fsdecode(path)), 1, context.pool))
+
+        return InterleaveCursor(paths, open_file, self._at_once, turn_length=1)
+
+
+class _FilesCursor(ChainCursor):
+    def __init__(self, paths: Cursor, format: FileFormat) -> None:
+        super().__init__()
+        self._paths = paths
+        self._format = format
+
+    def next_part(self) -> Iterable[bytes]:
+        path = os.fsdecode(next(self._paths))
+        return itertools.chain.from_iterable(self._format(path))

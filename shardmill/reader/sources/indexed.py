@@ -10,16 +10,17 @@ import xxhash
 
 from shardmill import codec, storage
 from shardmill.codec.data import Integers, Spans
-from shardmill.reader.elements.blocks import Block
-from shardmill.reader.node import Node, Pass
+from shardmill.reader.context import ReadContext
+from shardmill.reader.elements.selections import Selection
+from shardmill.reader.nodes import IndexedNode
 from shardmill.reader.sources.files import record_type
-from shardmill.reader.sources.memory import grain_for
+from shardmill.reader.sources.memory import fetch_size_for
 from shardmill.shards.access import ShardReader
 from shardmill.shards.files import ShardFile
 from shardmill.shards.indexes import StaleIndex, find_indexed
 
 
-class IndexedFiles(Node):
+class IndexedFiles(IndexedNode):
     name = "TFRecordDataset"
 
     def __init__(self, files: Sequence[ShardFile]) -> None:
@@ -31,8 +32,8 @@ class IndexedFiles(Node):
         return self.reader.records
 
     @property
-    def grain(self) -> int:
-        return grain_for(self.reader.stored_bytes, self.reader.records)
+    def fetch_size(self) -> int:
+        return fetch_size_for(self.reader.stored_bytes, self.reader.records)
 
     @property
     def is_sequential(self) -> bool:
@@ -41,21 +42,22 @@ class IndexedFiles(Node):
     def arguments(self) -> str:
         return self._checksum
 
-    def fetch(self, positions: Integers, run: Pass) -> Block:
+    def fetch(self, positions: Integers, context: ReadContext) -> Selection:
         frames = self.reader.gather(positions)
-        if not (intact := codec.check(frames)).all():  # Always, since that is how a wrong index shows.
+        intact = codec.check(frames)  # Always, since that is how a wrong index shows.
+        if not intact.all():
             raise self.reader.damage_error(int(positions[intact.argmin()]))
         return _Serialized(self.reader, frames.payloads(), positions)
 
 
 @dataclass(frozen=True)
-class _Serialized(Block):
+class _Serialized(Selection):
     reader: ShardReader
     records: Spans
     numbers: Integers
 
-    def select(self, rows: Integers) -> Block:
-        return _Serialized(self.reader, self.records.select(rows), self.numbers[rows])
+    def select(self, indices: Integers) -> Selection:
+        return _Serialized(self.reader, self.records.select(indices), self.numbers[indices])
 
     def elements(self) -> Iterator[bytes]:
         types = map(record_type, self.reader.paths_of(self.numbers))
@@ -63,7 +65,7 @@ class _Serialized(Block):
 
 
 def open_indexed(paths: Sequence[str]) -> IndexedFiles | None:
-    """None unless every file has an index that still fits it."""
+    """Opens the files through their indexes. Returns None if any has no index, or one that no longer fits."""
     files = []
     for path in paths:
         try:

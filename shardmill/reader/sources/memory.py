@@ -11,22 +11,25 @@ import xxhash
 
 from shardmill.codec.data import Integers
 from shardmill.errors import ConfigError
+from shardmill.reader.context import ReadContext
+from shardmill.reader.cursors import Cursor, IteratorCursor
 from shardmill.reader.elements import collate, structure
-from shardmill.reader.elements.blocks import Block, Slices
 from shardmill.reader.elements.ragged import Ragged
-from shardmill.reader.node import Node, Pass
+from shardmill.reader.elements.selections import Selection, Slices
+from shardmill.reader.nodes import IndexedNode, StreamNode
 
-GRAIN_BYTES = 4 << 20
-MAX_GRAIN = 8192
-
-
-def grain_for(size: int, rows: int) -> int:
-    return max(1, min(MAX_GRAIN, GRAIN_BYTES * rows // max(size, 1)))
+FETCH_BYTES = 4 << 20
+MAX_FETCH_SIZE = 8192
 
 
-class Range(Node):
+def fetch_size_for(total_bytes: int, count: int) -> int:
+    """Estimates how many of `count` elements, which take `total_bytes` in all, make up one fetch."""
+    return max(1, min(MAX_FETCH_SIZE, FETCH_BYTES * count // max(total_bytes, 1)))
+
+
+class Range(IndexedNode):
     name = "range"
-    grain = MAX_GRAIN
+    fetch_size = MAX_FETCH_SIZE
 
     def __init__(self, numbers: range) -> None:
         self._numbers = numbers
@@ -38,7 +41,7 @@ class Range(Node):
     def arguments(self) -> str:
         return f"{self._numbers.start}, {self._numbers.stop}, {self._numbers.step}"
 
-    def fetch(self, positions: Integers, run: Pass) -> Block:
+    def fetch(self, positions: Integers, context: ReadContext) -> Selection:
         return Slices(self._numbers.start + positions * self._numbers.step, np.arange(len(positions)))
 
 
@@ -46,7 +49,7 @@ def _arrays(leaf: Any) -> list[Any]:
     return [*_arrays(leaf.values), leaf.row_splits] if isinstance(leaf, Ragged) else [leaf]
 
 
-class TensorSlices(Node):
+class TensorSlices(IndexedNode):
     name = "from_tensor_slices"
 
     def __init__(self, tensors: Any) -> None:
@@ -58,26 +61,27 @@ class TensorSlices(Node):
         super().__init__()
 
     def measure(self) -> int:
-        return collate.count_rows(self._batch, ConfigError)
+        return collate.count_elements(self._batch, ConfigError)
 
     @property
-    def grain(self) -> int:
-        return grain_for(sum(array.nbytes for array in self._arrays), int(self.size))
+    def fetch_size(self) -> int:
+        return fetch_size_for(sum(array.nbytes for array in self._arrays), int(self.size))
 
     @functools.cached_property
     def _fingerprint(self) -> str:
         digest = xxhash.xxh3_128()
         for array in self._arrays:
             digest.update(f"{array.dtype.str}{array.shape}".encode())
-            digest.update(
-                repr(array.tolist()).encode() if array.dtype.kind == "O" else array.ravel().view(np.uint8).data
-            )
+            if array.dtype.kind == "O":
+                digest.update(repr(array.tolist()).encode())
+            else:
+                digest.update(array.ravel().view(np.uint8).data)
         return digest.hexdigest()
 
     def arguments(self) -> str:
         return self._fingerprint
 
-    def fetch(self, positions: Integers, run: Pass) -> Block:
+    def fetch(self, positions: Integers, context: ReadContext) -> Selection:
         return Slices(self._batch, positions)
 
 
@@ -85,9 +89,9 @@ def _unmarked(leaf: Any) -> Any:
     return leaf if isinstance(leaf, Ragged) else np.asarray(leaf)
 
 
-class Generated(Node):
+class Generated(StreamNode):
     name = "from_generator"
-    stream_advice = "Use from_tensor_slices, or map over a range."
+    advice = "Use from_tensor_slices, or map over a range."
 
     def __init__(self, generator: Callable[..., Iterable[Any]], arguments: tuple[Any, ...]) -> None:
         super().__init__()
@@ -95,5 +99,9 @@ class Generated(Node):
             raise ConfigError("from_generator takes the function itself, not its result, and calls it for each epoch.")
         self._generator, self._arguments = generator, arguments
 
-    def stream(self, run: Pass) -> Iterator[Any]:
-        return map(collate.copy, self._generator(*self._arguments))  # It may fill one buffer again and again.
+    def _elements(self) -> Iterator[Any]:
+        for element in self._generator(*self._arguments):
+            yield collate.copy(element)  # The generator may fill one buffer again and again.
+
+    def cursor(self, context: ReadContext) -> Cursor:
+        return IteratorCursor(self._elements())

@@ -13,27 +13,30 @@ import xxhash
 from shardmill import messages
 from shardmill.codec.data import BadRecord, Integers, Spans
 from shardmill.errors import DataError
+from shardmill.reader.context import ReadContext
 from shardmill.reader.elements import collate
-from shardmill.reader.elements.blocks import Block
 from shardmill.reader.elements.decoders import Decoder
-from shardmill.reader.node import Node, Pass
-from shardmill.reader.sources.memory import grain_for
+from shardmill.reader.elements.selections import Selection
+from shardmill.reader.nodes import IndexedNode
+from shardmill.reader.sources.memory import fetch_size_for
+from shardmill.reader.threads import ThreadPool
 from shardmill.shards.access import SplitReader, are_intact
 from shardmill.versions.sizes import check_sizes
 
 
-class Load(Node):
+class Load(IndexedNode):
     name = "load"
 
     def __init__(self, reader: SplitReader, decoder: Decoder, checksums: bool, skip_damaged: bool) -> None:
         self.reader, self.decoder, self._checksums = reader, decoder, checksums
         self.damaged: Integers = np.empty(0, np.int64)
         if skip_damaged:  # Found now, so that the length and every position are known.
-            self.damaged = np.concatenate([self.damaged, *reader.find_damaged(self.grain)])
+            self.damaged = np.concatenate([self.damaged, *reader.find_damaged(self.fetch_size)])
         else:
             check_sizes(reader.version, reader.split)
         if len(self.damaged):
-            count, (path, _) = messages.count(len(self.damaged), "damaged record"), reader.locate(self.damaged[0])
+            count = messages.count(len(self.damaged), "damaged record")
+            path, _ = reader.locate(self.damaged[0])
             warnings.warn(f"Skipped {count}, the first in {messages.path(path)}.", stacklevel=3)
         self._intact_before = self.damaged - np.arange(len(self.damaged))
         super().__init__()
@@ -42,8 +45,8 @@ class Load(Node):
         return self.reader.records - len(self.damaged)
 
     @property
-    def grain(self) -> int:
-        return grain_for(self.reader.stored_bytes, self.reader.records)
+    def fetch_size(self) -> int:
+        return fetch_size_for(self.reader.stored_bytes, self.reader.records)
 
     @property
     def is_sequential(self) -> bool:
@@ -54,32 +57,37 @@ class Load(Node):
         return not self.is_sequential and not self.decoder.decodes_images
 
     def arguments(self) -> str:
-        skipped = f", without {xxhash.xxh64_hexdigest(self.damaged.tobytes())}" if len(self.damaged) else ""
-        return f"{self.reader.version.manifest.fingerprint}, {self.reader.split}{skipped}"
+        arguments = f"{self.reader.version.manifest.fingerprint}, {self.reader.split}"
+        if len(self.damaged):
+            arguments += f", without {xxhash.xxh64_hexdigest(self.damaged.tobytes())}"
+        return arguments
 
-    def fetch(self, positions: Integers, run: Pass) -> Block:
-        numbers = (
-            positions + np.searchsorted(self._intact_before, positions, "right") if len(self.damaged) else positions
-        )
+    def fetch(self, positions: Integers, context: ReadContext) -> Selection:
+        numbers = positions
+        if len(self.damaged):
+            numbers = positions + np.searchsorted(self._intact_before, positions, "right")
         frames = self.reader.gather(numbers)
         intact = are_intact(frames, self._checksums)
         if not intact.all():
             raise self.reader.damage_error(int(numbers[intact.argmin()]))
-        return _Records(self, frames.payloads(), numbers)
+        return _Records(self, frames.payloads(), numbers, context.pool)
 
 
 @dataclass(frozen=True)
-class _Records(Block):
+class _Records(Selection):
+    """Records that have been read and checked, but not yet parsed."""
+
     source: Load
     records: Spans
     numbers: Integers
+    pool: ThreadPool
 
-    def select(self, rows: Integers) -> Block:
-        return _Records(self.source, self.records.select(rows), self.numbers[rows])
+    def select(self, indices: Integers) -> Selection:
+        return _Records(self.source, self.records.select(indices), self.numbers[indices], self.pool)
 
     def _decode(self, stacked: bool) -> dict[str, Any]:
         try:
-            return self.source.decoder(self.records, stacked)
+            return self.source.decoder(self.records, stacked, self.pool)
         except BadRecord as bad:
             path, record = self.source.reader.locate(int(self.numbers[bad.index]))
             raise DataError(f"{messages.path(path)}, record {record}: {bad.problem}") from None

@@ -1,0 +1,65 @@
+"""What a pipeline is read with: the epoch, the threads, and the seeds of its random steps."""
+
+from __future__ import annotations
+
+import dataclasses
+import secrets
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import xxhash
+
+from shardmill.reader.threads import ThreadPool
+
+
+@dataclass(frozen=True)
+class ReadContext:
+    """What the nodes share while one iterator reads them. Its maker closes it, which ends its threads."""
+
+    epoch: int
+    pool: ThreadPool = field(default_factory=ThreadPool)
+    memo: dict[object, Any] = field(default_factory=dict)
+    """What each node keeps from one fetch to the next. Iterators share nodes, so it cannot be kept on them."""
+    nesting: tuple[int, ...] = ()
+    """Inside `interleave`: the position of the element that this Dataset was made from, at each level."""
+
+    def at_epoch(self, epoch: int) -> ReadContext:
+        return dataclasses.replace(self, epoch=epoch)
+
+    def nested(self, position: int) -> ReadContext:
+        """Makes the context of a Dataset that was made from the element at `position`."""
+        return ReadContext(self.epoch, self.pool, nesting=(*self.nesting, position))
+
+    def close(self) -> None:
+        self.pool.close()
+        self.memo.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class Randomness:
+    """The seed of a random step, and its next epoch. Every pipeline built on the step shares them."""
+
+    def __init__(self, seed: int | None, each_epoch: bool = True, is_shuffle: bool = False) -> None:
+        self.is_drawn = seed is None
+        self.seed = secrets.randbits(53) if seed is None else int(seed)  # Any JSON parser keeps 53 bits.
+        self.each_epoch = each_epoch
+        self.is_shuffle = is_shuffle
+        self.next_epoch = 0
+
+    def key(self, context: ReadContext, *purpose: object) -> int:
+        """Derives 64 random bits from the seed, the epoch and what they are for."""
+        # A nested Dataset is made anew in each process, and ranks and workers would draw different seeds for it.
+        seed = 0 if self.is_drawn and context.nesting else self.seed
+        epoch = context.epoch if self.each_epoch else 0
+        parts = (seed, epoch, *purpose, *context.nesting)
+        return xxhash.xxh64_intdigest(" ".join(map(str, parts)).encode())
+
+    def describe(self) -> str:
+        """Names the seed as a saved state does."""
+        seed = None if self.is_drawn else self.seed
+        return f"seed={seed}" if self.each_epoch else f"seed={seed}, once"
