@@ -76,7 +76,7 @@ def test_each_example_trains_a_model(tmp_path, framework):
     assert losses[-1] < 0.6 * losses[0]
 
 
-@pytest.mark.parametrize("module", ["reader.dataset", "reader.iterator", "reader.ragged", "queues"])
+@pytest.mark.parametrize("module", ["reader.dataset", "reader.iterator", "reader.elements.ragged", "queues"])
 def test_the_examples_in_docstrings(module):
     failed, attempted = doctest.testmod(importlib.import_module(f"shardmill.{module}"))
     assert attempted > failed == 0

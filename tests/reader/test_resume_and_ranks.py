@@ -173,8 +173,9 @@ def test_reading_held_out_rows_on_one_rank_does_not_move_its_training_epoch():
     def second_epoch(rank):
         base = Dataset.range(100).shuffle(seed=0, reshuffle_each_iteration=False).map(lambda x, _: x, seed=0)
         train = base.skip(20).shuffle(seed=1).batch(10).distribute(rank, 2)
-        for dataset in [train, base.take(20)][: 2 - rank]:
-            list(dataset)
+        list(train)
+        if rank == 0:
+            list(base.take(20))
         return np.concatenate(list(train)).tolist()
 
     assert len(set(second_epoch(0) + second_epoch(1))) == 80

@@ -1,3 +1,4 @@
+import multiprocessing
 import subprocess
 import sys
 import threading
@@ -5,9 +6,11 @@ import time
 
 import pytest
 
-from shardmill import Dataset
+import shardmill
+from shardmill import Dataset, machine
+from shardmill.reader.threads import ThreadPool, map_in_order
 from tests.reader.conftest import reader_threads, wait_until
-from tests.support import listed
+from tests.support import image_file, listed, noise
 
 ENDLESS = Dataset.range(9).repeat()
 THREADED = {
@@ -19,12 +22,84 @@ THREADED = {
 }
 
 
+@pytest.fixture
+def started(monkeypatch):
+    """The threads that have been started during the test, whatever their names."""
+    threads, start = [], threading.Thread.start
+
+    def record(thread):
+        threads.append(thread)
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", record)
+    return threads
+
+
+def alive(threads):
+    return [thread for thread in threads if thread.is_alive()]
+
+
 @pytest.mark.parametrize("threaded", THREADED.values(), ids=THREADED)
-def test_leaving_a_loop_ends_its_threads(threaded):
+def test_leaving_a_loop_ends_its_threads(threaded, started):
     for position, _ in enumerate(threaded(ENDLESS)):
+        assert alive(started)
         if position == 3:
             break
-    wait_until(lambda: not reader_threads())
+    wait_until(lambda: not alive(started))
+
+
+@pytest.mark.parametrize(
+    ("dataset", "most"),
+    [
+        (Dataset.range(400).map(abs, 3).batch(8), 3),
+        (Dataset.range(400).map(abs, 3).map(abs, 2).batch(8).prefetch(2), 6),
+        (Dataset.range(4).prefetch(2).repeat(50), 1),
+        (Dataset.range(50).interleave(lambda _: Dataset.range(1), 2, num_parallel_calls=2), 2),
+    ],
+    ids=["map", "two maps", "prefetch", "interleave"],
+)
+def test_threads_are_reused_from_batch_to_batch(dataset, most, started):
+    assert len(list(dataset)) >= 50
+    assert 1 <= len(started) <= most
+
+
+def test_images_are_decoded_on_the_iterators_threads(project, monkeypatch, started):
+    project.write("photo.png", image_file(noise(200, 200, 3)))
+    project.write("data.csv", "image\n" + "photo.png\n" * 20)
+    project.build({"image": "image"})
+    monkeypatch.setattr(machine, "cores", lambda: 2)
+    photos = shardmill.load(project.output)
+    started.clear()
+    assert len(list(photos.batch(2))) == 10
+    assert len(started) == 2
+    assert photos.batch(2)[0]["image"].shape == (2, 200, 200, 3)
+    assert (len(started), alive(started)) == (4, [])
+
+
+def test_tasks_that_wait_for_other_tasks_of_their_pool_finish():
+    pool = ThreadPool()
+
+    def total(limit):
+        return sum(map_in_order(abs, range(limit), 2, pool))
+
+    assert list(map_in_order(total, range(20), 2, pool)) == [sum(range(limit)) for limit in range(20)]
+    pool.close()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_goes_on_with_threads_of_its_own():
+    iterator = iter(Dataset.range(12).map(abs, 2).batch(4))
+    next(iterator)  # The pool now has idle threads, which the child will lack.
+
+    def read_the_rest():
+        assert listed(iterator) == [[4, 5, 6, 7], [8, 9, 10, 11]]
+
+    child = multiprocessing.get_context("fork").Process(target=read_the_rest)
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+    read_the_rest()
 
 
 @pytest.mark.parametrize("error", [KeyError, StopIteration, SystemExit])

@@ -32,9 +32,10 @@ def test_many_producers_consumers_and_early_closes_lose_and_repeat_nothing(seed)
         for start in range(first, first + 1000, 10):
             items = np.arange(start, start + rng.randint(1, 10))
             try:
-                queue.enqueue_many({"n": items, "twice": 2 * items}) if len(items) > 1 else queue.enqueue(
-                    {"n": start, "twice": 2 * start}
-                )
+                if len(items) > 1:
+                    queue.enqueue_many({"n": items, "twice": 2 * items})
+                else:
+                    queue.enqueue({"n": start, "twice": 2 * start})
             except queues.CancelledError:
                 possible.append(items.tolist()[:-1])  # Some may have gone in before it was cancelled.
                 return
