@@ -33,12 +33,15 @@ def _enqueue(queue: QueueBase, source: Any, many: bool, shapes: Any) -> None:
         if len(shapes) != len(leaves):
             raise ConfigError(f"`shapes` has {len(shapes)} items, but an example has {len(leaves)} arrays.")
         for path, shape in zip(ordered, shapes, strict=True):
-            check_shape(structure.name_of(path), np.shape(leaves[path])[many:], shape)
-    (queue.enqueue_many if many else queue.enqueue)(example)
+            check_shape(structure.name_of(path), np.shape(leaves[path]), shape, many)
+    if many:
+        queue.enqueue_many(example)
+    else:
+        queue.enqueue(example)
 
 
 class Batches:
-    """Iterate over it, or call it for one batch at a time until OutOfRangeError.
+    """Batches from a queue that threads fill. Iterate over it, or call it for each batch until OutOfRangeError.
 
     Leaving a loop, or dropping this, ends its threads. Reading again starts them where they were.
     """
@@ -57,6 +60,7 @@ class Batches:
         add_queue_runner(self._runner)
 
     def get_next(self, *, timeout: float | None = None) -> Any:
+        """Waits for the next batch, and returns it. Raises OutOfRangeError at the end."""
         try:
             return self._dequeue(self._size, timeout=timeout)
         except BaseException as error:
@@ -84,19 +88,20 @@ class Batches:
             raise StopIteration from None
 
     def size(self) -> int:
-        """How many examples are waiting."""
+        """Counts the examples that are waiting."""
         return self._runner.queue.size()
 
     def as_dataset(self) -> Dataset:
-        """The batches that are left, for any operation of the Dataset style."""
+        """Wraps the batches that are left in a Dataset, so that any of its operations can follow."""
         return Dataset.from_generator(self.__iter__)
 
     def prefetch_to_device(self, device: Any, buffer_size: int = 2) -> Dataset:
+        """Copies the batches to a device ahead of their use, as `Dataset.prefetch_to_device` does."""
         return self.as_dataset().prefetch_to_device(device, buffer_size)
 
     def __del__(self) -> None:
-        if runner := getattr(self, "_runner", None):
-            runner._finish(None)
+        if hasattr(self, "_runner"):  # It is absent if the arguments were refused.
+            self._runner._finish(None)
 
 
 def batch_join(
@@ -108,8 +113,8 @@ def batch_join(
     dynamic_pad: bool = False,
     allow_smaller_final_batch: bool = False,
 ) -> Batches:
-    """As `batch`, with a thread for each of several functions."""
-    queue = (PaddingFIFOQueue if dynamic_pad else FIFOQueue)(capacity)
+    """Makes batches as `batch` does, with a thread for each of several functions."""
+    queue = PaddingFIFOQueue(capacity) if dynamic_pad else FIFOQueue(capacity)
     return Batches(queue, tensors_list, batch_size, enqueue_many, shapes, allow_smaller_final_batch)
 
 
@@ -123,7 +128,7 @@ def batch(
     dynamic_pad: bool = False,
     allow_smaller_final_batch: bool = False,
 ) -> Batches:
-    """Batches of what the function `tensors` returns: an array, or a list, tuple or dict of them.
+    """Has threads call the function `tensors`, and batches what it returns: an array, or a list, tuple or dict.
 
     The function ends the data by raising OutOfRangeError, as producers and readers do. With
     `enqueue_many`, it returns many examples at a time, which is far faster.
@@ -144,8 +149,9 @@ def shuffle_batch_join(
     *,
     dynamic_pad: bool = False,
 ) -> Batches:
-    """As `shuffle_batch`, with a thread for each of several functions."""
-    queue = (RandomShuffleQueue if seed is None else RepeatableShuffleQueue)(capacity, min_after_dequeue, seed=seed)
+    """Makes batches as `shuffle_batch` does, with a thread for each of several functions."""
+    queue_type = RandomShuffleQueue if seed is None else RepeatableShuffleQueue
+    queue = queue_type(capacity, min_after_dequeue, seed=seed)
     queue._pads = dynamic_pad
     return Batches(queue, tensors_list, batch_size, enqueue_many, shapes, allow_smaller_final_batch)
 
@@ -163,9 +169,9 @@ def shuffle_batch(
     *,
     dynamic_pad: bool = False,
 ) -> Batches:
-    """As `batch`, drawn at random from a queue that keeps `min_after_dequeue` examples until the data ends.
+    """Draws batches at random from a queue that keeps `min_after_dequeue` examples until the data ends.
 
-    With a seed and one thread, the order is the same on every run.
+    The other arguments are those of `batch`. With a seed and one thread, the order is the same every time.
     """
     sources = [tensors] * whole_number("num_threads", num_threads, 1)
     options = (seed, enqueue_many, shapes, allow_smaller_final_batch)

@@ -14,7 +14,7 @@ from shardmill.reader.elements import collate, structure
 
 
 def as_structure(vals: Any) -> Any:
-    """TensorFlow's lists of tensors are our tuples."""
+    """Converts a list of tensors, as TensorFlow takes them, to a tuple."""
     return tuple(vals) if isinstance(vals, list) else vals
 
 
@@ -22,7 +22,10 @@ def _is_one_shape(shapes: Sequence[Any]) -> bool:
     return all(size is None or isinstance(size, int) for size in shapes)
 
 
-def check_shape(name: str, shape: tuple[int, ...], declared: Sequence[int | None]) -> None:
+def check_shape(name: str, shape: tuple[int, ...], declared: Sequence[int | None], many: bool) -> None:
+    """Checks a value's shape against the declared one. With `many`, it is a batch, whose first axis is free."""
+    if many:
+        shape = shape[1:]
     if len(shape) != len(declared) or any(
         size not in (None, actual) for size, actual in zip(declared, shape, strict=True)
     ):
@@ -30,7 +33,7 @@ def check_shape(name: str, shape: tuple[int, ...], declared: Sequence[int | None
 
 
 class Components:
-    """With no `dtypes`, an element is any structure. With them, it is that many values, as in TensorFlow."""
+    """What a queue accepts: any structure or, with `dtypes`, that many values, as in TensorFlow."""
 
     def __init__(self, dtypes: Any, shapes: Any, names: Any) -> None:
         self._names = [names] if isinstance(names, str) else names
@@ -49,10 +52,11 @@ class Components:
         if not fits or (dtype.kind in "biu" and not np.array_equal(converted, array)):
             raise DataError(f"In this queue, {name} is {'a string' if dtype.kind == 'O' else dtype}, not {value!r}.")
         if self._shapes is not None:
-            check_shape(name, array.shape[many:], self._shapes[index])
+            check_shape(name, array.shape, self._shapes[index], many)
         return converted
 
     def accept(self, vals: Any, many: bool) -> Any:
+        """Checks an element, or with `many` a batch, and converts it to the declared types."""
         if self._dtypes is None:
             return vals
         if self._names:

@@ -32,7 +32,7 @@ class Coordinator:
         listener(self._failure)
 
     def request_stop(self, ex: Any = None) -> None:
-        """`ex` is the exception that caused it, or `sys.exc_info()`."""
+        """Asks all threads to stop. `ex` is the exception that caused it, or `sys.exc_info()`."""
         error = ex[1] if isinstance(ex, tuple) else ex
         with self._lock:
             if error is not None and not isinstance(error, self._clean):
@@ -43,29 +43,34 @@ class Coordinator:
             listener(self._failure)
 
     def should_stop(self) -> bool:
+        """Tells whether a stop has been requested."""
         return self._stop.is_set()
 
     def wait_for_stop(self, timeout: float | None = None) -> bool:
+        """Waits until a stop is requested. Returns False if `timeout` seconds pass first."""
         return self._stop.wait(timeout)
 
     def clear_stop(self) -> None:
+        """Forgets the request and its exception, so that the coordinator can be used again."""
         with self._lock:
             self._stop.clear()
             self._failure = None
 
     @contextlib.contextmanager
     def stop_on_exception(self) -> Iterator[None]:
-        """Reports an exception in the block, instead of raising it."""
+        """Reports an exception in the `with` statement, instead of raising it."""
         try:
             yield
         except BaseException:
             self.request_stop(sys.exception())
 
     def register_thread(self, thread: threading.Thread) -> None:
+        """Adds a thread to those that `join` waits for."""
         with self._lock:
             self._threads.append(thread)
 
     def raise_requested_exception(self) -> None:
+        """Raises the first exception that was reported, if there is one."""
         if self._failure:
             raise self._failure
 
@@ -78,7 +83,10 @@ class Coordinator:
         """Waits for these threads and the registered ones: once a stop is requested, only for the grace period."""
         given, deadline = list(threads or ()), float("inf")
         try:
-            while (alive := [t for t in (*given, *self._threads) if t.is_alive()]) and time.monotonic() < deadline:
+            while True:
+                alive = [thread for thread in (*given, *self._threads) if thread.is_alive()]
+                if not alive or time.monotonic() >= deadline:
+                    break
                 if self.should_stop():
                     deadline = min(deadline, time.monotonic() + stop_grace_period_secs)
                 alive[0].join(POLL_SECONDS)

@@ -41,6 +41,7 @@ class Producer:
             return taken
 
     def dequeue(self) -> Any:
+        """Takes one item. Raises OutOfRangeError once the epochs have run out."""
         return self._take(1, 1)[0]
 
     __call__ = dequeue
@@ -49,17 +50,20 @@ class Producer:
         raise TypeError("A producer is not a list of tensors. Pass it to batch, or unpack a call: x, y = producer().")
 
     def dequeue_many(self, n: int) -> Any:
+        """Takes a batch of `n`. Raises OutOfRangeError if fewer are left."""
         return collate.stack(self._take(whole_number("n", n, 1), n))
 
     def dequeue_up_to(self, n: int) -> Any:
+        """Takes a batch of `n`, or of those that are left."""
         return collate.stack(self._take(whole_number("n", n, 1), 1))
 
     def close(self) -> None:
+        """Ends the epochs early."""
         self._closed = True
 
 
 def match_filenames_once(pattern: Paths) -> list[str]:
-    """The files that match some globs, sorted. A glob that matches nothing is an error."""
+    """Lists the files that match some globs, sorted. A glob that matches nothing is an error."""
     return match_files(pattern)
 
 
@@ -70,7 +74,7 @@ def string_input_producer(
     seed: int | None = None,
     capacity: int = 32,
 ) -> Producer:
-    """Strings, usually file names for a reader. Like the other producers, it has no use for `capacity`."""
+    """Produces strings, usually file names for a reader. Like the other producers, it has no use for `capacity`."""
     strings = [string_tensor] if isinstance(string_tensor, str | bytes | os.PathLike) else string_tensor
     return Producer(Dataset.from_tensor_slices([os.fspath(item) for item in strings]), num_epochs, shuffle, seed)
 
@@ -78,12 +82,12 @@ def string_input_producer(
 def range_input_producer(
     limit: int, num_epochs: int | None = None, shuffle: bool = True, seed: int | None = None, capacity: int = 32
 ) -> Producer:
-    """The numbers from 0 up to `limit`."""
+    """Produces the numbers from 0 up to `limit`."""
     return Producer(Dataset.range(limit), num_epochs, shuffle, seed)
 
 
 def slice_input_producer(
     tensor_list: Any, num_epochs: int | None = None, shuffle: bool = True, seed: int | None = None, capacity: int = 32
 ) -> Producer:
-    """One row of each array at a time, as a tuple."""
+    """Produces tuples of one slice of each array, along the first dimension."""
     return Producer(Dataset.from_tensor_slices(as_structure(tensor_list)), num_epochs, shuffle, seed)

@@ -21,7 +21,7 @@ from shardmill.reader.elements.padding import pad_leaves
 
 
 class QueueBase:
-    """Every method that waits takes a `timeout` in seconds, and then raises TimeoutError."""
+    """What all the queues share. Every method that waits takes a `timeout` in seconds, and then raises TimeoutError."""
 
     _pads = False
     _reserve = 0
@@ -40,20 +40,22 @@ class QueueBase:
         self._on_use: list[Callable[[], object]] = []
 
     def size(self) -> int:
+        """Counts the elements in the queue."""
         return len(self._slots)
 
     def is_closed(self) -> bool:
+        """Tells whether the queue refuses new elements."""
         return self._closed
 
     def close(self, cancel_pending_enqueues: bool = False) -> None:
-        """What is in the queue can still be dequeued. Enqueues that are waiting go on, unless they are cancelled."""
+        """Refuses new elements. The rest can still be dequeued, and waiting enqueues go on unless cancelled."""
         with self._changed:
             self._closed = True
             self._cancelled |= cancel_pending_enqueues
             self._changed.notify_all()
 
     def _fail(self, error: BaseException) -> None:
-        """Consumers get the error where they would have waited for more."""
+        """Closes the queue, so that consumers get the error where they would have waited for more."""
         with self._changed:
             self._failure = self._failure or error
         self.close(cancel_pending_enqueues=True)
@@ -63,7 +65,7 @@ class QueueBase:
             self._changed.notify_all()
 
     def _room(self) -> int:
-        """As in TensorFlow, a batch that is being gathered does not count against the capacity."""
+        """Counts the free places. As in TensorFlow, a batch that is being gathered does not use up the capacity."""
         return max([self._capacity, *self._wanted]) - len(self._slots)
 
     @contextlib.contextmanager
@@ -82,14 +84,15 @@ class QueueBase:
         if self._wanted and (self._closed or len(self._slots) >= min(self._wanted)):
             self._changed.notify_all()
 
-    def _await_room(self, rows: int, timeout: float | None) -> int:
+    def _await_room(self, count: int, timeout: float | None) -> int:
+        """Waits for a free place, and returns how many of `count` elements may go in."""
         try:
             wait_for(self._changed, lambda: self._cancelled or self._room() > 0, timeout, "room in the queue")
         except Halted:  # The thread ends after this, and what it has read is not lost.
-            return rows
+            return count
         if self._cancelled:
             raise CancelledError("The queue was closed.")
-        return min(rows, self._room())
+        return min(count, self._room())
 
     def enqueue(self, vals: Any, *, timeout: float | None = None) -> None:
         """Adds a copy of one element, once there is room. Raises CancelledError if the queue is closed."""
@@ -104,12 +107,12 @@ class QueueBase:
             self._slots += self._storage.put_one(element)
 
     def enqueue_many(self, vals: Any, *, timeout: float | None = None) -> None:
-        """Adds the rows of a batch, as room appears. Those added before a time-out stay."""
+        """Adds the elements of a batch, as room appears. Those added before a time-out stay."""
         batch = collate.as_batch(self._components.accept(vals, many=True))
-        rows, added = collate.count_elements(batch), 0
+        total, added = collate.count_elements(batch), 0
         with self._admitting():
-            while added < rows:
-                count = self._await_room(rows - added, timeout)
+            while added < total:
+                count = self._await_room(total - added, timeout)
                 self._slots += self._storage.put_many(collate.select(batch, slice(added, added + count)), count)
                 added += count
                 self._offer()
@@ -144,19 +147,23 @@ class QueueBase:
             self._changed.notify_all()
             return self._storage.take(leaving, join)
 
-    def _stack(self, path: structure.Path, rows: Array, is_dense: bool) -> Any:
-        return rows if is_dense else (pad_leaves if self._pads else collate.stack_leaves)(path, rows.tolist())
+    def _stack(self, path: structure.Path, leaves: Array, is_dense: bool) -> Any:
+        if is_dense:
+            return leaves
+        if self._pads:
+            return pad_leaves(path, leaves.tolist())
+        return collate.stack_leaves(path, leaves.tolist())
 
     def dequeue(self, *, timeout: float | None = None) -> Any:
-        """One element. Raises OutOfRangeError once the queue is closed and empty."""
-        return self._remove(1, 1, timeout, lambda path, rows, is_dense: rows[0])
+        """Removes one element, once there is one. Raises OutOfRangeError once the queue is closed and empty."""
+        return self._remove(1, 1, timeout, lambda path, leaves, is_dense: leaves[0])
 
     def dequeue_many(self, n: int, *, timeout: float | None = None) -> Any:
-        """A batch of `n`. Raises OutOfRangeError once the queue is closed with fewer."""
+        """Removes a batch of `n`. Raises OutOfRangeError once the queue is closed with fewer."""
         return self._remove(n, n, timeout, self._stack)
 
     def dequeue_up_to(self, n: int, *, timeout: float | None = None) -> Any:
-        """A batch of `n` or, once the queue is closed, of those that are left."""
+        """Removes a batch of `n` or, once the queue is closed, of those that are left."""
         return self._remove(n, 1, timeout, self._stack)
 
 
@@ -191,13 +198,13 @@ class RandomShuffleQueue(QueueBase):
         super().__init__(capacity, dtypes, shapes, names)
         self._random = np.random.default_rng(None if seed is None else seed % 2**64)
 
-    def _pool(self, count: int) -> int:
-        """How many of the oldest elements to draw from."""
+    def _candidates(self, count: int) -> int:
+        """Counts the oldest elements, which are the ones to draw from."""
         return len(self._slots)
 
     def _choose(self, count: int) -> None:
         slots = np.frombuffer(self._slots, np.int64)
-        drawn = self._random.choice(self._pool(count), count, replace=False)
+        drawn = self._random.choice(self._candidates(count), count, replace=False)
         leaving, stays = slots[drawn], np.ones(count, np.bool_)
         stays[drawn[drawn < count]] = False
         slots[drawn[drawn >= count]] = slots[:count][stays]
@@ -207,5 +214,5 @@ class RandomShuffleQueue(QueueBase):
 class RepeatableShuffleQueue(RandomShuffleQueue):
     """Draws only from the elements that are sure to be there, so the order does not depend on timing."""
 
-    def _pool(self, count: int) -> int:
+    def _candidates(self, count: int) -> int:
         return min(len(self._slots), self._reserve + count)

@@ -21,7 +21,7 @@ class FileNames(Protocol):
 
 
 class Reader:
-    """Safe to share among threads. A record's key is its file and its place, as in TensorFlow."""
+    """Reads records for any number of threads. A record's key is its file and its place, as in TensorFlow."""
 
     _first_place = 0
     _skipped = 0
@@ -41,30 +41,36 @@ class Reader:
         template = self._file.replace(b"%", b"%%") + b":%d\0"  # One formatting for all, since no name holds a zero.
         return (template * len(places) % tuple(places)).split(b"\0")[:-1]
 
+    def _open(self, path: str | bytes) -> None:
+        self._file = os.fsencode(path)
+        self._place = self._first_place
+        records = itertools.chain.from_iterable(self._format(os.fsdecode(path)))
+        self._records = itertools.islice(records, self._skipped, None)
+
     def _take(self, queue: FileNames, count: int) -> tuple[list[bytes], list[bytes]]:
         if not hasattr(queue, "dequeue"):
             raise ConfigError("A reader takes its files from a queue. Make one with string_input_producer(paths).")
         with self._lock:
-            while not (records := list(itertools.islice(self._records, count))):
-                self._file, self._place = os.fsencode(queue.dequeue()), self._first_place
-                every = itertools.chain.from_iterable(self._format(os.fsdecode(self._file)))
-                self._records = itertools.islice(every, self._skipped, None)
+            records = list(itertools.islice(self._records, count))
+            while not records:
+                self._open(queue.dequeue())
+                records = list(itertools.islice(self._records, count))
             note_taken()
             return self._keys(records), records
 
     def read(self, queue: FileNames) -> tuple[bytes, bytes]:
-        """The next key and record. Raises OutOfRangeError when the files have run out."""
+        """Reads the next key and record. Raises OutOfRangeError when the files have run out."""
         keys, records = self._take(queue, 1)
         return keys[0], records[0]
 
     def read_up_to(self, queue: FileNames, num_records: int) -> tuple[Array, Array]:
-        """The next keys and records of one file, so there are fewer at its end."""
+        """Reads the next keys and records of one file, so there are fewer at its end."""
         keys, records = self._take(queue, whole_number("num_records", num_records, 1))
         return object_array(keys), object_array(records)
 
 
 class TFRecordReader(Reader):
-    """Compression is told by content. A key is `FILE:OFFSET`."""
+    """Reads TFRecords, whose compression is told by content. A key is `FILE:OFFSET`."""
 
     def __init__(self, *, options: Any = None) -> None:
         super().__init__(TFRecords(parse_compression(options) if isinstance(options, str) else None))
@@ -76,7 +82,7 @@ class TFRecordReader(Reader):
 
 
 class TextLineReader(Reader):
-    """A key is `FILE:LINE`."""
+    """Reads lines of text. A key is `FILE:LINE`."""
 
     def __init__(self, skip_header_lines: int | None = None) -> None:
         super().__init__(TextLines())
@@ -85,7 +91,7 @@ class TextLineReader(Reader):
 
 
 class FixedLengthRecordReader(Reader):
-    """A key is `FILE:NUMBER`."""
+    """Reads records of one length. A key is `FILE:NUMBER`."""
 
     def __init__(
         self,
@@ -107,7 +113,7 @@ class FixedLengthRecordReader(Reader):
 
 
 class WholeFileReader(Reader):
-    """Each file is one record, and its key is its name."""
+    """Reads each file as one record, whose key is its name."""
 
     def __init__(self) -> None:
         super().__init__(lambda path: iter([[read_file(path)]]))

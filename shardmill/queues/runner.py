@@ -20,7 +20,7 @@ _existing: weakref.WeakSet[QueueRunner] = weakref.WeakSet()
 
 
 class QueueRunner:
-    """A thread for each of `enqueue_ops`, which calls it until it raises OutOfRangeError.
+    """Fills a queue with a thread for each of `enqueue_ops`, which calls it until it raises OutOfRangeError.
 
     The queue closes when the last has done so. Any other exception goes to the queue's consumers, and
     to the coordinator. The threads start when the queue is first read, if nothing starts them sooner.
@@ -45,7 +45,10 @@ class QueueRunner:
             predecessor.join()
         thread = cast(HaltingThread, threading.current_thread())
         try:
-            while not halt.is_set() and (enqueue := self._unfinished.get(index)):
+            while not halt.is_set():
+                enqueue = self._unfinished.get(index)
+                if enqueue is None:
+                    break
                 thread.has_taken = False
                 enqueue()
         except Halted:
@@ -79,7 +82,7 @@ class QueueRunner:
 
     @property
     def _awaits_coordinator(self) -> bool:
-        """False for one that its consumer has left, which only reading starts again."""
+        """Whether `start_queue_runners` should start it. Only reading restarts one that its consumer has left."""
         return self._coordinator is None and not (self._halt and self._halt.is_set())
 
     def _ensure_running(self) -> None:
@@ -89,13 +92,13 @@ class QueueRunner:
     def create_threads(
         self, *, coord: Coordinator | None = None, daemon: bool = True, start: bool = False
     ) -> list[threading.Thread]:
-        """The threads, which are made only if they are not there already."""
+        """Makes the threads, unless they are there already, and returns them."""
         with self._lock:
             if self._halt is None or self._halt.is_set():
                 self._halt, self._is_started = Halt(), False
                 for index in list(self._unfinished):
-                    run = functools.partial(self._run, index, self._halt, self._threads.get(index))
-                    self._threads[index] = HaltingThread(run, self._halt, daemon)
+                    target = functools.partial(self._run, index, self._halt, self._threads.get(index))
+                    self._threads[index] = HaltingThread(target, self._halt, daemon)
             if coord and coord is not self._coordinator:
                 self._coordinator = coord
                 coord._on_stop(self._finish)

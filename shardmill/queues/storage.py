@@ -1,4 +1,4 @@
-"""A queue's elements, kept as columns so that a batch goes in or out with no loop over its rows."""
+"""A queue's elements, kept as columns so that a batch goes in or out with no loop over its elements."""
 
 from __future__ import annotations
 
@@ -18,31 +18,31 @@ Slots: TypeAlias = "array.array[int]"
 
 
 class _Column:
-    """One array while its rows have one shape and type, and otherwise an object for each row."""
+    """One leaf of every element: a dense array while they have one shape and type, and otherwise objects."""
 
     def __init__(self) -> None:
-        self._rows: Array | None = None
+        self._cells: Array | None = None
         self._type: type | None = None
         self.is_dense = True
 
     def _room(self, size: int, shape: tuple[int, ...] | None, dtype: Any) -> Array:
-        """For rows of that shape, or for any with None."""
-        rows = self._rows
-        if rows is None:
+        """Grows the array to `size` slots that can hold values of that shape, or any with None, and returns it."""
+        cells = self._cells
+        if cells is None:
             self.is_dense = shape is not None
-            rows = np.zeros((size, *shape), dtype) if shape is not None else np.empty(size, object)
-        elif self.is_dense and (shape != rows.shape[1:] or dtype != rows.dtype):
-            rows, self.is_dense = object_array(list(rows)), False
-        if len(rows) < size:
-            rows = np.concatenate([rows, np.zeros((size - len(rows), *rows.shape[1:]), rows.dtype)])
-        self._rows = rows
-        return rows
+            cells = np.zeros((size, *shape), dtype) if shape is not None else np.empty(size, object)
+        elif self.is_dense and (shape != cells.shape[1:] or dtype != cells.dtype):
+            cells, self.is_dense = object_array(list(cells)), False
+        if len(cells) < size:
+            cells = np.concatenate([cells, np.zeros((size - len(cells), *cells.shape[1:]), cells.dtype)])
+        self._cells = cells
+        return cells
 
     def put_one(self, slot: int, value: Any, size: int) -> None:
-        rows = self._rows
-        usual = type(value) is self._type and rows is not None and self.is_dense and len(rows) >= size
-        if usual and rows is not None and value.shape == rows.shape[1:] and value.dtype == rows.dtype != object:
-            rows[slot] = value
+        cells = self._cells
+        usual = type(value) is self._type and cells is not None and self.is_dense and len(cells) >= size
+        if usual and cells is not None and value.shape == cells.shape[1:] and value.dtype == cells.dtype != object:
+            cells[slot] = value
             return
         self._type = type(value) if type(value) is np.ndarray or isinstance(value, np.number) else None
         if isinstance(value, bytes | str):
@@ -50,22 +50,22 @@ class _Column:
         elif isinstance(value, Ragged) or getattr(value, "varying_axis", None) is not None:
             self._room(size, None, object)[slot] = collate.copy(value)
         else:
-            row = collate.to_array(value)
-            rows = self._room(size, row.shape, row.dtype)
-            rows[slot] = row[()] if self.is_dense or not row.ndim else row.copy()
+            cell = collate.to_array(value)
+            cells = self._room(size, cell.shape, cell.dtype)
+            cells[slot] = cell[()] if self.is_dense or not cell.ndim else cell.copy()
 
     def put_many(self, slots: Array, values: Any, size: int) -> None:
         if isinstance(values, Ragged):
             self._room(size, None, object)[slots] = object_array(list(collate.copy(values)))
         else:
-            rows = self._room(size, values.shape[1:], values.dtype)
-            rows[slots] = values if self.is_dense else object_array(list(values.copy()))
+            cells = self._room(size, values.shape[1:], values.dtype)
+            cells[slots] = values if self.is_dense else object_array(list(values.copy()))
 
     def take(self, slots: Array) -> Array:
-        assert self._rows is not None
-        taken = self._rows[slots]
-        if self._rows.dtype.kind == "O":
-            self._rows[slots] = None  # Or the queue would keep them alive.
+        assert self._cells is not None
+        taken = self._cells[slots]
+        if self._cells.dtype.kind == "O":
+            self._cells[slots] = None  # Or the queue would keep them alive.
         return taken
 
 
@@ -73,7 +73,7 @@ class Storage:
     """Numbered slots. It is not thread-safe."""
 
     def __init__(self) -> None:
-        self._outline: Any = None
+        self._template: Any = None
         self._columns: dict[structure.Path, _Column] = {}
         self._free = array.array("q")
         self._size = 0
@@ -82,9 +82,9 @@ class Storage:
         leaves = dict(structure.leaves(element))
         if not self._size:
             self._columns = {path: _Column() for path in leaves}
-            self._outline = structure.map_leaves(lambda _: None, element)
+            self._template = structure.template_of(element)
         elif leaves.keys() != self._columns.keys():
-            first, other = structure.outline(self._outline), structure.outline(element)
+            first, other = structure.outline(self._template), structure.outline(element)
             raise DataError(f"A queue's elements must have one structure, but one is {first}, and another {other}.")
         if len(self._free) < count:
             size = 2 * self._size + count
@@ -100,16 +100,16 @@ class Storage:
             self._columns[path].put_one(slots[0], leaf, self._size)
         return slots
 
-    def put_many(self, batch: Any, rows: int) -> Slots:
-        slots, leaves = self._claim(batch, rows)
+    def put_many(self, batch: Any, count: int) -> Slots:
+        slots, leaves = self._claim(batch, count)
         places = np.frombuffer(slots, np.int64)
         for path, leaf in leaves.items():
             self._columns[path].put_many(places, leaf, self._size)
         return slots
 
     def take(self, slots: Slots, join: Callable[[structure.Path, Array, bool], Any]) -> Any:
-        """Frees the slots. Each leaf is `join(path, its rows, whether they are one dense array)`."""
+        """Removes the elements in those slots. Each leaf is `join(path, values, whether they are a dense array)`."""
         places = np.frombuffer(slots, np.int64)
         self._free.extend(slots)
-        leaves = iter([join(path, column.take(places), column.is_dense) for path, column in self._columns.items()])
-        return structure.map_leaves(lambda _: next(leaves), self._outline)
+        leaves = [join(path, column.take(places), column.is_dense) for path, column in self._columns.items()]
+        return structure.unflatten(self._template, leaves)

@@ -35,7 +35,9 @@ class HaltingThread(threading.Thread):
 
 
 def note_taken() -> None:
-    if isinstance(thread := threading.current_thread(), HaltingThread):
+    """Records that this thread, if it is a runner's, has used up some input."""
+    thread = threading.current_thread()
+    if isinstance(thread, HaltingThread):
         thread.has_taken = True
 
 
@@ -44,10 +46,11 @@ def current_halt() -> Halt | None:
 
 
 def wait_for(changed: threading.Condition, ready: Callable[[], object], timeout: float | None, what: str) -> None:
-    """With the condition's lock held. Raises TimeoutError, or Halted in a thread that should end."""
+    """Waits on a held condition until `ready()`. Raises TimeoutError, or Halted if the thread must end."""
     if ready():
         return
-    halt, deadline = current_halt(), None if timeout is None else time.monotonic() + timeout
+    halt = current_halt()
+    deadline = None if timeout is None else time.monotonic() + timeout
     while not ready():
         if halt and halt.is_set():
             raise Halted

@@ -18,7 +18,7 @@ from shardmill.reader.elements.ragged import Ragged
 
 
 def decode_raw(input_bytes: Any, out_type: Any, little_endian: bool = True, fixed_length: int | None = None) -> Array:
-    """Bytes, or an array of them, as numbers along a new last axis. `fixed_length` cuts or zero-pads the bytes."""
+    """Reads bytes, or an array of them, as numbers along a new last axis. `fixed_length` trims or zero-pads them."""
     dtype, array = np.dtype(dtype_name(out_type)), collate.to_array(input_bytes)
     items = array.ravel().tolist()
     if fixed_length is not None:
@@ -37,7 +37,10 @@ class _Columns(list[Any]):
 
 
 def _column_type(default: Any) -> tuple[np.dtype[Any], Any]:
-    """As in TensorFlow, a Python int means int32, a float float32, and no value a required column."""
+    """Finds a column's type and default.
+
+    As in TensorFlow, a Python int means int32, a float float32, and no value a required column.
+    """
     if isinstance(default, type | np.dtype) or hasattr(default, "as_numpy_dtype"):
         name = dtype_name(default)
         return np.dtype(object if name in ("bytes", "str", "string") else name), None
@@ -65,7 +68,7 @@ def decode_csv(
     na_value: str = "",
     select_cols: Sequence[int] | None = None,
 ) -> list[Any]:
-    """A line of CSV, or an array of them, as a value for each column.
+    """Parses a line of CSV, or an array of them, into a value for each column.
 
     Each of `record_defaults` gives a column's type and what an empty cell means. A type alone, such
     as `np.int64`, or an empty list makes the column required.
@@ -93,19 +96,20 @@ def decode_csv(
                 columns[index].append(default if cell in absent else _csv_value(cell, dtype))
             except (ValueError, OverflowError):
                 raise DataError(f"{place}: field {index} is not a valid {dtype}. If it is a header, skip it.") from None
-    return _Columns(
-        (object_array(column) if dtype.kind == "O" else np.array(column, dtype)).reshape(array.shape)[()]
-        for column, (dtype, _) in zip(columns, types, strict=True)
-    )
+    arrays = _Columns()
+    for column, (dtype, _) in zip(columns, types, strict=True):
+        values = object_array(column) if dtype.kind == "O" else np.array(column, dtype)
+        arrays.append(values.reshape(array.shape)[()])  # One line gives scalars.
+    return arrays
 
 
 def read_file(filename: str | bytes | os.PathLike[str]) -> bytes:
-    """A file's content."""
+    """Reads a whole file, from a disk or a bucket."""
     return storage.read(os.fsdecode(filename))
 
 
 def decode_image(contents: bytes, channels: int | None = None) -> Array:
-    """A JPEG, PNG, WebP, TIFF, BMP or GIF as uint8 [height, width, channels], by default with its own channels.
+    """Decodes a JPEG, PNG, WebP, TIFF, BMP or GIF to uint8 [height, width, channels], by default its own channels.
 
     As in TensorFlow, EXIF rotation is ignored, and an unwanted alpha channel is dropped.
     """
@@ -120,7 +124,7 @@ def decode_image(contents: bytes, channels: int | None = None) -> Array:
 
 
 def resize_image(image: Array, size: Sequence[int], method: str = "bilinear") -> Array:
-    """An image of [height, width, channels], or a batch of them, at `size` = (height, width).
+    """Resizes an image of [height, width, channels], or a batch of them, to `size` = (height, width).
 
     "bilinear" antialiases, and gives uint8 for uint8 and float32 for the rest. "nearest" keeps any type.
     """
@@ -131,18 +135,20 @@ def resize_image(image: Array, size: Sequence[int], method: str = "bilinear") ->
         raise ConfigError("resize_image takes [height, width, channels], (height, width), and 'bilinear' or 'nearest'.")
     if image.ndim == 4:
         return np.stack([resize_image(item, size, method) for item in image])
-    return (images.resize_nearest if method == "nearest" else images.resize_pixels)(image, (int(size[0]), int(size[1])))
+    resize = images.resize_nearest if method == "nearest" else images.resize_pixels
+    return resize(image, (int(size[0]), int(size[1])))
 
 
 def one_hot(indices: Any, depth: int, on_value: Any = 1, off_value: Any = 0, dtype: Any = "float32") -> Array:
-    """Along a new last axis. An index outside [0, depth) gives a row of `off_value`."""
+    """Encodes each index along a new last axis. One outside [0, depth) gives only `off_value`."""
     return np.where(np.asarray(indices)[..., None] == np.arange(depth), on_value, off_value).astype(dtype_name(dtype))
 
 
 def multi_hot(indices: Any, depth: int, dtype: Any = "float32") -> Array:
-    """A list of ids as [depth], or a Ragged of them as [rows, depth], with 1 for each id that is there."""
+    """Encodes a list of ids as [depth], or a Ragged of them as [rows, depth], with 1 for each id that is there."""
     if not isinstance(indices, Ragged):
         return one_hot(indices, depth, dtype=bool).any(axis=-2).astype(dtype_name(dtype))
-    hot, inside = np.zeros((len(indices), depth), dtype_name(dtype)), (indices.values >= 0) & (indices.values < depth)
+    hot = np.zeros((len(indices), depth), dtype_name(dtype))
+    inside = (indices.values >= 0) & (indices.values < depth)
     hot[np.repeat(np.arange(len(indices)), indices.row_lengths())[inside], indices.values[inside]] = 1
     return hot

@@ -1,4 +1,4 @@
-"""Anyone's Examples and SequenceExamples to arrays, as `tf.io` parses them."""
+"""Parses anyone's Examples and SequenceExamples to arrays, as `tf.io` does."""
 
 from __future__ import annotations
 
@@ -162,7 +162,7 @@ def _first(batch: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parse_one(serialized: bytes, features: Spec) -> dict[str, Any] | None:
-    """A short cut, with no arrays of one row, for a record that simply has its features."""
+    """Parses a record without making a batch of one. Returns None if it needs defaults, padding or an error."""
     if not isinstance(serialized, bytes):
         return None
     try:
@@ -182,7 +182,7 @@ def _parse_one(serialized: bytes, features: Spec) -> dict[str, Any] | None:
 
 
 def parse_example(serialized: Any, features: Spec) -> dict[str, Any]:
-    """A batch of serialized Examples as a dict of arrays, in one native call. It also takes a single one."""
+    """Parses a batch of serialized Examples to a dict of arrays, in one native call. It also takes one."""
     if isinstance(serialized, bytes):
         return parse_single_example(serialized, features)
     with _reading(serialized) as records:
@@ -190,7 +190,7 @@ def parse_example(serialized: Any, features: Spec) -> dict[str, Any]:
 
 
 def parse_single_example(serialized: bytes, features: Spec) -> dict[str, Any]:
-    """One serialized Example. Parsing a batch at a time is many times faster."""
+    """Parses one serialized Example. Parsing a batch at a time is many times faster."""
     if not isinstance(serialized, bytes | bytearray | memoryview):
         raise ConfigError("parse_single_example takes one record, as bytes. For a batch, use parse_example.")
     return _parse_one(serialized, features) or _first(parse_example([serialized], features))
@@ -199,7 +199,7 @@ def parse_single_example(serialized: bytes, features: Spec) -> dict[str, Any]:
 def parse_sequence_example(
     serialized: Any, context_features: Spec | None = None, sequence_features: Spec | None = None
 ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-    """A batch of SequenceExamples, or one: the context, the feature lists, and the lengths of the padded lists."""
+    """Parses a batch of SequenceExamples, or one. Returns the context, the lists, and the lengths before padding."""
     if isinstance(serialized, bytes):
         context, lists, lengths = map(_first, parse_sequence_example([serialized], context_features, sequence_features))
         return context, lists, lengths
@@ -215,6 +215,6 @@ def parse_sequence_example(
 def parse_single_sequence_example(
     serialized: bytes, context_features: Spec | None = None, sequence_features: Spec | None = None
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """One SequenceExample: its context and its feature lists."""
+    """Parses one SequenceExample, and returns its context and its feature lists."""
     context, lists, _ = parse_sequence_example([serialized], context_features, sequence_features)
     return _first(context), _first(lists)

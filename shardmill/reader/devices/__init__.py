@@ -40,6 +40,7 @@ def map_arrays(function: Callable[[Array], Any], batch: Any) -> Any:
 
 
 def find_device(device: Any) -> Device:
+    """Opens a JAX device or sharding with JAX, and anything else with PyTorch."""
     if type(device).__module__.startswith("jax") or hasattr(device, "device_kind"):
         from shardmill.reader.devices.jax import JaxDevice
 

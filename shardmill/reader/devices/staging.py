@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -21,17 +22,17 @@ _ALIGNMENT = 64
 
 class Transfer(Protocol):
     def wait(self) -> None:
-        """Blocks until the staged arrays have been read."""
+        """Waits until the staged arrays have been read."""
 
     def receive(self) -> Sequence[Any]:
-        """The tensors, safe for the calling thread's next work on the device."""
+        """Hands over the tensors, which are then safe for the calling thread's next work on the device."""
 
 
 class Link(Protocol):
     """The calls that differ from one kind of device to another."""
 
     def allocate(self, size: int) -> Array:
-        """Host bytes that the device copies from at full speed."""
+        """Allocates host bytes that the device copies from at full speed."""
 
     def start(self, staged: Sequence[Array]) -> Transfer:
         """Starts copying into new tensors, and may return before it is done."""
@@ -50,7 +51,8 @@ class _Buffer:
 
     def send(self, arrays: Sequence[Array]) -> Transfer:
         self.wait()
-        starts = list(itertools.accumulate((-(-a.nbytes // _ALIGNMENT) * _ALIGNMENT for a in arrays), initial=0))
+        sizes = [math.ceil(array.nbytes / _ALIGNMENT) * _ALIGNMENT for array in arrays]
+        starts = list(itertools.accumulate(sizes, initial=0))
         if starts[-1] > len(self._memory):
             self._memory = self._link.allocate(starts[-1] * 5 // 4)  # With room for a somewhat longer batch.
         staged = []

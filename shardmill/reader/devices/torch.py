@@ -27,7 +27,7 @@ class _Finished:
 
 @dataclass(frozen=True)
 class BlockingLink:
-    """For the CPU, and any device without streams. The copy takes the background thread's time."""
+    """Copies in the background thread's own time. It serves the CPU, and any device without streams."""
 
     device: torch.device
 
@@ -48,7 +48,7 @@ class _InFlight:
         self.copied.synchronize()
 
     def receive(self) -> Sequence[Any]:
-        """The consumer's stream waits for the copy, and the host does not."""
+        """Makes the consumer's CUDA stream wait for the copy, so that the host need not."""
         stream = torch.cuda.current_stream(self.device)
         stream.wait_event(self.copied)
         for tensor in self.tensors:
@@ -76,6 +76,7 @@ class CudaLink:
 
 
 def open_link(name: Any) -> Link:
+    """Checks that PyTorch has the device, and makes the kind of link that suits it."""
     try:
         # This also fixes a bare "cuda" to the calling thread's current device.
         device = torch.empty(0, device=name).device

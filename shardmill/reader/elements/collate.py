@@ -1,4 +1,4 @@
-"""Elements to batches and back."""
+"""Stacks elements into batches, and takes batches apart."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class ShapeMismatch(DataError):
 
 
 def to_array(value: Any) -> Array:
-    """Strings become objects, since NumPy's own string types drop trailing zero bytes."""
+    """Converts a leaf to an array. Strings become objects, since NumPy's own string types drop trailing zero bytes."""
     if isinstance(value, np.ndarray):
         return value.astype(object) if value.dtype.kind in "SU" else value
     first = value
@@ -50,48 +50,53 @@ def _concatenate_leaves(path: Path, parts: Sequence[Any]) -> Any:
     return np.concatenate(parts)
 
 
-def stack_ragged(path: Path, rows: Sequence[Any], axis: int) -> Ragged:
-    if not isinstance(rows[0], Ragged):
-        rows = [np.moveaxis(np.asarray(row), axis, 0) if axis else np.asarray(row) for row in rows]
-    return Ragged(_concatenate_leaves(path, rows), offsets_of(np.array([len(row) for row in rows])), axis)
+def stack_ragged(path: Path, leaves: Sequence[Any], axis: int) -> Ragged:
+    """Stacks arrays whose sizes differ along `axis`."""
+    if not isinstance(leaves[0], Ragged):
+        leaves = [np.moveaxis(np.asarray(leaf), axis, 0) if axis else np.asarray(leaf) for leaf in leaves]
+    return Ragged(_concatenate_leaves(path, leaves), offsets_of(np.array([len(leaf) for leaf in leaves])), axis)
 
 
-def stack_leaves(path: Path, rows: Sequence[Any]) -> Any:
-    first = rows[0]
+def stack_leaves(path: Path, leaves: Sequence[Any]) -> Any:
+    """Stacks one leaf of each element: into a Ragged if its length is marked as varying, or else an array."""
+    first = leaves[0]
     if isinstance(first, bytes | str):
-        return object_array(rows)
+        return object_array(leaves)
     if isinstance(first, Ragged):
-        return stack_ragged(path, rows, 0)
-    if (axis := getattr(first, "varying_axis", None)) is not None:
-        return stack_ragged(path, rows, axis)
+        return stack_ragged(path, leaves, 0)
+    axis = getattr(first, "varying_axis", None)
+    if axis is not None:
+        return stack_ragged(path, leaves, axis)
     try:
-        return np.array([to_array(row) for row in rows] if isinstance(first, list) else rows)
+        return np.array([to_array(leaf) for leaf in leaves] if isinstance(first, list) else leaves)
     except ValueError:
-        shapes = [np.shape(row) for row in rows]
+        shapes = [np.shape(leaf) for leaf in leaves]
         _require_same(path, shapes, shapes)
         raise
 
 
 def stack(elements: Sequence[Any]) -> Any:
-    """Elements to a batch."""
+    """Stacks elements into a batch of the same structure."""
     return structure.combine(stack_leaves, elements)
 
 
 def concatenate(batches: Sequence[Any]) -> Any:
+    """Joins batches end to end."""
     return batches[0] if len(batches) == 1 else structure.combine(_concatenate_leaves, batches)
 
 
-def select(batch: Any, rows: Integers | slice) -> Any:
-    return structure.map_leaves(lambda leaf: leaf[rows], batch)
+def select(batch: Any, indices: Integers | slice) -> Any:
+    """Takes some of a batch's elements, as a batch."""
+    return structure.map_leaves(lambda leaf: leaf[indices], batch)
 
 
 def as_batch(value: Any) -> Any:
-    """With lists and tensors as arrays."""
+    """Converts any lists and tensors in a user's batch to arrays."""
     return structure.map_leaves(lambda leaf: leaf if isinstance(leaf, Ragged) else to_array(leaf), value)
 
 
 def count_elements(batch: Any, error: type[Exception] = DataError) -> int:
-    """The first dimension, which every leaf must share."""
+    """Measures a batch's first dimension, and raises `error` unless every leaf shares it."""
     lengths: dict[int, Path] = {}
     for path, leaf in structure.leaves(batch):
         if getattr(leaf, "ndim", 1) == 0:
@@ -104,17 +109,17 @@ def count_elements(batch: Any, error: type[Exception] = DataError) -> int:
 
 
 def unstack(batch: Any) -> Iterator[Any]:
-    """A batch to its elements."""
+    """Yields the elements of a batch."""
     if isinstance(batch, Mapping):
         keys = list(batch)
-        return (dict(zip(keys, row, strict=True)) for row in zip(*map(unstack, batch.values()), strict=True))
+        return (dict(zip(keys, items, strict=True)) for items in zip(*map(unstack, batch.values()), strict=True))
     if isinstance(batch, tuple):
-        return (structure.rebuild(batch, row) for row in zip(*map(unstack, batch), strict=True))
+        return (structure.rebuild(batch, items) for items in zip(*map(unstack, batch), strict=True))
     return iter(batch)
 
 
 def copy(element: Any) -> Any:
-    """Deep enough that changing it in place leaves the original alone."""
+    """Copies an element, deeply enough that changing the copy in place leaves the original alone."""
 
     def copy_leaf(leaf: Any) -> Any:
         if isinstance(leaf, Ragged):

@@ -1,4 +1,4 @@
-"""Elements to a dense batch, padded."""
+"""Pads elements to one shape, and stacks them into a dense batch."""
 
 from __future__ import annotations
 
@@ -17,14 +17,16 @@ from shardmill.reader.elements.structure import Path
 
 
 def _spread(setting: Any, element: Any, argument: str, path: Path = ()) -> dict[Path, Any]:
-    """A setting for each leaf. A dict may leave features out, and one padding value may serve them all."""
+    """Finds each leaf's setting. A dict may leave features out, and one padding value may serve them all."""
     if not isinstance(element, Mapping | tuple):
         if not isinstance(setting, Mapping):
             return {path: setting}
     elif setting is None or (argument == "padding_values" and not isinstance(setting, Mapping | tuple)):
         return {leaf: setting for leaf, _ in structure.leaves(element, path)}
     elif isinstance(element, Mapping) and isinstance(setting, Mapping):
-        for key in setting.keys() - element.keys():
+        unknown = setting.keys() - element.keys()
+        if unknown:
+            key = unknown.pop()
             suggestion = messages.suggest(str(key), map(str, element))
             raise ConfigError(f"{argument} names {key!r}, which the elements do not have. {suggestion}")
         parts = (_spread(setting.get(key), item, argument, (*path, key)) for key, item in element.items())
@@ -70,7 +72,7 @@ class Padding:
     values: Any = None
 
     def __call__(self, elements: Sequence[Any], varying_size: int | None = None) -> Any:
-        """`varying_size` replaces each None in `shapes`."""
+        """Pads the elements into a batch. `varying_size` replaces each None in `shapes`."""
         shapes = _spread(self.shapes, elements[0], "padded_shapes")
         values = _spread(self.values, elements[0], "padding_values")
 
@@ -82,6 +84,7 @@ class Padding:
 def pad_leaves(
     path: Path, leaves: Sequence[Any], wanted: Any = None, value: Any = None, varying_size: int | None = None
 ) -> Array:
+    """Pads one leaf of each element with `value`, to the shape `wanted` or else the longest, and stacks them."""
     name = structure.name_of(path)
     rows = [leaf.to_dense(value) if isinstance(leaf, Ragged) else collate.to_array(leaf) for leaf in leaves]
     if varying_size is not None:
@@ -97,7 +100,10 @@ def pad_leaves(
 
 
 def _with_varying_size(wanted: Any, row: Array, size: int) -> list[int]:
-    """With no shape given, the axis that varies is a variable-length feature's own, or else the first."""
+    """Puts `size` in place of each free size in `wanted`.
+
+    With no shape given, the axis that varies is a variable-length feature's own, or else the first.
+    """
     if wanted is not None:
         return [size if item is None or item < 0 else item for item in np.atleast_1d(wanted).tolist()]
     axis = getattr(row, "varying_axis", None) or 0

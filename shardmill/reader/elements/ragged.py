@@ -41,6 +41,7 @@ def _without(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
 
 
 def mark_varying(array: Array, axis: int | None = 0) -> Array:
+    """Views an array as one whose length along `axis` differs from element to element."""
     marked = array.view(VariableArray)
     marked.varying_axis = axis
     return marked
@@ -51,7 +52,7 @@ def zero_of(dtype: np.dtype[Any]) -> Any:
 
 
 def expand_ranges(starts: Integers, row_splits: Integers) -> Integers:
-    """Consecutive numbers from each start, as many as `row_splits` gives that row."""
+    """Lists consecutive numbers from each start, as many as `row_splits` gives that row."""
     return np.repeat(starts - row_splits[:-1], np.diff(row_splits)) + np.arange(row_splits[-1])
 
 
@@ -74,13 +75,16 @@ class Ragged:
         return len(self.row_splits) - 1
 
     def row_lengths(self) -> Any:
+        """Counts the values in each row."""
         return self.row_splits[1:] - self.row_splits[:-1]
 
     def __getitem__(self, index: Any) -> Any:
-        """One row, or a Ragged of the rows that a slice or an array selects."""
-        if isinstance(index, slice) and (rows := range(len(self))[index]).step == 1 and rows:
-            bounds = self.row_splits[rows.start : rows.stop + 1]
-            return Ragged(self.values[int(bounds[0]) : int(bounds[-1])], bounds - bounds[0], self.axis)
+        """Takes one row, or a Ragged of the rows that a slice or an array selects."""
+        if isinstance(index, slice):
+            rows = range(len(self))[index]
+            if rows and rows.step == 1:  # Consecutive rows need no copy.
+                bounds = self.row_splits[rows.start : rows.stop + 1]
+                return Ragged(self.values[int(bounds[0]) : int(bounds[-1])], bounds - bounds[0], self.axis)
         if isinstance(index, slice) or np.ndim(index):
             row_splits = offsets_of(self.row_lengths()[index])
             return Ragged(self.values[expand_ranges(self.row_splits[:-1][index], row_splits)], row_splits, self.axis)
@@ -94,10 +98,11 @@ class Ragged:
         return (self[row] for row in range(len(self)))
 
     def to_list(self) -> list[Any]:
+        """Converts the rows to nested Python lists."""
         return [row.to_list() if isinstance(row, Ragged) else row.tolist() for row in self]
 
     def to_dense(self, default_value: Any = None) -> Any:
-        """The rows padded to the longest, with zeros or empty bytes by default. Tensors stay on their device."""
+        """Pads the rows to the longest, with zeros or empty bytes by default. Tensors stay on their device."""
         values = self.values.to_dense(default_value) if isinstance(self.values, Ragged) else self.values
         library, lengths = _namespace(values), self.row_lengths()
         place = {"device": values.device} if library.__name__ == "torch" else {}
