@@ -74,7 +74,9 @@ def test_a_deterministic_pipeline_gives_the_same_elements(tf, size, steps, endin
     ours, theirs = shardmill.Dataset.range(size), tf.data.Dataset.range(size)
     for item in [*steps, ending]:
         ours, theirs = apply(shardmill.Dataset, np.arange, ours, *item), apply(tf.data.Dataset, tf.range, theirs, *item)
-    expected = listed(theirs)
+    options = tf.data.Options()
+    options.experimental_optimization.shuffle_and_repeat_fusion = False  # The fused step refuses repeat(0).
+    expected = listed(theirs.with_options(options))
     actual = listed(ours)
     assert listed(ours) == actual
     if ending[0] == "bucket":  # The order of the last, unfilled batches is not defined.
