@@ -22,9 +22,11 @@ def timed(function: Callable[..., Any]) -> Callable[..., Any]:
 
 if __name__ == "__main__":
     process.prepare_for_build()
-    from shardmill.steps import describe, encode, merge
+    from shardmill.steps.encode import encoder
+    from shardmill.steps.publish import describe
+    from shardmill.steps.shuffle import writer
 
-    for module, name in ((encode, "_totals"), (merge, "_in_sample"), (describe, "statistics_of")):
+    for module, name in ((encoder, "measure"), (writer, "choose_sample"), (describe, "statistics_of")):
         setattr(module, name, timed(getattr(module, name)))
     atexit.register(lambda: print(sum(SPENT)))
     main()

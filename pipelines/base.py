@@ -32,7 +32,7 @@ class Runner:
             self._result.cancel()
 
     def explain(self, error: BaseException) -> BaseException:
-        """A runner's own errors are long, and the last lines say the most."""
+        """Shortens a runner's own error to its last lines, which say the most."""
         if isinstance(error, ShardmillError | OSError):
             return error
         last = [messages.shorten(line, 300) for line in str(error).strip().splitlines()[-5:]]

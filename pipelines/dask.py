@@ -8,14 +8,12 @@ from typing import Any
 
 import dask.distributed
 import xxhash
-from apache_beam import PCollection, coders
-from apache_beam.pipeline import PipelineVisitor
-from apache_beam.runners.dask import dask_runner, transform_evaluator
-from apache_beam.runners.dask.overrides import dask_overrides
-from apache_beam.transforms.sideinputs import SideInputMap
+from apache_beam import coders
+from apache_beam.runners.dask import dask_runner
 
 from shardmill.errors import ConfigError
 from shardmill.pipelines.base import Runner
+from shardmill.transforms import internals
 
 __all__ = ["DaskRunner"]
 
@@ -25,36 +23,19 @@ _KEY_CODER = coders.FastPrimitivesCoder().as_deterministic_coder("GroupByKey")
 
 
 def _key_hash(pair: tuple[Any, Any]) -> int:
-    """Python's own hash of a string, or of None, differs between processes."""
+    """Hashes a pair's key. Python's own hash of a string, or of None, differs between processes."""
     return xxhash.xxh3_128_intdigest(_KEY_CODER.encode(pair[0]))
 
 
 def _as_group(group: tuple[int, list[Any]]) -> tuple[Any, list[Any]]:
     pairs = group[1]
-    return pairs[0][0], [transform_evaluator.defenestrate(value) for _, value in pairs]
-
-
-class _Steps(PipelineVisitor):
-    def __init__(self) -> None:
-        self.in_order: list[Any] = []
-
-    def visit_transform(self, step: Any) -> None:
-        self.in_order.append(step)
-
-
-def _producers(step: Any) -> list[Any]:
-    return [item.producer for item in step.inputs if isinstance(item, PCollection)]
+    return pairs[0][0], internals.without_dask_windows(value for _, value in pairs)
 
 
 class _Translation:
     def __init__(self, client: Any, bag_options: dict[str, Any]) -> None:
         self._client, self._bag_options = client, bag_options
         self.bags: dict[Any, Any] = {}
-
-    def _side_input(self, view: Any) -> Any:
-        values = self._client.compute(self.bags[view.pvalue.producer]).result()
-        windowed = [transform_evaluator.get_windowed_value(value, view._window_mapping_fn) for value in values]
-        return SideInputMap(type(view), view._view_options(), windowed)
 
     def _group(self, pairs: Any) -> Any:
         pairs = self._client.persist(pairs)
@@ -64,17 +45,12 @@ class _Translation:
         return pairs.repartition(partitions).groupby(_key_hash, shuffle="tasks").map(_as_group)
 
     def translate(self, step: Any) -> Any:
-        operation = transform_evaluator.TRANSLATIONS.get(type(step.transform), transform_evaluator.NoOp)
-        inputs = [self.bags[producer] for producer in _producers(step)]
-        if operation is transform_evaluator.GroupByKey:
+        """Makes a step's bag from those of the steps that it reads."""
+        inputs = [self.bags[producer] for producer in internals.main_producers(step)]
+        if internals.is_dask_grouping(step):
             return self._group(inputs[0])
-        main = inputs if operation is transform_evaluator.Flatten else next(iter(inputs), None)
-        options = (
-            self._bag_options
-            if operation is transform_evaluator.Create and len(step.transform.values) > 1
-            else {"npartitions": 1}
-        )
-        return operation(step, bag_kwargs=options).apply(main, list(map(self._side_input, step.side_inputs)) or None)
+        side_values = [self._client.compute(self.bags[item]).result() for item in internals.side_producers(step)]
+        return internals.apply_on_dask(step, inputs, side_values, self._bag_options)
 
 
 class DaskRunner(dask_runner.DaskRunner):
@@ -88,21 +64,20 @@ class DaskRunner(dask_runner.DaskRunner):
     client: Any = None
 
     def run_pipeline(self, pipeline: Any, options: Any) -> Any:
-        given = options.view_as(dask_runner.DaskOptions).get_all_options(drop_default=True, current_only=True)
-        bag_options = dask_runner.DaskOptions._extract_bag_kwargs(given)
-        given.pop("lazy_side_inputs", None)
-        self.client = client = dask.distributed.Client(**given)
-        pipeline.replace_all(dask_overrides())
-        pipeline.visit(steps := _Steps())
+        client_options, bag_options = internals.dask_options(options.view_as(dask_runner.DaskOptions))
+        self.client = client = dask.distributed.Client(**client_options)
+        internals.use_dask_primitives(pipeline)
         reads = {
-            step: _producers(step) + [view.pvalue.producer for view in step.side_inputs] for step in steps.in_order
+            step: internals.main_producers(step) + internals.side_producers(step)
+            for step in internals.steps_of(pipeline)
         }
         readers = Counter(producer for producers in reads.values() for producer in producers)
         translation, leaves = _Translation(client, bag_options), []
         for step, producers in reads.items():
             bag = translation.translate(step)
             translation.bags[step] = client.persist(bag) if readers[step] > 1 else bag
-            leaves += [] if readers[step] else [client.compute(bag.count())]
+            if not readers[step]:
+                leaves.append(client.compute(bag.count()))
             readers.subtract(producers)
             for producer in {producer for producer in producers if not readers[producer]}:
                 del translation.bags[producer]  # Which lets the workers forget it.
@@ -129,6 +104,6 @@ class Dask(Runner):
             self.cancel()
 
     def cancel(self) -> None:
-        """The scheduler drops the work of a client that has left."""
+        """Closes the client. The scheduler drops the work of a client that has left."""
         if self.engine.client is not None:
             self.engine.client.close()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import logging
 import re
 import secrets
@@ -25,20 +24,21 @@ from shardmill.pipelines.base import Runner
 from shardmill.pipelines.package import write_package
 from shardmill.spec.config import Config
 from shardmill.storage.clients import provider_of
+from shardmill.transforms.internals import import_dataflow_client
 
 _REQUIRED = {"project": "PROJECT", "region": "REGION", "temp_location": "gs://BUCKET/tmp"}
 _log = logging.getLogger("shardmill")
 
 
 def _places(config: Config) -> Iterator[tuple[str, str]]:
-    """Every path that a worker will open, with the key that names it."""
+    """Lists every path that a worker will open, with the key that names it."""
     yield "output", config.output_folder
     for index, source in enumerate(config.sources):
         paths = (*source.paths, *filter(None, [getattr(source, "labels", None)]))
         yield from ((f"sources[{index}]", config.locate(path)) for path in paths)
-    yield from (
-        (f"features.{name}.path", config.locate(f.template)) for name, f in config.features.items() if f.template
-    )
+    for name, feature in config.features.items():
+        if feature.template:
+            yield f"features.{name}.path", config.locate(feature.template)
 
 
 def _faults(config: Config, options: PipelineOptions, wait: bool) -> Iterator[str]:
@@ -64,7 +64,7 @@ class Dataflow(Runner):
         if faults := list(_faults(self.config, self.options, self.wait)):
             raise ConfigError("\n".join(faults[:6]))
         try:
-            importlib.import_module("apache_beam.runners.dataflow.internal.apiclient")
+            import_dataflow_client()
         except ImportError as error:
             raise ConfigError(
                 f"DataflowRunner needs the `dataflow` extra ({error}).\n"
@@ -75,7 +75,7 @@ class Dataflow(Runner):
         self.is_dry = bool(self.options.view_as(TestOptions).dry_run)
 
     def _submit(self, pipeline: Any) -> Any:
-        """A custom container is taken to have Shardmill in it."""
+        """Submits the job with Shardmill's own package, unless a custom container is taken to have that."""
         setup = pipeline.options.view_as(SetupOptions)
         with tempfile.TemporaryDirectory() as folder:
             if not pipeline.options.view_as(WorkerOptions).sdk_container_image:

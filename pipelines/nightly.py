@@ -15,11 +15,12 @@ from shardmill import messages, storage
 from shardmill.errors import ConfigError, ShardmillError, SupersededError
 from shardmill.spec.config import Config
 from shardmill.spec.loading import ConfigLike, load_config
-from shardmill.steps.checks import require_same_dataset
-from shardmill.steps.freshness import changes_since
-from shardmill.steps.listing import Listed, list_here
+from shardmill.steps.freshness.changes import changes_since
+from shardmill.steps.freshness.recipe import recipe_of
 from shardmill.steps.monitor import Progress
-from shardmill.steps.recipe import local_code, recipe_of
+from shardmill.steps.publish.checks import require_same_dataset
+from shardmill.steps.read.listing import Listed, list_here
+from shardmill.steps.usercode.transform import UserTransform
 from shardmill.versions.draft import Draft, clear_leftovers
 from shardmill.versions.history import History
 from shardmill.versions.locate import Version
@@ -51,12 +52,14 @@ def _decide(config: Config, output: Output, force: bool) -> _Decision:
         cause = "`latest` is missing or damaged" if base or output.versions() else "there is no version yet"
         return _Decision(base, ["it was forced" if force else cause])
     require_same_dataset(config, latest.manifest)
-    recipe, listed = recipe_of(config, local_code(config)), list_here(config)
+    recipe, listed = recipe_of(config, UserTransform.of(config)), list_here(config)
     sources = [item.files for item in listed]
     reasons = changes_since(latest, config, recipe, sources)
-    for name, _ in History(output).holds() if reasons else ():
-        if (bad := _open(output, name)) and not changes_since(bad, config, recipe, sources):
-            return _Decision(base, [], latest, name, listed)
+    if reasons:
+        for name, _ in History(output).holds():
+            rolled_back = _open(output, name)
+            if rolled_back and not changes_since(rolled_back, config, recipe, sources):
+                return _Decision(base, [], latest, name, listed)
     return _Decision(base, reasons, latest, None, listed)
 
 
@@ -108,7 +111,7 @@ def _plan(config: Config, decision: _Decision) -> dict[str, Any]:
 
 
 def _tidy(config: Config, output: Output, summary: dict[str, Any]) -> None:
-    """Trouble here is no reason to call the night a failure."""
+    """Prunes old versions. Trouble here is no reason to call the night a failure."""
     try:
         summary["pruned"] = History(output).prune(config.keep, config.keep_for)
         clear_leftovers(output)
@@ -118,6 +121,7 @@ def _tidy(config: Config, output: Output, summary: dict[str, Any]) -> None:
 
 @contextlib.contextmanager
 def _explained(output: Output) -> Iterator[None]:
+    """Turns the system's errors into messages that say what to do."""
     try:
         yield
     except OSError as error:
@@ -133,7 +137,7 @@ def _explained(output: Output) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _root_logger_kept() -> Iterator[None]:
-    """If it has no handler, Beam gives it one for good, and the caller's own `basicConfig` then does nothing."""
+    """Stops Beam from giving the root logger a handler, after which the caller's `basicConfig` would do nothing."""
     logging.root.addHandler(handler := logging.NullHandler())
     try:
         yield
@@ -176,7 +180,10 @@ def regenerate(
     on_build: Callable[[], None] = lambda: None,
     on_progress: Callable[[Progress], None] = lambda progress: None,
 ) -> dict[str, Any]:
-    """`on_build` is called just before Beam is needed. A build that another overtakes decides again."""
+    """Builds if anything has changed, and returns the summary. A build that another overtakes decides again.
+
+    `on_build` is called just before Beam is needed.
+    """
     options = {"workers": workers, "beam_arguments": beam_arguments, "wait": wait, "on_progress": on_progress}
     started = time.monotonic()
     common: dict[str, Any] = {"name": config.name, "status": None, "warnings": [], "pruned": []}

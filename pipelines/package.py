@@ -48,16 +48,18 @@ def _requirements(extras: Collection[str]) -> Iterator[str]:
 
 
 def _files() -> Iterator[tuple[str, bytes]]:
-    """From a checkout, an editable install or a wheel, which all hold the kernel's source."""
+    """Reads the package's files. A checkout, an editable install and a wheel all hold the kernel's source."""
     root = os.path.dirname(shardmill.__file__)
     for folder, _, names in sorted(os.walk(root, followlinks=True)):
-        for name in sorted(names) if os.path.basename(folder) != "__pycache__" else ():
+        if os.path.basename(folder) == "__pycache__":
+            continue
+        for name in sorted(names):
             with open(path := os.path.join(folder, name), "rb") as file:
                 yield os.path.join("shardmill", os.path.relpath(path, root)), file.read()
 
 
 def write_package(folder: str, extras: Collection[str]) -> str:
-    """Returns the archive's path."""
+    """Writes the source distribution into a folder, and returns its path."""
     name = f"shardmill-{shardmill.__version__}"
     setup = _SETUP.format(version=shardmill.__version__, requirements=list(_requirements(extras)))
     with tarfile.open(path := os.path.join(folder, f"{name}.tar.gz"), "w:gz") as archive:

@@ -7,6 +7,7 @@ import contextlib
 import logging
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -17,11 +18,15 @@ from shardmill.errors import ConfigError, ShardmillError
 from shardmill.pipelines.base import Runner
 from shardmill.pipelines.runners import choose_runner
 from shardmill.spec.config import Config
-from shardmill.steps.job import CLUSTER, Job, Tuning
+from shardmill.steps.encode.image_cache import newest_cache
+from shardmill.steps.freshness.recipe import recipe_of
 from shardmill.steps.monitor import Progress, Stopped, watch
-from shardmill.steps.recipe import local_code, recipe_of
-from shardmill.steps.reuse import newest_cache
+from shardmill.steps.publish.describe import Launch
 from shardmill.steps.stash import Stash
+from shardmill.steps.tuning import CLUSTER, Tuning
+from shardmill.steps.usercode.transform import UserTransform
+from shardmill.transforms.internals import worker_loggers
+from shardmill.transforms.job import Job
 from shardmill.transforms.read import ReadSources
 from shardmill.transforms.write import WriteDataset
 from shardmill.versions.draft import Draft
@@ -43,16 +48,14 @@ def make_pipeline(job: Job, runner: Runner) -> Any:
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """Beam logs a traceback for each error that we then raise, and advises against the threads that we chose."""
+    """Filters out the traceback of an error that is then raised, and Beam's advice against several threads."""
     is_ours = isinstance(record.exc_info and record.exc_info[1], ShardmillError | Stopped | OSError)
     return not is_ours and "direct_num_workers" not in str(record.msg)
 
 
 @contextlib.contextmanager
 def _quiet_beam() -> Iterator[None]:
-    loggers = [
-        logging.getLogger(f"apache_beam.runners.{name}") for name in ("common", "portability.fn_api_runner.fn_runner")
-    ]
+    loggers = worker_loggers()
     for logger in loggers:
         logger.addFilter(_is_news)
     try:
@@ -63,7 +66,7 @@ def _quiet_beam() -> Iterator[None]:
 
 
 def _in_background(function: Callable[[], object]) -> concurrent.futures.Future[object]:
-    """Unlike a pool's thread, this one cannot keep the process from ending."""
+    """Calls a function in a thread that, unlike a pool's, cannot keep the process from ending."""
     future: concurrent.futures.Future[object] = concurrent.futures.Future()
 
     def run() -> None:
@@ -77,7 +80,7 @@ def _in_background(function: Callable[[], object]) -> concurrent.futures.Future[
 
 
 def _run_watched(job: Job, runner: Runner, on_progress: Callable[[Progress], None]) -> None:
-    """Beam runs in a thread, so that Ctrl-C lands here. The workers get a moment to end before their files go."""
+    """Runs Beam in a thread, so that Ctrl-C lands here. The workers get a moment to end before their files go."""
     with watch(job.token, keeps_failures=job.is_local) as monitor, _quiet_beam():
         running = _in_background(lambda: runner.run(make_pipeline(job, runner)))
         try:
@@ -110,9 +113,10 @@ def _close(draft: Draft) -> None:
 
 
 def validate_graph(config: Config, runner: Runner) -> None:
-    """Dataflow's own dry run, which needs no store and no credentials."""
-    code, draft = local_code(config), Draft(Output(config.output_folder), "dry-run")
-    job = Job(config=config, code=code, draft=draft, recipe=recipe_of(config, code), runner=runner.name)
+    """Passes the graph through Dataflow's own dry run, which needs no store and no credentials."""
+    transform, draft = UserTransform.of(config), Draft(Output(config.output_folder), "dry-run")
+    launch = Launch(recipe_of(config, transform), runner.name, time.time())
+    job = Job(config=config, transform=transform, draft=draft, launch=launch)
     runner.run(make_pipeline(job, runner))
 
 
@@ -129,12 +133,12 @@ def build_version(
     tuning: Tuning | None = None,
     stash_on_disk: bool | None = None,
 ) -> Version | dict[str, Any]:
-    """Returns the new version or, if the job was only submitted, what is known of the job.
+    """Builds and publishes a version. Returns it or, if the job was only submitted, what is known of the job.
 
     If it fails, the versions stay as they were. `tuning` and `stash_on_disk` change how the work is
     done, and never the result.
     """
-    output, code = Output(config.output_folder), local_code(config)
+    output, transform = Output(config.output_folder), UserTransform.of(config)
     runner = choose_runner(config, beam_arguments, workers, wait)
     with contextlib.ExitStack() as cleanup:
         draft = draft or Draft.following(output, output.target_of(LATEST))
@@ -143,13 +147,10 @@ def build_version(
             tuning=tuning or (Tuning() if runner.is_local else CLUSTER),
             stash=_stash(draft, runner.is_local if stash_on_disk is None else stash_on_disk, cleanup),
             is_local=runner.is_local,
-            code=code,
+            transform=transform,
             draft=draft,
-            recipe=recipe_of(config, code),
-            runner=runner.name,
-            reasons=tuple(reasons),
-            force=force,
-            cache=newest_cache(output) if config.reuse and not force else None,
+            launch=Launch(recipe_of(config, transform), runner.name, time.time(), tuple(reasons), force),
+            earlier_cache=newest_cache(output) if config.reuse and not force else None,
             is_attended=wait,
         )
         try:

@@ -3,7 +3,7 @@ import os
 import hypothesis
 import pytest
 
-from tests.support import SHARED_DATA, Project
+from tests.support import SHARED_DATA, Project, skip_without
 
 # No library may look for cloud credentials or a metadata server.
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", TF_CPP_MIN_LOG_LEVEL="3")
@@ -31,7 +31,7 @@ def tf():
 @pytest.fixture(scope="session")
 def public_data():
     if not SHARED_DATA.is_dir():
-        pytest.skip("the public test data is not in ../shared/data")
+        skip_without("data", "the public test data is not in ../shared/data")
     return SHARED_DATA
 
 

@@ -4,23 +4,39 @@ import contextlib
 import io
 import itertools
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import yaml
 from PIL import Image
 
 import shardmill
 from shardmill.spec.loading import load_config
-from shardmill.steps.job import Tuning
+from shardmill.steps.tuning import Tuning
 
 ROOT = Path(__file__).parent.parent
 SHARED_DATA = ROOT.parent / "shared" / "data"
 TINY = Tuning(
-    chunk_bytes=700, chunk_rows=40, image_chunk_rows=3, block_bytes=2000, merge_bytes=1500, piece_bytes=600, groups=3
+    chunk_bytes=700,
+    chunk_rows=40,
+    image_chunk_rows=3,
+    file_bytes=2000,
+    join_bytes=2000,
+    merge_bytes=1500,
+    piece_bytes=600,
+    groups=3,
 )
+
+
+def skip_without(need, reason):
+    """Skips a test, unless SHARDMILL_TESTS_NEED lists what it lacks, as .ci/run does. Then that is a failure."""
+    if need in os.environ.get("SHARDMILL_TESTS_NEED", "").split():
+        pytest.fail(f"{reason}, and SHARDMILL_TESTS_NEED has {need!r}", pytrace=False)
+    pytest.skip(reason)
 
 
 def example_values(serialized):

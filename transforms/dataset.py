@@ -38,6 +38,7 @@ def _shard_bounds(request: _Request) -> Iterator[tuple[int, int]]:
 
 
 def _as_source(name: str, feature: spec.AnyFeature, record: dict[str, Any], decode: bool) -> Any:
+    """Turns a loaded value back into one that a source could have held."""
     value = record[name]
     if feature.class_names is not None:
         return np.asarray(feature.class_names, object)[value - feature.first_class_id]
@@ -74,7 +75,9 @@ class ReadDataset(beam.PTransform):
         decode: bool = False,
     ) -> None:
         super().__init__()
-        names = None if features is None else (features,) if isinstance(features, str) else tuple(features)
+        if isinstance(features, str):
+            features = [features]
+        names = None if features is None else tuple(features)
         self._request = _Request(open_version(os.fspath(path), version).folder, split, names, decode)
         _open(self._request)  # A wrong name is reported now.
 

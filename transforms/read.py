@@ -9,19 +9,22 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 
 from shardmill.spec.loading import ConfigLike, load_config
-from shardmill.steps import plan as planning
-from shardmill.steps.blocks import Block, apply_transform, to_block
-from shardmill.steps.job import Reading
-from shardmill.steps.listing import is_slow_to_list
-from shardmill.steps.recipe import local_code
-from shardmill.transforms.wiring import apply, every, gather, pick, spread
+from shardmill.steps.read import listing
+from shardmill.steps.read.blocks import Block, apply_transform, make_block
+from shardmill.steps.read.plan import make_plan
+from shardmill.steps.read.scanning import Input, PlacedChunk, ScanResult, list_inputs, scan_input
+from shardmill.steps.usercode.transform import UserTransform
+from shardmill.transforms.internals import inputs_of
+from shardmill.transforms.job import ReadJob
+from shardmill.transforms.wiring import every, pick, spread
 
 
 class Origin(NamedTuple):
-    """What a writer needs to know of the sources that its Blocks came from."""
+    """What a writer needs to know of the sources that its rows came from."""
 
-    plan: Any
-    surveys: Any
+    plan: beam.PCollection
+    """It has one element: the Plan, or None for rows that came from no `ReadSources`."""
+    scans: beam.PCollection | None
 
 
 class ReadSources(beam.PTransform):
@@ -35,44 +38,64 @@ class ReadSources(beam.PTransform):
 
     def __init__(
         self,
-        config: ConfigLike | Reading,
+        config: ConfigLike | ReadJob,
         *,
         overrides: Mapping[str, Any] | None = None,
         date: datetime.date | str | None = None,
     ) -> None:
         super().__init__()
-        if not isinstance(config, Reading):
+        if not isinstance(config, ReadJob):
             loaded = load_config(config, overrides, date, needs=("sources",))
-            config = Reading(config=loaded, code=local_code(loaded), has_user_step=True)
+            config = ReadJob(config=loaded, transform=UserTransform.of(loaded), has_user_step=True)
         self._job = config
 
+    def _list_inputs(self, start: beam.PCollection) -> beam.PCollection:
+        job, steps, listings = self._job, self._job.wiring, None
+        if not job.is_local or listing.is_slow_to_list(job.config):
+            branches = start | steps.once(listing.find_branches, config=job.config)
+            branches = spread(branches, "Branches", listing.Branch, lambda branch: (branch.root.path, *branch.rest))
+            listings = branches | steps.each(listing.list_branch, config=job.config)
+        inputs = start | steps.once(
+            list_inputs,
+            listings=every(listings),
+            config=job.config,
+            transform=job.transform,
+            size=job.tuning.chunk_size(job.config.features),
+            monitor=job.monitor,
+        )
+        return spread(inputs, "Inputs", Input, lambda item: item.number)
+
     def expand(self, begin: Any) -> Any:
-        job, listings = self._job, None
+        job, config, steps = self._job, self._job.config, self._job.wiring
         start = begin | "Start" >> beam.Create([None], reshuffle=False)
-        if not job.is_local or is_slow_to_list(job.config):
-            branches = spread(start | apply(planning.find_branches, job), "Branches", tuple, lambda item: item[0])
-            listings = branches | apply(planning.list_branch, job)
-        inputs = start | gather(planning.list_inputs, job, every(listings))
-        scanned = spread(inputs, "Inputs", planning.Input, lambda item: item.number) | apply(planning.scan_input, job)
-        surveys = scanned | pick("Surveys", planning.Survey)
-        plan = start | gather(planning.make_plan, job, every(surveys))
-        tasks = spread(scanned, "Chunks", planning.Task, lambda task: (task.input, task.rows_before))
-        blocks = tasks | apply(to_block, job, plan)
-        if job.has_user_step and job.config.transform:
-            blocks |= apply(apply_transform, job)
-        blocks.element_type, blocks.shardmill_origin = Block, Origin(plan, surveys)
+        scanned = self._list_inputs(start) | steps.each(
+            scan_input,
+            config=config,
+            has_user_step=job.has_user_step,
+            size=job.tuning.chunk_size(config.features),
+            stash=job.stash,
+            monitor=job.monitor,
+        )
+        scans = scanned | pick("Scans", ScanResult)
+        plan = start | steps.once(make_plan, scans=every(scans), config=config, monitor=job.monitor)
+        chunks = spread(scanned, "Chunks", PlacedChunk, lambda chunk: (chunk.input, chunk.rows_before))
+        blocks = chunks | steps.each(make_block, plan=plan, config=config, has_user_step=job.has_user_step)
+        if job.transform and job.has_user_step:  # Otherwise it is called when a Block is parsed.
+            blocks |= steps.each(apply_transform, transform=job.transform)
+        blocks.element_type = Block
+        blocks.shardmill_origin = Origin(plan, scans)
         return blocks
 
     def infer_output_type(self, _: Any) -> type:
         return Block
 
 
-def origin_of(elements: Any) -> Origin | None:
-    """None unless they are known to be the Blocks of one ReadSources."""
+def origin_of(elements: beam.PCollection) -> Origin | None:
+    """Follows Blocks back to their ReadSources. It gives None unless they are known to come from just one."""
     if elements.element_type is not Block and not hasattr(elements, "shardmill_origin"):
         return None
     while not hasattr(elements, "shardmill_origin"):
-        inputs = list(elements.producer.inputs) if getattr(elements, "producer", None) else []
+        inputs = inputs_of(elements)
         if len(inputs) != 1:
             return None
         [elements] = inputs

@@ -1,4 +1,4 @@
-"""The few shapes that every step of the graph is made of.
+"""Turns the plain functions of `shardmill.steps` into steps of a Beam graph.
 
 The graph has one leaf and no tagged outputs, since Beam's Dask runner mishandles both. So a step
 may yield several types of element, and each consumer picks its own.
@@ -7,34 +7,54 @@ may yield several types of element, and each consumer picks its own.
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
+import weakref
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, SupportsIndex
 
 import apache_beam as beam
 from apache_beam.pvalue import AsList, AsSingleton
 from apache_beam.transforms.window import GlobalWindows
 
-from shardmill.steps.job import Reading
+from shardmill.steps.monitor import Monitor
+from shardmill.transforms.internals import StatelessFn
 
 
-@contextlib.contextmanager
-def _running(job: Reading) -> Iterator[None]:
-    try:
-        with job.monitor.step():
-            yield
-    except Exception as error:
-        job.note_failure(error)
-        raise
+@dataclass(frozen=True, eq=False)
+class _Call:
+    """A function, with those of its arguments that are known before the pipeline runs."""
+
+    function: Callable[..., Any]
+    wiring: Wiring
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """Pickles only a reference where the workers are threads. Beam would copy and compress each argument."""
+        if not self.wiring.is_local:
+            return super().__reduce_ex__(protocol)
+        _local_calls[id(self)] = self
+        return _local_call, (id(self),)
+
+    @contextlib.contextmanager
+    def watched(self) -> Iterator[None]:
+        try:
+            with self.wiring.monitor.step():
+                yield
+        except Exception as error:
+            if self.wiring.on_failure:
+                self.wiring.on_failure(error)
+            raise
 
 
-class _StatelessFn(beam.DoFn):
-    def __dir__(self) -> list[str]:
-        """Beam looks for state in the signature of every method, many times over. That was 40% of a small build."""
-        return ["process"]
+_local_calls: weakref.WeakValueDictionary[int, _Call] = weakref.WeakValueDictionary()
 
 
-class _FlatMapFn(_StatelessFn):
+def _local_call(key: int) -> _Call:
+    return _local_calls[key]
+
+
+class _FlatMapFn(StatelessFn):
     def __init__(self, function: Callable[[Any], Iterable[Any]]) -> None:
         self._function = function
 
@@ -42,68 +62,110 @@ class _FlatMapFn(_StatelessFn):
         return self._function(element)
 
 
-class _CallFn(_StatelessFn):
-    def __init__(self, function: Callable[..., Any], job: Reading, gathers: bool) -> None:
-        self._function = function
-        self._job = job
-        self._gathers = gathers
+class _CallFn(StatelessFn):
+    def __init__(self, call: _Call, takes_element: bool) -> None:
+        self._call = call
+        self._takes_element = takes_element
 
-    def process(self, element: Any, *side_inputs: Any, after: Any = None) -> Iterator[Any]:
-        arguments = side_inputs if self._gathers else (element, *side_inputs)
-        with _running(self._job):
-            result = self._function(*arguments, self._job)
-            yield from result if inspect.isgenerator(result) else [result]
+    def process(self, element: Any, **side_inputs: Any) -> Iterator[Any]:
+        side_inputs.pop("after", None)
+        with self._call.watched():
+            function = self._call.function
+            result = function(element, **side_inputs) if self._takes_element else function(**side_inputs)
+            if inspect.isgenerator(result):
+                yield from result
+            else:
+                yield result
 
 
-class _CollectFn(_StatelessFn):
-    def __init__(self, collector: type, job: Reading) -> None:
-        self._make, self._job = collector, job
+class _CollectFn(StatelessFn):
+    def __init__(self, call: _Call) -> None:
+        self._call = call
         self._collector: Any = None
 
     def start_bundle(self) -> None:
         self._collector = None
 
-    def process(self, element: Any, *side_inputs: Any) -> Iterator[Any]:
-        with _running(self._job):
-            self._collector = self._collector or self._make(*side_inputs, self._job)
+    def process(self, element: Any, **side_inputs: Any) -> Iterator[Any]:
+        with self._call.watched():
+            if self._collector is None:
+                self._collector = self._call.function(**side_inputs)
             yield from self._collector.add(element)
 
     def finish_bundle(self) -> Iterator[Any]:
-        with _running(self._job):
-            yield from map(GlobalWindows.windowed_value, self._collector.flush() if self._collector else ())
+        with self._call.watched():
+            if self._collector is not None:
+                yield from map(GlobalWindows.windowed_value, self._collector.flush())
 
 
-def _label(step: Any) -> str:
-    return step.__name__ if isinstance(step, type) else step.__name__.title().replace("_", "")
+class _Folder:
+    """Merges the elements of a bundle as they come, so that they are never all in memory."""
+
+    def __init__(self, merge: Callable[[Iterable[Any]], Any]) -> None:
+        self._merge = merge
+        self._merged = merge([])
+
+    def add(self, element: Any) -> Iterable[Any]:
+        self._merged = self._merge([self._merged, element])
+        return []
+
+    def flush(self) -> Iterable[Any]:
+        return [self._merged]
 
 
-def _views(inputs: tuple[Any, ...]) -> list[Any]:
-    """A PCollection gives its one element. Anything else, such as `every(...)` or None, is passed as it is."""
-    return [AsSingleton(item) if isinstance(item, beam.PCollection) else item for item in inputs]
+def _label(function: Any) -> str:
+    return function.__name__ if isinstance(function, type) else function.__name__.title().replace("_", "")
 
 
-def every(elements: Any) -> Any:
-    """A PCollection of small things, as an argument that arrives as a list."""
-    return [] if elements is None else AsList(elements)
+@dataclass(frozen=True)
+class Wiring:
+    """Makes steps whose progress and failures reach a build's launcher.
 
-
-def apply(function: Callable[..., Any], job: Reading, *inputs: Any, after: Any = None) -> beam.PTransform:
-    """Calls `function(element, *inputs, job)`, which returns one output or yields any number.
-
-    It starts once the PCollection `after` has its one element.
+    A step's arguments go by keyword. A PCollection arrives as its one element, `every(pcollection)` as a
+    list, and anything else as it is. A function returns one output, or yields any number.
     """
-    barrier = {} if after is None else {"after": AsSingleton(after)}
-    return _label(function) >> beam.ParDo(_CallFn(function, job, gathers=False), *_views(inputs), **barrier)
+
+    monitor: Monitor
+    is_local: bool
+    on_failure: Callable[[Exception], None] | None = None
+
+    def _bind(self, function: Callable[..., Any], arguments: dict[str, Any]) -> tuple[_Call, dict[str, Any]]:
+        constants, side_inputs = {}, {}
+        for name, value in arguments.items():
+            if isinstance(value, beam.PCollection):
+                side_inputs[name] = AsSingleton(value)
+            elif isinstance(value, AsList):
+                side_inputs[name] = value
+            else:
+                constants[name] = value
+        return _Call(functools.partial(function, **constants), self), side_inputs
+
+    def each(self, function: Callable[..., Any], *, after: Any = None, **arguments: Any) -> beam.PTransform:
+        """Calls `function(element, **arguments)` on each element, once the PCollection `after` has its one element."""
+        call, side_inputs = self._bind(function, arguments)
+        if after is not None:
+            side_inputs["after"] = AsSingleton(after)
+        return _label(function) >> beam.ParDo(_CallFn(call, takes_element=True), **side_inputs)
+
+    def once(self, function: Callable[..., Any], **arguments: Any) -> beam.PTransform:
+        """Calls `function(**arguments)`. Apply it to any PCollection of one element."""
+        call, side_inputs = self._bind(function, arguments)
+        return _label(function) >> beam.ParDo(_CallFn(call, takes_element=False), **side_inputs)
+
+    def collect(self, collector: type, **arguments: Any) -> beam.PTransform:
+        """Gives each bundle a `collector(**arguments)`, and yields what its `add(element)` and `flush()` do."""
+        call, side_inputs = self._bind(collector, arguments)
+        return _label(collector).lstrip("_") >> beam.ParDo(_CollectFn(call), **side_inputs)
+
+    def fold(self, elements: beam.PCollection, merge: Callable[[Iterable[Any]], Any]) -> beam.PCollection:
+        """Reduces elements to a few, which their consumer then passes to `merge` once more."""
+        folded = elements | self.collect(_Folder, merge=merge)
+        return folded if self.is_local else folded | "Combine" >> beam.CombineGlobally(merge)
 
 
-def gather(function: Callable[..., Any], job: Reading, *inputs: Any) -> beam.PTransform:
-    """Applied to a PCollection of one element, calls `function(*inputs, job)` once."""
-    return _label(function) >> beam.ParDo(_CallFn(function, job, gathers=True), *_views(inputs))
-
-
-def collect(collector: type, job: Reading, *inputs: Any, label: str | None = None) -> beam.PTransform:
-    """Gives each bundle a `collector(*inputs, job)`, and yields what its `add(element)` and `flush()` do."""
-    return (label or _label(collector)) >> beam.ParDo(_CollectFn(collector, job), *_views(inputs))
+def every(elements: beam.PCollection | None) -> Any:
+    """Marks a PCollection of small things as an argument that arrives as a list."""
+    return [] if elements is None else AsList(elements)
 
 
 def flat_map(label: str, function: Callable[[Any], Iterable[Any]]) -> beam.PTransform:
@@ -115,12 +177,7 @@ def pick(label: str, kind: type, convert: Callable[[Any], Any] = lambda element:
     return flat_map(label, lambda element: [convert(element)] if isinstance(element, kind) else [])
 
 
-def folded(elements: Any, function: Callable[..., Any], job: Reading) -> Any:
-    """As `every`, for a consumer that merges the list with `function`. A cluster's workers do most of that first."""
-    return every(elements if job.is_local else elements | _label(function) >> beam.CombineGlobally(function))
-
-
-def spread(elements: Any, name: str, kind: type, key: Callable[[Any], Any]) -> Any:
+def spread(elements: beam.PCollection, name: str, kind: type, key: Callable[[Any], Any]) -> beam.PCollection:
     """Deals the elements of one type out to the workers. `key` tells them apart.
 
     Unlike Reshuffle, it works on Dask, and on the local runner it keeps their order.

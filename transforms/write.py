@@ -2,53 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Mapping
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.metrics import Metrics
 
 from shardmill.errors import ConfigError
 from shardmill.spec.loading import ConfigLike, load_config
-from shardmill.statistics.totals import add_up
-from shardmill.steps import classes, keys
-from shardmill.steps.checks import require_same_dataset
-from shardmill.steps.elements import Batcher
-from shardmill.steps.encode import Report, encode_block
-from shardmill.steps.job import Job
-from shardmill.steps.layout import KEYS
-from shardmill.steps.merge import write_shards
-from shardmill.steps.publish import publish, tidy
-from shardmill.steps.recipe import recipe_of
-from shardmill.steps.reuse import newest_cache
-from shardmill.steps.runs import Run
-from shardmill.steps.shuffle import Cutter
-from shardmill.steps.tally import Summary, count_shards
-from shardmill.transforms.read import origin_of
-from shardmill.transforms.wiring import apply, collect, every, flat_map, folded, gather, pick
+from shardmill.steps.encode.image_cache import newest_cache
+from shardmill.steps.fit.fitting import fitters_of
+from shardmill.steps.freshness.recipe import recipe_of
+from shardmill.steps.publish.checks import require_same_dataset
+from shardmill.steps.publish.describe import Launch
+from shardmill.transforms.job import Job
+from shardmill.transforms.read import Origin, origin_of
+from shardmill.transforms.stages import BatchRows, CheckKeys, EncodeRows, FitFeatures, Publish, ShuffleIntoShards
 from shardmill.versions.draft import Draft
 from shardmill.versions.output import LATEST, Output
-
-
-def _summarize(element: Any) -> Iterator[Summary]:
-    if isinstance(element, Run):
-        yield element.totals
-    elif isinstance(element, Report):
-        rejected = element.rejects.causes.total()
-        for name, count in (("rows_read", element.rows), ("records", element.rows - rejected), ("rejected", rejected)):
-            Metrics.counter("shardmill", name).inc(count)
-        yield element
-
-
-def _write_shards(encoded: Any, layout: Any, job: Job) -> Any:
-    unique = None
-    if job.config.key:
-        runs = encoded | flat_map("KeyRuns", lambda item: [item] * (isinstance(item, Run) and item.split == KEYS))
-        groups = runs | collect(Cutter, job, layout, label="CutKeys") | "GroupKeys" >> beam.GroupByKey()
-        unique = layout | gather(keys.require_unique, job, every(groups | apply(keys.find_repeats, job, layout)))
-    runs = encoded | flat_map("Runs", lambda item: [item] * (isinstance(item, Run) and item.split != KEYS))
-    groups = runs | collect(Cutter, job, layout, label="Cut") | "Shuffle" >> beam.GroupByKey()
-    return groups | apply(write_shards, job, layout, after=unique)
 
 
 class WriteDataset(beam.PTransform):
@@ -81,40 +52,31 @@ class WriteDataset(beam.PTransform):
                 "step in between with `-> Block`."
             )
 
-    def _begin(self, pipeline: Any) -> Job:
-        output, recipe = Output(self._config.output_folder), recipe_of(self._config, {})
-        recipe["config"]["made_by"] = "WriteDataset"  # What other steps did is unknown, so no build may skip for it.
+    def _begin(self, pipeline: beam.Pipeline) -> Job:
+        """Claims a version's name, for a user's own pipeline."""
+        config, output = self._config, Output(self._config.output_folder)
         base = output.target_of(LATEST)
         if not self._force:
-            require_same_dataset(self._config, output.manifest_of(base))
-        draft, runner = Draft.following(output, base), type(pipeline.runner).__name__
+            require_same_dataset(config, output.manifest_of(base))
+        recipe = recipe_of(config, None)
+        recipe["config"]["made_by"] = "WriteDataset"  # What other steps did is unknown, so no build may skip for it.
+        launch = Launch(recipe, type(pipeline.runner).__name__, time.time(), force=self._force)
+        draft = Draft.following(output, base)
         draft.begin()
-        return Job(
-            config=self._config,
-            has_user_step=True,
-            draft=draft,
-            recipe=recipe,
-            runner=runner,
-            force=self._force,
-            cache=newest_cache(output),
-        )
+        return Job(config=config, has_user_step=True, draft=draft, launch=launch, earlier_cache=newest_cache(output))
 
     def expand(self, rows: Any) -> Any:
         self._check(rows)
-        job, (plan, surveys) = self._job or self._begin(rows.pipeline), origin_of(rows) or (None, None)
-        start = rows.pipeline | "Start" >> beam.Create([None], reshuffle=False) if plan is None else plan
-        if plan is None:
-            rows |= collect(Batcher, job)
-        features = None
-        if classes.unsettled(job.config.features):
-            found = folded(rows | apply(classes.classes_in, job), classes.merge_classes, job)
-            features = start | gather(classes.resolve_features, job, found)
+        job = self._job or self._begin(rows.pipeline)
+        origin = origin_of(rows)
+        if origin is None:
+            origin = Origin(plan=rows.pipeline | "NoPlan" >> beam.Create([None], reshuffle=False), scans=None)
+            rows |= BatchRows(job)
 
-        encoded = rows | apply(encode_block, job, features)
-        summaries = encoded | flat_map("Summaries", _summarize)
-        totals = folded(encoded | pick("Totals", dict), add_up, job)
-        layout = start | gather(count_shards, job, every(summaries), plan)
-        written = every(_write_shards(encoded, layout, job))
-        known = every(summaries), every(surveys), totals, features, plan, layout
-        published = layout | gather(publish, job, written, *known)
-        return published if job.is_attended else layout | gather(tidy, job, published)
+        features = job.config.features
+        if fitters := fitters_of(features):
+            features = rows | FitFeatures(job, fitters=fitters, origin=origin)
+        encoded = rows | EncodeRows(job, features=features, origin=origin)
+        keys_checked = encoded | CheckKeys(job) if job.config.key else None
+        shards = encoded | ShuffleIntoShards(job, after=keys_checked)
+        return shards | Publish(job, origin=origin, features=features, encoded=encoded)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import gc
-import importlib
 import os
 import platform
 import sys
 import threading
-from typing import Any, NoReturn
+from typing import NoReturn
 
 _BEAMS_OPTIONAL_IMPORTS = (
     *("apache_beam.io.gcp.bigquery", "apitools", "boto3", "botocore", "bson", "pymongo", "IPython", "hdfs"),
@@ -19,8 +18,11 @@ _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 
 
 def _keep_freed_memory() -> None:
-    """Each block needs buffers of the size that the last one freed. By default, glibc hands them back
-    to the system, and a quarter of a build's time goes on having them zeroed again."""
+    """Stops glibc from handing freed buffers back to the system.
+
+    Each block needs buffers of the size that the last one freed, and having them zeroed again took a
+    quarter of a build's time.
+    """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
@@ -30,27 +32,27 @@ def _keep_freed_memory() -> None:
 
 
 def prepare_for_build() -> None:
-    """Call it before NumPy and Arrow are imported."""
+    """Tunes memory and threads. Call it before NumPy and Arrow are imported."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin.
     _keep_freed_memory()
     gc.set_threshold(1_000_000)  # Importing Beam makes many objects, and no garbage.
 
 
 def import_beam_for_local_use() -> None:
-    """Beam imports every connector's client that is installed, which can take longer than the build."""
+    """Imports Beam without its connectors' clients, which can take longer to import than the build takes."""
     hidden = [name for name in _BEAMS_OPTIONAL_IMPORTS if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
-        handlers: Any = importlib.import_module("apache_beam.runners.portability.fn_api_runner.worker_handlers")
+        from shardmill.transforms import internals
     finally:
         for name in hidden:
             del sys.modules[name]
-    handlers.STATE_CACHE_SIZE_MB = 0  # Each side input is read once, and weighing it takes longer than that.
+    internals.disable_state_cache()
     gc.freeze()
 
 
 def end(status: int | str | None) -> NoReturn:
-    """After a failure, without waiting for a thread that is stuck in a user's function or a huge file."""
+    """Ends the process. After a failure, it waits for no thread that is stuck in a user's code or a huge file."""
     if status and threading.active_count() > 1:
         sys.stdout.flush()
         sys.stderr.flush()

@@ -1,1 +1,1 @@
-"""The steps of a build, as plain functions. `shardmill.transforms` wires them into a Beam graph."""
+"""The work of a build as plain functions, in a folder for each stage. `shardmill.transforms` wires them into Beam."""

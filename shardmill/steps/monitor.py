@@ -7,12 +7,21 @@ here at once. On a cluster each process has its own, and the output does not dep
 from __future__ import annotations
 
 import contextlib
+import enum
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
-Phase = Literal["Scanning", "Finding classes", "Encoding", "Checking keys", "Writing"]
+
+class Phase(enum.StrEnum):
+    """What a build is doing, with the words that its progress bar shows."""
+
+    SCAN = "Scanning"
+    FIT = "Finding classes"
+    ENCODE = "Encoding"
+    CHECK_KEYS = "Checking keys"
+    WRITE = "Writing"
 
 
 class Stopped(Exception):
@@ -26,14 +35,20 @@ class Progress(NamedTuple):
 
 
 class Monitor:
-    def __init__(self) -> None:
+    """Get it with `monitor_of`. A pickled one arrives as the receiving process's own monitor of the same build."""
+
+    def __init__(self, token: str) -> None:
+        self.token = token
         self._lock = threading.Lock()
-        self._phase: Phase = "Scanning"
+        self._phase = Phase.SCAN
         self._done: Counter[Phase] = Counter()
         self._totals: Counter[Phase] = Counter()
         self._rejects: dict[int, int] = {}
         self.is_stopping = self.keeps_failures = False
         self.failure: Exception | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return monitor_of, (self.token,)
 
     def expect(self, phase: Phase, total: int) -> None:
         self._totals[phase] = total
@@ -60,7 +75,7 @@ class Monitor:
                 self._rejects[first_row] = count
 
     def rejects_before(self, row: int) -> int:
-        """As far as this process knows."""
+        """Counts the rejects of earlier rows, as far as this process knows them."""
         with self._lock:
             return sum(count for first_row, count in self._rejects.items() if first_row < row)
 
@@ -82,12 +97,16 @@ _monitors: dict[str, Monitor] = {}
 
 
 def monitor_of(token: str) -> Monitor:
-    return _monitors.get(token) or _monitors.setdefault(token, Monitor())
+    """Finds or makes this process's monitor of the build that has this token."""
+    return _monitors.get(token) or _monitors.setdefault(token, Monitor(token))
 
 
 @contextlib.contextmanager
 def watch(token: str, keeps_failures: bool) -> Iterator[Monitor]:
-    """For the process that launches a build. A monitor that was stopped stays, for any step that is slow to see it."""
+    """Gives the launcher a build's monitor, and forgets it afterwards.
+
+    A monitor that was stopped stays, for any step that is slow to see it.
+    """
     monitor = monitor_of(token)
     monitor.keeps_failures = keeps_failures
     try:

@@ -22,6 +22,8 @@ from shardmill.errors import DataLossError
 
 @dataclass(frozen=True, slots=True)
 class InElement:
+    """Bytes that travel in a Beam element."""
+
     data: bytes
 
     @property
@@ -43,6 +45,8 @@ class InElement:
 
 @dataclass(frozen=True, slots=True)
 class InFile:
+    """Bytes that wait in a scratch file."""
+
     path: str
     offset: int
     size: int
@@ -74,6 +78,7 @@ Stashed = InElement | InFile
 
 
 def read_together(parts: Sequence[Stashed]) -> memoryview:
+    """Reads parts into one buffer, end to end."""
     bounds = list(itertools.accumulate((part.size for part in parts), initial=0))
     buffer = np.empty(bounds[-1], np.uint8).data
     for part, (start, end) in zip(parts, itertools.pairwise(bounds), strict=True):
@@ -84,7 +89,7 @@ def read_together(parts: Sequence[Stashed]) -> memoryview:
 @dataclass(frozen=True)
 class Stash:
     folder: str | None = None
-    """On a local disk. With None, the bytes stay in the elements."""
+    """A folder on a local disk. With None, the bytes stay in the elements."""
 
     def put(self, *buffers: Buffer) -> list[Stashed]:
         if self.folder is None:

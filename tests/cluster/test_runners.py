@@ -8,8 +8,8 @@ import pytest
 
 import shardmill
 from shardmill import CheckError, ConfigError, DataError
-from shardmill.steps import shuffle
-from shardmill.steps.job import Tuning
+from shardmill.steps.shuffle import partition
+from shardmill.steps.tuning import Tuning
 from shardmill.transforms import wiring
 from tests.cluster.conftest import Bucket, without_inputs
 from tests.support import TINY
@@ -89,15 +89,13 @@ def test_the_portable_runner(shop):
 def test_every_step_run_twice_at_once_and_then_again(shop, monkeypatch, stash_on_disk):
     local, real = shop.run().files(), wiring._CallFn.process
 
-    def process(self, *arguments, after=None):
+    def process(self, element, **side_inputs):
         with ThreadPoolExecutor(2) as pool:
-            first, _ = pool.map(lambda _: list(real(self, *arguments)), range(2))
-        list(real(self, *arguments))
+            first, _ = pool.map(lambda _: list(real(self, element, **side_inputs)), range(2))
+        list(real(self, element, **side_inputs))
         return first
 
-    monkeypatch.setattr(
-        wiring._CallFn, "process", lambda self, element, *sides, after=None: process(self, element, *sides)
-    )
+    monkeypatch.setattr(wiring._CallFn, "process", process)
     assert on(["--direct_runner_bundle_repeat=1"], shop, stash_on_disk=stash_on_disk).files() == local
     assert len(os.listdir(shop.output)) == 4
 
@@ -106,8 +104,8 @@ def test_many_shards_and_many_files_make_few_pieces(project, monkeypatch):
     for file in range(100):
         project.write(f"data/{file}.csv", "n\n" + "".join(f"{file * 200 + n}\n" for n in range(200)))
     project.config({"n": "int64"}, {"format": "csv", "paths": "data"}, shards=300, shuffle=True)
-    expected, pieces, real = project.run().files(), [], shuffle.Cutter._cut
-    monkeypatch.setattr(shuffle.Cutter, "_cut", lambda *given: [pieces.append(1) or piece for piece in real(*given)])
-    tuning = Tuning(merge_bytes=10_000, block_bytes=200_000, piece_bytes=10_000, groups=16)
+    expected, pieces, real = project.run().files(), [], partition.partition
+    monkeypatch.setattr(partition, "partition", lambda *given: [pieces.append(1) or piece for piece in real(*given)])
+    tuning = Tuning(merge_bytes=10_000, join_bytes=200_000, piece_bytes=10_000, groups=16)
     assert project.run(tuning=tuning, workers=1, stash_on_disk=False).files() == expected
     assert 16 < len(pieces) <= 4 * 16  # And not one for each file and shard.

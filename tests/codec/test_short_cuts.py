@@ -16,7 +16,7 @@ from shardmill.codec.data import Spans
 from shardmill.media import images
 from shardmill.spec import features as spec
 from shardmill.spec.limits import Limits
-from shardmill.steps.runs import key_order
+from shardmill.steps.shuffle.runs import key_order
 from shardmill.validation.files import FileAccess
 from shardmill.validation.images import load_image
 from tests import fuzz

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support import image_file, invoke, noise
+from tests.support import image_file, invoke, noise, skip_without
 
 HOSTILE = "<img src=x onerror=alert(1)>&amp;'<!--"
 OFFLINE = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync
@@ -34,7 +34,7 @@ class Page(html.parser.HTMLParser):
 def render(tmp_path):
     browser = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     if browser is None:
-        pytest.skip("there is no Chromium on the PATH")
+        skip_without("browser", "there is no Chromium on the PATH")
 
     def run(*command):
         invoke(*command, "--output", tmp_path / "page.html")

@@ -1,0 +1,1 @@
+"""Decides which split each row belongs to."""

@@ -1,0 +1,67 @@
+"""Accounts for every row, and fails the build if too many were rejected."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shardmill import messages
+from shardmill.errors import DataError
+from shardmill.spec.base import rejects_allowed
+from shardmill.spec.config import Config
+from shardmill.steps.counts import RowCounts
+from shardmill.steps.encode.rejects import SavedRejects, fail_on_rejects
+from shardmill.steps.encode.validator import BlockReport
+from shardmill.steps.read.plan import Plan
+from shardmill.validation.findings import Notice
+from shardmill.versions.draft import Draft
+
+
+@dataclass(frozen=True)
+class Tally:
+    counts: RowCounts
+    reports: list[BlockReport]
+    """They are in source order."""
+    warnings: list[str]
+
+
+def _warnings(reports: Sequence[BlockReport], records: int) -> list[str]:
+    notices: Counter[Notice] = Counter()
+    for report in reports:
+        notices.update(report.notices)
+    warnings = []
+    for notice, count in sorted(notices.items()):
+        if count == records or not notice.needs_every_row:
+            subject = f"Feature {notice.feature!r}: " if notice.feature else "In the sources, "
+            warnings.append(subject + notice.text.format(count=messages.count(count, "row")))
+    return warnings
+
+
+def tally_rows(reports: Sequence[BlockReport], plan: Plan | None, config: Config, draft: Draft) -> Tally:
+    """Adds up the blocks' reports. Rows that came from a user's PCollection have no plan, and no order."""
+    reports = sorted(reports, key=lambda report: (report.first_row, report.rejects.path or ""))
+    total = plan.rows if plan else sum(report.counts.read for report in reports)
+    allowed = rejects_allowed(config.max_rejects, total)
+    counts = RowCounts()
+    rejects: list[SavedRejects] = []
+    for report in reports:
+        counts += report.counts
+        rejects.append(report.rejects)
+        if counts.rejected > allowed:
+            among = messages.count(counts.read, "row")
+            if counts.read < total:
+                among = f"the first {counts.read:,} of {total:,} rows"
+            headline = f"{messages.count(counts.rejected, 'reject')} in {among}, and `max_rejects` allows {allowed:,}."
+            remedy = "Correct the rows or the config, or raise `max_rejects`."
+            raise fail_on_rejects(rejects, headline, remedy, draft, config.folder)
+    if counts.read != total:
+        raise DataError(
+            f"{total:,} rows were read, and {counts.read:,} reached WriteDataset. Pass each Block on, once."
+        )
+    if not counts.read:
+        raise DataError("The PCollection is empty, so there is nothing to publish.")
+    if not counts.records:
+        remedy = "Correct the rows or the config."
+        raise fail_on_rejects(rejects, "Every row was rejected.", remedy, draft, config.folder)
+    return Tally(counts, reports, _warnings(reports, counts.records))

@@ -1,0 +1,1 @@
+"""Decides whether a night has anything to build. It needs no Beam."""

@@ -1,0 +1,110 @@
+"""Compares a version with what a build would now give."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from shardmill import machine, messages, storage
+from shardmill.errors import DataLossError
+from shardmill.sources.base import File
+from shardmill.spec.config import Config
+from shardmill.steps.freshness.recipe import Recipe
+from shardmill.storage.checksums import checksum_of
+from shardmill.versions import tfds
+from shardmill.versions.inputs import InputFile
+from shardmill.versions.locate import Version
+from shardmill.versions.manifest import REJECTS
+from shardmill.versions.sizes import check_sizes
+
+_PARTS = {
+    "config": "the config has changed at",
+    "transform": "the transform has changed in",
+    "encoder": "there is another version of",
+}
+_AT_ONCE, _BUCKET_THREADS = 4096, 32
+
+
+def _differing_keys(old: Any, new: Any, above: str = "") -> Iterator[str]:
+    if isinstance(old, list) and isinstance(new, list) and above == "sources" and len(old) == len(new):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in {**old, **new}:
+            yield from _differing_keys(old.get(key), new.get(key), f"{above}.{key}" if above else key)
+    elif old != new:
+        yield above
+
+
+def _recipe_changes(old: Recipe, new: Recipe) -> Iterator[str]:
+    for part, text in _PARTS.items():
+        if keys := list(_differing_keys(old.get(part, {}), new[part])):
+            named = [key for key in keys if key != "feature_order"] or ["features"]
+            yield f"{text} {messages.listing(named, 3)}"
+
+
+def _about(names: Sequence[str], one: str, many: str) -> Iterator[str]:
+    if names:
+        yield f"{messages.listing(names, 2)} {one if len(names) == 1 else many}"
+
+
+def _is_unchanged(config: Config, listed: dict[str, File], record: InputFile) -> bool:
+    """Compares a file with its record: by the store's own checksum in a bucket, and by content on a disk."""
+    path = config.locate(record.path)
+    found = listed.get(record.path) or (storage.stat(path) if record.source is None else None)
+    if found is None or getattr(found, "is_folder", False):
+        return record.bytes is None
+    if found.size != record.bytes:
+        return False
+    return found.stamp == record.stamp if storage.is_url(path) else f"{checksum_of(path):032x}" == record.xxh3_128
+
+
+def _changed_files(config: Config, listed: dict[str, File], records: Iterable[InputFile]) -> list[str]:
+    """Finds the first few files that have changed, and reads no further."""
+    distinct = list({record.path: record for record in records}.values())
+    is_remote = any(storage.is_url(config.locate(record.path)) for record in distinct[-1:])
+    pool = ThreadPoolExecutor(_BUCKET_THREADS if is_remote else machine.cores())
+    try:
+        for start in range(0, len(distinct), _AT_ONCE):
+            some = distinct[start : start + _AT_ONCE]
+            verdicts = pool.map(functools.partial(_is_unchanged, config, listed), some)
+            if changed := [record.path for record, same in zip(some, verdicts, strict=True) if not same]:
+                return changed
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C does not wait for a huge file.
+    return []
+
+
+def _input_changes(config: Config, sources: Sequence[Sequence[File]], records: list[InputFile]) -> Iterator[str]:
+    now = {(storage.relative(f.path, config.folder), index): f for index, files in enumerate(sources) for f in files}
+    before = {(record.path, record.source): record for record in records if record.source is not None}
+    resized = [key[0] for key, file in now.items() if key in before and before[key].bytes != file.size]
+    listed = {path: file for (path, _), file in now.items()}
+    if now.keys() == before.keys() and not resized:
+        resized = _changed_files(config, listed, records)
+    old_paths = {path for path, _ in before}
+    yield from _about([path for path in listed if path not in old_paths], "is new", "are new")
+    yield from _about([path for path, _ in before if path not in listed], "is no longer read", "are no longer read")
+    moved = [path for path, source in now if path in old_paths and (path, source) not in before]
+    yield from _about(moved, "is now in another source", "are now in other sources")
+    yield from _about(resized, "has changed", "have changed")
+
+
+def _is_whole(version: Version) -> bool:
+    """Checks a version's files, as far as that can be done without reading the shards."""
+    try:
+        check_sizes(version)
+        version.statistics()
+    except DataLossError:
+        return False
+    return {REJECTS, *tfds.metadata(version.manifest)} <= set(storage.names_in(version.folder))
+
+
+def changes_since(version: Version, config: Config, recipe: Recipe, sources: Sequence[Sequence[File]]) -> list[str]:
+    """Says in a few phrases why a build would give something else. The list is empty if it would not."""
+    if not _is_whole(version) or (records := version.inputs()) is None:
+        return ["the latest version has missing or damaged files"]
+    if not (earlier := version.run_record().get("recipe")):
+        return ["the latest version does not record how it was made"]
+    return list(_recipe_changes(earlier, recipe)) or list(_input_changes(config, sources, records))

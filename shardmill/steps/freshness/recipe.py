@@ -1,0 +1,56 @@
+"""A recipe is everything but the data that decides a version: the config, the `transform`, and the encoder."""
+
+from __future__ import annotations
+
+import zlib
+from typing import Any
+
+import PIL
+import pydantic
+import xxhash
+
+from shardmill.spec.config import Config
+from shardmill.steps.usercode.transform import UserTransform
+
+Recipe = dict[str, Any]
+
+ENCODER = 1
+"""Raise it whenever the same sources and config could give other records or rejects than before."""
+
+_NO_BEARING = ("output", "runner", "keep", "keep_for", "checks", "reuse", "allow_missing_days", "classes_file")
+
+
+def resolved(value: Any) -> Any:
+    """Turns a config, or a part of one, into JSON data, without the keys that are at their defaults."""
+    if isinstance(value, pydantic.BaseModel):
+        given = {}
+        for name, field in type(value).model_fields.items():
+            item, default = getattr(value, name), field.get_default(call_default_factory=True)
+            is_default = item == default and type(item) is type(default)
+            if name not in _NO_BEARING and not is_default:
+                given[name] = resolved(item)
+        return given
+    if isinstance(value, dict):
+        return {name: resolved(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(resolved, value))
+    return value if value is None or isinstance(value, int | str) else str(value)
+
+
+def encoder_of(config: Config) -> dict[str, Any]:
+    """Gives the versions of the code that decides this config's bytes."""
+    encoder: dict[str, Any] = {"shardmill": ENCODER}
+    if any(feature.is_image for feature in config.features.values()):
+        encoder["pillow"] = PIL.__version__
+    if config.compression != "none":
+        encoder["zlib"] = zlib.ZLIB_RUNTIME_VERSION
+    return encoder
+
+
+def recipe_of(config: Config, transform: UserTransform | None) -> Recipe:
+    modules = transform.source() if transform else {}
+    return {
+        "config": resolved(config) | {"feature_order": list(config.features)},
+        "transform": {file: xxhash.xxh3_128_hexdigest(source) for file, source in modules.items()},
+        "encoder": encoder_of(config),
+    }

@@ -1,0 +1,34 @@
+"""The hashes that decide a record's split and its place. They are part of the format: see docs/format.md."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from shardmill import codec
+from shardmill.codec import arrow
+from shardmill.codec.data import Column, Hashes, Integers, Kind
+from shardmill.spec.config import Config
+from shardmill.validation.table import Validated
+
+SPLIT_SEED = int.from_bytes(b"split", "big")
+SHUFFLE_SEED = int.from_bytes(b"shuffle", "big")
+
+
+def hash_features(part: Validated, names: Iterable[str], seed: int) -> Hashes:
+    columns = [arrow.to_column(name, part.identity(name)) for name in names]
+    return codec.hash_rows(columns, part.size, seed)
+
+
+def hash_numbers(numbers: Integers | Hashes, seed: int) -> Hashes:
+    return codec.hash_rows([Column(b"", Kind.INT64, np.ascontiguousarray(numbers).view(np.int64))], len(numbers), seed)
+
+
+def shuffle_keys(part: Validated, row_numbers: Integers, config: Config) -> Hashes:
+    """Gives each row the number by which its split is sorted."""
+    if not config.shuffle:
+        return row_numbers.astype(np.uint64)
+    # Hashed first: XXH64 adds its seed to its input early, so nearby seeds would give related orders.
+    seed = int(hash_numbers(np.array([config.seed], np.uint64), SHUFFLE_SEED)[0])
+    return hash_features(part, config.key, seed) if config.key else hash_numbers(row_numbers, seed)

@@ -1,0 +1,1 @@
+"""Publish: describes the new version, checks it, and moves `latest` to it."""

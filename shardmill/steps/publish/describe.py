@@ -1,0 +1,149 @@
+"""The small files that describe a version: its manifest, its statistics and run.json."""
+
+from __future__ import annotations
+
+import datetime
+import importlib.metadata
+import platform
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import shardmill
+from shardmill import codec
+from shardmill.codec.data import Spans
+from shardmill.shards.records import RecordParser
+from shardmill.spec.config import Config
+from shardmill.spec.features import Features
+from shardmill.statistics import sample
+from shardmill.statistics.model import Statistics
+from shardmill.statistics.totals import SplitTotals
+from shardmill.steps.encode.tally import Tally
+from shardmill.steps.fit.dates import DateOrderFitter
+from shardmill.steps.freshness.recipe import Recipe
+from shardmill.steps.publish import sources
+from shardmill.steps.read.plan import Plan
+from shardmill.steps.read.scanning import ScanResult
+from shardmill.steps.shuffle.layout import KEYS, Layout
+from shardmill.steps.shuffle.writer import WrittenShard
+from shardmill.versions.manifest import FORMAT_VERSION, Manifest, Split, fingerprint
+
+_LIBRARIES = ("apache-beam", "numpy", "pillow", "protobuf", "pyarrow")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How and why a build was started."""
+
+    recipe: Recipe
+    runner: str
+    started: float
+    reasons: tuple[str, ...] = ()
+    force: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """All that the earlier stages found."""
+
+    scans: Sequence[ScanResult]
+    plan: Plan | None
+    features: Features
+    tally: Tally
+    totals: SplitTotals
+    layout: Layout
+    shards: Sequence[WrittenShard]
+
+
+def manifest_of(outcome: Outcome, config: Config) -> Manifest:
+    counts, splits = outcome.tally.counts, {}
+    for name in sorted({*config.split_names, *outcome.layout.splits} - {KEYS}):
+        shards = sorted((item.shard for item in outcome.shards if item.split == name), key=lambda shard: shard.path)
+        splits[name] = Split(records=sum(shard.records for shard in shards), shards=shards)
+    written = sum(split.records for split in splits.values())
+    if written != counts.records:
+        raise RuntimeError(f"{counts} became {written} records; this is a bug")
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        name=config.name,
+        fingerprint=fingerprint(outcome.features, splits),
+        features=outcome.features,
+        key=list(config.key),
+        split_by=list(config.split_by),
+        shuffle=config.shuffle,
+        seed=config.seed,
+        compression=config.compression,
+        rows_read=counts.read,
+        rejected=counts.rejected,
+        sources=sources.source_entries(outcome.scans),
+        splits=splits,
+    )
+    return Manifest.model_validate_json(manifest.to_json())  # As it will be read: never publish what cannot be.
+
+
+def statistics_of(outcome: Outcome, manifest: Manifest) -> Statistics:
+    parse, samples = RecordParser(manifest.features), {}
+    for split in {item.split for item in outcome.shards}:
+        frames = b"".join(item.sample for item in outcome.shards if item.split == split)
+        samples[split] = parse(Spans.between(frames, codec.scan(frames)[0]).payloads())
+    records = {name: split.records for name, split in manifest.splits.items()}
+    return sample.assemble(manifest.features, records, outcome.totals, samples)
+
+
+def _inferred_date_orders(fitted: Features, declared: Features) -> list[str]:
+    inferred = [name for name, feature in declared.items() if DateOrderFitter.is_needed(feature)]
+    orders = {name: getattr(fitted[name], "format", "iso") for name in inferred}
+    return [f"feature {name!r}: {order} dates." for name, order in orders.items() if order != "iso"]
+
+
+def _versions() -> dict[str, str]:
+    return {
+        "shardmill": shardmill.__version__,
+        "python": platform.python_version(),
+        **{library: importlib.metadata.version(library) for library in _LIBRARIES},
+        "zlib": zlib.ZLIB_RUNTIME_VERSION,
+    }
+
+
+def _seconds(outcome: Outcome, started: float) -> dict[str, float]:
+    """Times the stages. It does not read the clock, so that a retry of this step writes the same."""
+    planned = outcome.plan.finished if outcome.plan else started
+    encoded = outcome.layout.finished
+    written = max(item.finished for item in outcome.shards if item.shard.records)
+    return {
+        "plan": round(planned - started, 3),
+        "encode": round(encoded - planned, 3),
+        "write": round(written - encoded, 3),
+        "total": round(written - started, 3),
+    }
+
+
+def run_record(
+    outcome: Outcome, manifest: Manifest, warnings: list[str], config: Config, launch: Launch
+) -> dict[str, Any]:
+    """Makes the content of run.json."""
+    reports = outcome.tally.reports
+    causes: Counter[tuple[str | None, str]] = Counter()
+    for report in reports:
+        causes.update(report.rejects.causes)
+    empty = [
+        f"Split {name!r} is empty. Give it a larger share, or more rows with distinct values to split by."
+        for name, split in manifest.splits.items()
+        if not split.records
+    ]
+    return {
+        "started": datetime.datetime.fromtimestamp(launch.started, datetime.UTC).isoformat(timespec="seconds"),
+        "reasons": launch.reasons,
+        "date": str(config.date),
+        "runner": launch.runner,
+        "codec": codec.backend().__name__.rpartition(".")[2],
+        "versions": _versions(),
+        "seconds": _seconds(outcome, launch.started),
+        "reused": sum(report.reused for report in reports),
+        "rejects": [{"feature": feature, "reason": reason, "rows": n} for (feature, reason), n in causes.most_common()],
+        "detected": sources.detected_in(outcome.scans) + _inferred_date_orders(outcome.features, config.features),
+        "warnings": [*sources.warnings_of(outcome.scans), *outcome.tally.warnings, *empty, *warnings],
+        "recipe": launch.recipe,
+    }

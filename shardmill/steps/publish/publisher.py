@@ -1,0 +1,161 @@
+"""Completes a draft, checks it, and publishes it."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from shardmill import messages, storage
+from shardmill.errors import CheckError, DataLossError
+from shardmill.spec.config import Config
+from shardmill.spec.features import Features
+from shardmill.statistics.model import Statistics
+from shardmill.statistics.totals import SplitTotals, add_up
+from shardmill.steps.encode import image_cache, rejects
+from shardmill.steps.encode.tally import tally_rows
+from shardmill.steps.encode.validator import BlockReport
+from shardmill.steps.fit.classes import ClassFitter
+from shardmill.steps.monitor import Monitor, Phase
+from shardmill.steps.publish import describe, sources
+from shardmill.steps.publish.checks import Candidate, breaking_changes, failed_checks
+from shardmill.steps.publish.describe import Launch, Outcome
+from shardmill.steps.read.plan import Plan
+from shardmill.steps.read.scanning import ScanResult
+from shardmill.steps.shuffle.layout import Layout
+from shardmill.steps.shuffle.writer import ShardWriter, WrittenShard
+from shardmill.versions import tfds
+from shardmill.versions.draft import Draft, clear_leftovers
+from shardmill.versions.history import History
+from shardmill.versions.locate import Version
+from shardmill.versions.manifest import INPUTS, MANIFEST, REJECTS, RUN, STATISTICS
+
+_MOST_FAILURES = 8
+
+
+def _previous_version(draft: Draft) -> Candidate | None:
+    """Finds the version to compare with, even if `latest` is lost, or the checks would then let anything through."""
+    for version in History(draft.output).good_versions():
+        if version.name != draft.version:
+            statistics = Statistics(splits={})
+            with contextlib.suppress(DataLossError):
+                statistics = version.statistics()
+            return Candidate(version, statistics, version.run_record().get("recipe", {}))
+    return None
+
+
+def _warnings(old: Candidate, new: Candidate, history: History) -> Iterator[str]:
+    yield from itertools.islice(breaking_changes(old, new), _MOST_FAILURES)
+    if not old.statistics.splits:
+        yield "The last version's statistics cannot be read, so drift was not checked."
+    for version, hold in history.holds():
+        if files := hold.returning(new.version, old.version):
+            yield f"This version brings back {messages.listing(files, 3)}, as in {version}, which was rolled back."
+
+
+def _not_published(failures: list[str], remedies: list[str], place: str) -> CheckError:
+    shown = failures[:_MOST_FAILURES]
+    if len(failures) > len(shown):
+        shown.append(f"And {len(failures) - len(shown):,} more.")
+    look = f"`shardmill inspect` and `shardmill diff` can open it as {messages.path(place)}, until the next build."
+    lines = ["The new version was not published:", *(f"  {line}" for line in shown), look, *remedies]
+    return CheckError("\n".join(lines))
+
+
+@dataclass(frozen=True)
+class Publisher:
+    config: Config
+    launch: Launch
+    draft: Draft
+    writer: ShardWriter
+    monitor: Monitor
+
+    def publish(
+        self,
+        scans: Sequence[ScanResult],
+        plan: Plan | None,
+        features: Features,
+        reports: Sequence[BlockReport],
+        totals: Sequence[SplitTotals],
+        layout: Layout,
+        shards: Sequence[WrittenShard],
+    ) -> str:
+        """Makes the draft the latest version, and returns its folder. A runner may call it again, even at once."""
+        draft = self.draft
+        if draft.is_published:
+            return draft.published_folder
+        tally, old = tally_rows(reports, plan, self.config, draft), _previous_version(draft)
+        try:
+            shards = [*shards, *self.writer.write_empty_groups(shards, layout)]
+            new = self._complete(Outcome(scans, plan, features, tally, add_up(totals), layout, shards), old)
+        except FileNotFoundError:
+            if not storage.is_file(draft.output.path(draft.version, MANIFEST)):
+                raise
+            draft.publish()  # Another call has checked it, and moved it into place.
+            return draft.published_folder
+        overruled = self._require_passed(old, new)
+        room = sum(item.shard.bytes for item in shards) + sum(len(scan.files) for scan in scans)
+        image_cache.write_index((report.cached for report in tally.reports), room, draft)
+        self.monitor.advance(Phase.WRITE, 0)  # The last moment at which the build can be stopped.
+        self._remember_classes(features)
+        draft.publish()
+        for version in overruled:
+            History(draft.output).release(version)
+        return draft.published_folder
+
+    def _write(self, name: str, parts: Iterable[bytes]) -> None:
+        with self.draft.create(name) as file:
+            for part in parts:
+                file.write(part)
+
+    def _complete(self, outcome: Outcome, old: Candidate | None) -> Candidate:
+        """Writes the small files. The manifest comes last, since it is what makes a folder a version."""
+        manifest, reports = describe.manifest_of(outcome, self.config), outcome.tally.reports
+        statistics = describe.statistics_of(outcome, manifest)
+        new = Candidate(Version(self.draft.folder, manifest), statistics, self.launch.recipe)
+        self._write(INPUTS, sources.input_lines(outcome.scans, reports, self.config.folder))
+        self._write(REJECTS, rejects.joined(report.rejects for report in reports))
+        self._write(STATISTICS, [statistics.to_json().encode()])
+        for name, content in tfds.metadata(manifest).items():
+            self._write(name, [content])
+        warnings = list(_warnings(old, new, History(self.draft.output))) if old else []
+        record = describe.run_record(outcome, manifest, warnings, self.config, self.launch)
+        self._write(RUN, [json.dumps(record, indent=2).encode(), b"\n"])
+        self._write(MANIFEST, [manifest.to_json().encode()])
+        return new
+
+    def _require_passed(self, old: Candidate | None, new: Candidate) -> list[str]:
+        """Applies the `checks` and the rollbacks. Returns the rolled-back versions that --force has overruled."""
+        objections = {}
+        for version, hold in History(self.draft.output).holds():
+            objection = hold.objection(new.version, old.version if old else None, new.recipe, self.config.folder)
+            if objection:
+                objections[version] = f"It {objection} version {version}, which was rolled back."
+        failures = failed_checks(old, new, self.config.checks) if self.config.checks else []
+        remedies = []
+        if failures:
+            remedies.append("Mend the data or, if it is right, change `checks` for one run with --set.")
+        if objections and not self.launch.force:
+            failures += objections.values()
+            remedies.append("Mend what was wrong with that version, or pass --force to publish all the same.")
+        if failures:
+            raise _not_published(failures, remedies, self.draft.set_aside())
+        return list(objections)
+
+    def _remember_classes(self, features: Features) -> None:
+        inferred = [name for name, feature in self.config.features.items() if ClassFitter.is_needed(feature)]
+        classes = {name: list(features[name].class_names or ()) for name in inferred}
+        self.draft.output.add_classes(classes, self.draft.scratch())
+
+
+def tidy(folder: str, draft: Draft, config: Config) -> str:
+    """Clears scratch files and old versions, where no process waits for the build to do that.
+
+    It is a step of its own, since it removes what `publish` reads.
+    """
+    draft.clear()
+    clear_leftovers(draft.output)
+    History(draft.output).prune(config.keep, config.keep_for)
+    return folder

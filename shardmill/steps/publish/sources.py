@@ -1,0 +1,64 @@
+"""What a version records of its sources."""
+
+from __future__ import annotations
+
+import io
+import itertools
+from collections.abc import Iterator, Sequence
+
+from shardmill import storage
+from shardmill.sources.files import changed_error
+from shardmill.steps.encode.validator import BlockReport
+from shardmill.steps.places import describe_paths
+from shardmill.steps.read.scanning import ScanResult, in_source_order
+from shardmill.storage.checksums import checksum_of
+from shardmill.versions import inputs
+from shardmill.versions.manifest import SourceEntry
+
+
+def _added_up(entries: Sequence[SourceEntry]) -> SourceEntry:
+    sums = {key: sum(getattr(entry, key) for entry in entries) for key in ("files", "bytes", "rows")}
+    checksum = sum(int(entry.xxh3_128, 16) for entry in entries) % 2**128
+    return entries[0].model_copy(update={**sums, "xxh3_128": f"{checksum:032x}"})
+
+
+def source_entries(scans: Sequence[ScanResult]) -> list[SourceEntry]:
+    """Makes the manifest's `sources`. The inputs of one folder of images make one entry."""
+    parts: dict[tuple[int, str], list[SourceEntry]] = {}
+    for scan in in_source_order(scans):
+        parts.setdefault((scan.source, scan.path), []).append(scan.entry)
+    return [_added_up(entries) for entries in parts.values()]
+
+
+def detected_in(scans: Sequence[ScanResult]) -> list[str]:
+    """Says what was worked out about how the files were saved."""
+    paths: dict[tuple[str, ...], list[str]] = {}
+    for scan in in_source_order(scans):
+        paths.setdefault(scan.detected, []).append(scan.path)
+    return [f"{describe_paths(alike)}: {', '.join(found)}." for found, alike in paths.items() if found]
+
+
+def warnings_of(scans: Sequence[ScanResult]) -> list[str]:
+    warnings = [warning for scan in in_source_order(scans) for warning in scan.warnings]
+    if empty := [scan.path for scan in in_source_order(scans) if not scan.entry.rows]:
+        warnings.append(f"There are no rows in {describe_paths(empty)}.")
+    return warnings
+
+
+def _require_unchanged(file: inputs.InputFile, folder: str) -> inputs.InputFile:
+    """Looks at a file on a disk again. Its stamp only says whether to read it again, so that is not kept."""
+    path = storage.join(folder, file.path)
+    if storage.is_url(path) or file.bytes is None:
+        return file
+    entry = storage.stat(path)
+    if entry is None or (entry.stamp != file.stamp and f"{checksum_of(path):032x}" != file.xxh3_128):
+        raise changed_error(path)
+    return file._replace(stamp=None)
+
+
+def input_lines(scans: Sequence[ScanResult], reports: Sequence[BlockReport], folder: str) -> Iterator[bytes]:
+    """Makes inputs.jsonl. Raises DataError if a file has changed since it was read."""
+    listed = (scan.files for scan in in_source_order(scans))
+    referred = (storage.read(report.referred) for report in reports if report.referred)
+    for part in itertools.chain(listed, referred):
+        yield inputs.to_lines(_require_unchanged(file, folder) for file in inputs.from_lines(io.BytesIO(part)))

@@ -1,0 +1,1 @@
+"""ReadSources: lists and scans the sources, and hands out their rows as Blocks."""

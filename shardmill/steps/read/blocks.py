@@ -1,0 +1,134 @@
+"""Blocks: the rows that pass from reading to writing, with where each came from."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from shardmill import messages
+from shardmill.codec import arrow
+from shardmill.codec.data import Integers
+from shardmill.errors import DataError
+from shardmill.sources import SPLIT_FROM, format_of
+from shardmill.sources.base import Format, Rows
+from shardmill.spec.config import Config
+from shardmill.spec.features import Features
+from shardmill.steps.read.columns import cells_in, parse_all, parse_for
+from shardmill.steps.read.plan import Plan
+from shardmill.steps.read.scanning import PlacedChunk
+from shardmill.steps.usercode.transform import UserTransform
+from shardmill.validation.table import Cells
+
+
+def _require_same_rows(result: Any, count: int, doer: str, place: str) -> pa.RecordBatch:
+    if not isinstance(result, pa.RecordBatch | pa.Table):
+        raise DataError(f"{doer} returned {type(result).__name__}. Return an Arrow RecordBatch.")
+    if result.num_rows != count:
+        raise DataError(
+            f"{doer} made {result.num_rows:,} rows of {count:,} in {place}.\n"
+            "It must return the same rows, in the same order."
+        )
+    return arrow.as_batch(result)
+
+
+@dataclass(frozen=True, repr=False)
+class Block:
+    """Consecutive rows of a source, as `ReadSources` gives them.
+
+    Read `batch`, and pass on `replace(another_batch)`. The block remembers each row's number, file and
+    line, so the shards are reproducible and each reject has its place.
+    """
+
+    _chunk: PlacedChunk
+    _first_row: int
+    _total_rows: int
+    _split: str | None
+    _parser: tuple[Features, Format[Any, Any]] | None = None
+    """What parses every column, for a user's code. Without such code, rows are parsed only as they are encoded."""
+    _batch: pa.RecordBatch | None = None
+    _parsed: list[Rows] = field(default_factory=list, compare=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_parsed": []}
+
+    def __repr__(self) -> str:
+        return f"<Block of {messages.count(self._chunk.chunk.rows, 'row')} from row {self._first_row:,}>"
+
+    @property
+    def _rows(self) -> Rows:
+        assert self._parser is not None
+        if not self._parsed:
+            self._parsed.append(parse_all(*self._parser, self._chunk.load()))
+        return self._parsed[0]
+
+    @property
+    def batch(self) -> pa.RecordBatch:
+        """Every column of the rows that could be read. From a text format, each value is a string."""
+        return pa.record_batch(self._rows.columns) if self._batch is None else self._batch
+
+    @property
+    def row_numbers(self) -> Integers:
+        """The number of each row of `batch`, counted from 0 across all sources."""
+        return self._first_row + self._rows.positions
+
+    @property
+    def unreadable(self) -> int:
+        """The number of rows that are not in `batch`. `WriteDataset` rejects them."""
+        return len(self._rows.unreadable)
+
+    def replace(self, batch: pa.RecordBatch | pa.Table) -> Block:
+        """Makes a Block of the same rows, in the same order, with other columns."""
+        rows = self._rows
+        checked = _require_same_rows(batch, len(rows.positions), "A step", rows.describe())
+        return dataclasses.replace(self, _batch=checked)
+
+
+@dataclass(frozen=True)
+class ParsedRows:
+    """The rows of one element, ready to be validated."""
+
+    rows: Rows
+    cells: Cells
+    first_row: int = 0
+    split: str | None = None
+    """The split that their source names."""
+
+
+def make_block(chunk: PlacedChunk, plan: Plan, config: Config, has_user_step: bool) -> Block:
+    parser = None
+    if has_user_step or config.transform:
+        parser = config.features, format_of(config, chunk.source, has_user_step=True)
+    first_row = plan.first_rows[chunk.input] + chunk.rows_before
+    return Block(chunk, first_row, plan.rows, config.sources[chunk.source].split, parser)
+
+
+def position_of(block: Block) -> tuple[int, int]:
+    """Gives the number of a block's first row, and the number of rows in all sources."""
+    return block._first_row, block._total_rows
+
+
+def apply_transform(block: Block, transform: UserTransform) -> Block:
+    if not len(block._rows.positions):
+        return block
+    batch, place = block.batch, block._rows.describe()
+    result = _require_same_rows(transform(batch, place), len(batch), f"The transform {transform.name}", place)
+    return dataclasses.replace(block, _batch=result)
+
+
+def parse_block(block: Block, features: Features, config: Config, transform: UserTransform | None) -> ParsedRows:
+    """Parses a block, passes it through `transform`, and finds each feature's columns."""
+    if block._split is not None:
+        features = {name: feature for name, feature in features.items() if name != SPLIT_FROM}
+    if block._parser is None:
+        chunk = block._chunk
+        rows, cells = parse_for(features, format_of(config, chunk.source), chunk.load(), chunk.place)
+        return ParsedRows(rows, cells, block._first_row, block._split)
+    block = dataclasses.replace(block, _parsed=list(block._parsed))  # So that the waiting element stays small.
+    if transform:
+        block = apply_transform(block, transform)
+    place = f"The result of {config.transform or 'the steps before WriteDataset'}"
+    cells = cells_in(block.batch, features, place) if len(block._rows.positions) else {}
+    return ParsedRows(block._rows, cells, block._first_row, block._split)

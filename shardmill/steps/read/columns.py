@@ -1,0 +1,81 @@
+"""Parses a chunk into Arrow columns, and finds the columns that each feature reads."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shardmill.codec import arrow
+from shardmill.codec.data import Flags
+from shardmill.errors import ConfigError
+from shardmill.reasons import NOT_UTF8
+from shardmill.sources import nesting
+from shardmill.sources.base import Chunk, Format, Rows, Unreadable, Wanted
+from shardmill.spec.columns import resolve_columns
+from shardmill.spec.features import Features
+from shardmill.validation import text
+from shardmill.validation.lists import Items, flatten_levels
+from shardmill.validation.table import Cells
+
+
+def parse_for(features: Features, format: Format[Any, Any], chunk: Chunk[Any], place: str) -> tuple[Rows, Cells]:
+    """Parses only the columns that some features read."""
+    resolved = format.resolve(features, format.columns(chunk.detail), place)
+    rows = format.parse(chunk, Wanted.of(resolved, features))
+    return rows, {name: [rows.columns[column] for column in columns] for name, columns in resolved.items()}
+
+
+def _as_strings(column: pa.Array) -> tuple[pa.Array, Flags]:
+    """Turns text into strings, with null for an empty cell. It also says which rows are not UTF-8."""
+    values, levels = flatten_levels(column)
+    if not text.is_text(values.type):
+        return column, np.zeros(len(column), np.bool_)
+    invalid, strings = text.is_not_utf8(values), text.as_string(values)
+    if not levels:
+        return arrow.with_nulls(strings, text.is_empty(values)), invalid
+    for splits in reversed(levels):
+        strings = arrow.list_array(strings, splits)
+        invalid = Items(values, splits, []).any_in_row(invalid)
+    return arrow.with_nulls(strings, arrow.flags(column.is_null())), invalid
+
+
+def _with_strings(rows: Rows) -> Rows:
+    """Turns every column of text into strings. A row that is not UTF-8 becomes unreadable."""
+    columns, invalid = {}, np.zeros(len(rows.positions), np.bool_)
+    for name, column in rows.columns.items():
+        columns[name], invalid_here = _as_strings(column)
+        invalid |= invalid_here
+    if invalid.any():
+        columns = {name: column.filter(~invalid) for name, column in columns.items()}
+    unreadable = rows.unreadable + [Unreadable(row, NOT_UTF8) for row in rows.positions[invalid].tolist()]
+    return dataclasses.replace(rows, columns=columns, positions=rows.positions[~invalid], unreadable=unreadable)
+
+
+def parse_all(features: Features, format: Format[Any, Any], chunk: Chunk[Any]) -> Rows:
+    """Parses every column, for a user's code. The features only add the nested columns that they name."""
+    names = list(dict.fromkeys([*format.columns(chunk.detail), *format.discover(chunk)]))
+    direct: dict[str, list[str]] = {}
+    for name, feature in features.items():
+        with contextlib.suppress(ConfigError):  # The user's code may be what adds its column.
+            direct |= resolve_columns({name: feature}, names, "")
+    wanted = Wanted.of(direct, features)
+    wanted.update({name: None for name in names if name not in wanted})
+    wanted.as_written = True
+    rows = format.parse(chunk, wanted)
+    rows.columns = {name: rows.columns[name] for name in (*names, *wanted)}
+    return _with_strings(rows) if format.gives_text else rows
+
+
+def cells_in(batch: pa.RecordBatch, features: Features, place: str) -> Cells:
+    """Finds each feature's columns in an Arrow batch. `place` names the batch, for an error."""
+    known = {nesting.name_of(path): path for path in nesting.leaf_paths(batch.schema)}
+
+    def column(name: str) -> pa.Array:
+        first, *steps = nesting.find_path(name, known)
+        return nesting.select(batch.column(batch.schema.get_all_field_indices(first)[-1]), tuple(steps))
+
+    return {name: list(map(column, names)) for name, names in resolve_columns(features, list(known), place).items()}

@@ -1,0 +1,46 @@
+"""Numbers the rows of all sources, once every input has been scanned."""
+
+from __future__ import annotations
+
+import datetime
+import itertools
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shardmill.errors import DataError
+from shardmill.sources.listing import check_days
+from shardmill.spec.config import Config
+from shardmill.spec.sources import Source
+from shardmill.steps.monitor import Monitor, Phase
+from shardmill.steps.places import describe_paths
+from shardmill.steps.read.scanning import ScanResult, in_source_order
+
+
+@dataclass(frozen=True)
+class Plan:
+    first_rows: list[int]
+    """The number of each input's first row."""
+    rows: int
+    finished: float
+    """When the scan ended."""
+
+
+def _require_rows(source: Source, scans: Sequence[ScanResult], date: datetime.date) -> None:
+    """Refuses a source that has no rows, or too many days without any."""
+    days_with_rows = {day for scan in scans if scan.entry.rows for day in scan.days}
+    days = {day for scan in scans for day in (*scan.days, *scan.empty_days)}
+    check_days(source, days - days_with_rows, date)
+    if not any(scan.entry.rows for scan in scans):
+        paths = describe_paths([scan.path for scan in scans])
+        raise DataError(f"There are no rows in {paths}.\nExport the data again, or correct `paths`.")
+
+
+def make_plan(scans: Sequence[ScanResult], config: Config, monitor: Monitor) -> Plan:
+    scans = in_source_order(scans)
+    for index, of_source in itertools.groupby(scans, lambda scan: scan.source):
+        _require_rows(config.sources[index], list(of_source), config.date)
+    *first_rows, rows = itertools.accumulate((scan.entry.rows for scan in scans), initial=0)
+    monitor.expect(Phase.FIT, rows)
+    monitor.expect(Phase.ENCODE, rows)
+    return Plan(first_rows, rows, time.time())

@@ -1,0 +1,1 @@
+"""CheckKeys and ShuffleIntoShards: regroups runs by key, and writes the shards."""

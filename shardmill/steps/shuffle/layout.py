@@ -1,0 +1,82 @@
+"""Decides from the sizes of the runs how many shards each split has."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shardmill import messages
+from shardmill.errors import ConfigError
+from shardmill.spec.config import MAX_SHARDS, Config
+from shardmill.steps.choose.splits import check_split_count
+from shardmill.steps.monitor import Monitor, Phase
+from shardmill.steps.shuffle.runs import RunSize
+from shardmill.steps.tuning import Tuning
+
+KEYS = "(keys)"
+"""Stands for a split in the runs that check `key`. No real split can have this name."""
+
+_KEY_GROUP_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class SplitLayout:
+    records: int
+    bytes: int
+    shards: int
+    ranges: int
+    """The parts of each shard that are sorted one at a time."""
+    group_size: int
+    """The consecutive shards that one worker writes."""
+    run_offsets: dict[int, int] | None
+    """Where source order is kept: the bytes before each run, by its first row."""
+
+    @property
+    def groups(self) -> int:
+        return _ceiling(self.shards, self.group_size)
+
+    def shards_of(self, group: int) -> range:
+        return range(self.shards)[group * self.group_size : (group + 1) * self.group_size]
+
+
+@dataclass(frozen=True)
+class Layout:
+    splits: dict[str, SplitLayout]
+    finished: float
+    """When the encoding ended."""
+
+
+def _ceiling(amount: int, unit: int) -> int:
+    return -(-amount // unit)
+
+
+def _lay_out_split(name: str, runs: list[RunSize], config: Config, tuning: Tuning) -> SplitLayout:
+    size = sum(run.bytes for run in runs)
+    if name == KEYS:
+        shards = _ceiling(size, _KEY_GROUP_BYTES)
+    else:
+        shards = config.shards or _ceiling(size, config.shard_size)
+        if shards > MAX_SHARDS:
+            raise ConfigError(
+                f"Split {name!r} has {messages.size(size)}, which would make {shards:,} shards, and the most "
+                f"is {MAX_SHARDS:,}.\nRaise `shard_size`, and check that it has a unit, as in 128MB."
+            )
+    run_offsets = None
+    if not config.shuffle and name != KEYS:
+        offsets = itertools.accumulate((run.bytes for run in runs), initial=0)
+        run_offsets = {run.first_row: offset for run, offset in zip(runs, offsets, strict=False)}
+    ranges = _ceiling(size, shards * tuning.merge_bytes)
+    groups = min(tuning.groups, _ceiling(size, tuning.merge_bytes // 4))
+    return SplitLayout(sum(run.records for run in runs), size, shards, ranges, _ceiling(shards, groups), run_offsets)
+
+
+def lay_out(runs: Sequence[RunSize], config: Config, tuning: Tuning, monitor: Monitor) -> Layout:
+    """Lays out each split that has records."""
+    by_split = itertools.groupby(sorted(runs), lambda run: run.split)
+    splits = {name: _lay_out_split(name, list(of_split), config, tuning) for name, of_split in by_split}
+    check_split_count(len(splits.keys() - {KEYS}))
+    monitor.expect(Phase.CHECK_KEYS, sum(split.records for name, split in splits.items() if name == KEYS))
+    monitor.expect(Phase.WRITE, sum(split.records for name, split in splits.items() if name != KEYS))
+    return Layout(splits, time.time())

@@ -1,0 +1,98 @@
+"""Runs: records of one split, sorted by shuffle key. They are what passes through the shuffle."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from shardmill import codec
+from shardmill.codec.data import Array, Column, Hashes, Integers, Spans, offsets_of
+from shardmill.steps.stash import Stash, Stashed, read_together
+
+ENTRY = np.dtype([("key", "<u8"), ("size", "<i8")])
+
+
+class RunSize(NamedTuple):
+    split: str
+    first_row: int
+    """The first of the rows that the run was made from. It orders runs, and tells them apart."""
+    records: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Run:
+    split: str
+    first_row: int
+    entries: Stashed
+    """An ENTRY for each record."""
+    frames: Stashed
+
+    @property
+    def size(self) -> RunSize:
+        return RunSize(self.split, self.first_row, self.entries.size // ENTRY.itemsize, self.frames.size)
+
+    def read_entries(self) -> Array:
+        return np.frombuffer(self.entries.read(), ENTRY)
+
+    def part(self, start: Sequence[int], end: Sequence[int]) -> Run:
+        """Takes the records between two bounds, each of which is a record's index and its offset."""
+        entries = self.entries.part(start[0] * ENTRY.itemsize, end[0] * ENTRY.itemsize)
+        return dataclasses.replace(self, entries=entries, frames=self.frames.part(start[1], end[1]))
+
+
+def key_order(keys: Hashes) -> Integers:
+    """Does what `argsort` does. NumPy sorts values several times as fast, so each key's index takes its low bits."""
+    if len(keys) < 2:
+        return np.arange(len(keys))
+    low, bits = keys.min(), np.uint64(len(keys).bit_length())
+    packed = keys - low
+    packed <<= np.uint64(63 - (int(keys.max() - low) >> 1).bit_length())
+    mask = (np.uint64(1) << bits) - np.uint64(1)
+    packed &= ~mask
+    packed |= np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    if (packed[1:] ^ packed[:-1]).min() <= mask:  # Those bits were needed to tell two keys apart.
+        return np.argsort(keys)
+    packed &= mask
+    return packed.view(np.int64)
+
+
+def _sorted_rows(keys: Hashes, rows: Integers) -> Integers:
+    return key_order(keys) if len(rows) == len(keys) else rows[key_order(keys[rows])]
+
+
+def make_runs(
+    columns: Sequence[Column], keys: Hashes, splits: Mapping[str, Integers], first_row: int, stash: Stash
+) -> Iterator[Run]:
+    """Encodes the rows that `splits` names, as a run for each split that has any."""
+    orders = {name: _sorted_rows(keys, rows) for name, rows in splits.items() if len(rows)}
+    if not orders:
+        return
+    order = np.concatenate(list(orders.values()))
+    frames, offsets = codec.encode(columns, len(keys), order)
+    entries = np.empty(len(order), ENTRY)
+    entries["key"], entries["size"] = keys.take(order), np.diff(offsets)
+    start = 0
+    for name, rows in orders.items():
+        end = start + len(rows)
+        stashed = stash.put(entries[start:end].view(np.uint8), memoryview(frames)[offsets[start] : offsets[end]])
+        yield Run(name, first_row, *stashed)
+        start = end
+
+
+def read_runs(runs: Sequence[Run]) -> tuple[Array, Spans]:
+    """Reads the entries and the frames of some runs, end to end."""
+    entries = np.frombuffer(read_together([run.entries for run in runs]), ENTRY)
+    return entries, Spans.between(read_together([run.frames for run in runs]), offsets_of(entries["size"]))
+
+
+def join_runs(runs: Sequence[Run]) -> tuple[Array, bytes]:
+    """Sorts the records of some runs together, and gives the entries and the frames of one run that has them all."""
+    entries, frames = read_runs(runs)
+    order = key_order(entries["key"])
+    return entries[order].view(np.uint8), codec.join(frames.select(order))

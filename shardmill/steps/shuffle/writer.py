@@ -1,0 +1,91 @@
+"""Writes a group's shards, and takes the sample for the statistics on the way."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardmill import codec
+from shardmill.codec.data import Flags, Hashes, Integers, Spans, offsets_of
+from shardmill.shards.files import shard_name, write_shard
+from shardmill.spec.config import Config
+from shardmill.statistics.sample import sample_size
+from shardmill.steps.hashing import hash_numbers
+from shardmill.steps.monitor import Monitor, Phase
+from shardmill.steps.shuffle.layout import KEYS, Layout, SplitLayout
+from shardmill.steps.shuffle.merge import KeyRange, Merger
+from shardmill.steps.shuffle.partition import Group
+from shardmill.steps.shuffle.runs import key_order
+from shardmill.versions.draft import Draft
+from shardmill.versions.manifest import Shard
+
+
+@dataclass(frozen=True)
+class WrittenShard:
+    split: str
+    shard: Shard
+    sample: bytes
+    """The frames of its records that are in the split's sample."""
+    finished: float
+
+
+def sort_frames(keys: Hashes, frames: Spans) -> Spans:
+    """Sorts frames by key. Different `key` values can share a hash, and then their records' bytes decide."""
+    order = key_order(keys)
+    ordered = keys.take(order)
+    for key in np.unique(ordered[1:][ordered[1:] == ordered[:-1]]):
+        tied = order[np.searchsorted(ordered, key) : np.searchsorted(ordered, key, "right")]
+        tied[:] = [index for _, index in sorted(zip(frames.select(tied).payloads().tolist(), tied, strict=True))]
+    return frames.select(order)
+
+
+def choose_sample(keys: Hashes, split: SplitLayout, is_shuffled: bool) -> Flags | slice:
+    """Picks the head of a shuffled split. In source order the keys are row numbers, so they are hashed first."""
+    wanted = sample_size(split.records, split.bytes)
+    if wanted == split.records:
+        return slice(None)
+    return (keys if is_shuffled else hash_numbers(keys, 0)) < np.uint64(2**64 * wanted // split.records)
+
+
+@dataclass(frozen=True)
+class ShardWriter:
+    config: Config
+    merger: Merger
+    draft: Draft
+    monitor: Monitor
+
+    def _write_shard(self, name: str, number: int, ranges: Iterable[KeyRange], split: SplitLayout) -> WrittenShard:
+        sample, compression = [], self.config.compression
+
+        def sorted_ranges() -> Iterator[tuple[bytes, Integers]]:
+            for keys, frames in ranges:
+                sample.append(codec.join(frames.select(choose_sample(keys, split, self.config.shuffle))))
+                ordered = sort_frames(keys, frames)
+                yield codec.join(ordered), offsets_of(ordered.ends - ordered.starts)
+                self.monitor.advance(Phase.WRITE, len(keys))
+
+        file_name = shard_name(name, number, split.shards, compression)
+        shard = write_shard(self.draft.create, file_name, compression, sorted_ranges())
+        return WrittenShard(name, shard, b"".join(sample), time.time())
+
+    def write_group(self, group: Group, layout: Layout) -> Iterator[WrittenShard]:
+        (name, number), pieces = group
+        split = layout.splits[name]
+        with contextlib.closing(self.merger.read_ranges(pieces, split, number)) as ranges:
+            for shard in split.shards_of(number):
+                yield self._write_shard(name, shard, itertools.islice(ranges, split.ranges), split)
+
+    def write_empty_groups(self, written: Sequence[WrittenShard], layout: Layout) -> Iterator[WrittenShard]:
+        """Writes the groups that no record fell in, which Beam's grouping never sees."""
+        names = {item.shard.path for item in written}
+        for name, split in layout.splits.items():
+            if name == KEYS:
+                continue
+            for group in range(split.groups):
+                if shard_name(name, split.shards_of(group).start, split.shards, self.config.compression) not in names:
+                    yield from self.write_group(((name, group), []), layout)

@@ -1,0 +1,1 @@
+"""Finds, imports and calls the config's `transform`."""

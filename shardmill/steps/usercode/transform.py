@@ -1,0 +1,107 @@
+"""Loads and calls the config's `transform`."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import re
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from shardmill import messages, storage
+from shardmill.errors import ConfigError, DataError
+from shardmill.spec.config import Config
+from shardmill.steps.usercode.importing import import_from
+from shardmill.steps.usercode.modules import Code, installed_code, local_code
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_importing = threading.Lock()
+
+_installed: dict[str, Code] = {}
+"""The source that each installed module had when this process first used it."""
+
+
+def _own_traceback(error: BaseException) -> str:
+    """Formats an error with the frames of the user's code alone."""
+    ours = ("<frozen", os.path.dirname(__file__), os.path.dirname(importlib.__file__))
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
+    return "".join([*traceback.format_list(frames), *traceback.format_exception_only(error)]).rstrip()
+
+
+def _is_absent(module: str, error: Exception) -> bool:
+    """Tells whether an import failed for want of the module itself, and not of one that it imports."""
+    if not isinstance(error, ModuleNotFoundError):
+        return False
+    missing = re.sub(r"^shardmill_\w+\.", "", f"{error.name}.")
+    return f"{module}.".startswith(missing)
+
+
+@dataclass(frozen=True)
+class UserTransform:
+    """The function that a config names as `module:function`."""
+
+    name: str
+    folder: str
+    """The config's folder."""
+    code: Code
+    """The source of its modules, if they lie beside the config. Workers may lack the files."""
+
+    @classmethod
+    def of(cls, config: Config) -> UserTransform | None:
+        if not config.transform:
+            return None
+        return cls(config.transform, config.folder, local_code(config.transform.partition(":")[0], config.folder))
+
+    @property
+    def _module_name(self) -> str:
+        return self.name.partition(":")[0]
+
+    def source(self) -> Code:
+        """Gives the source of its modules, whether they lie beside the config or are installed."""
+        return self.code or installed_code(self._module_name)
+
+    def check(self) -> None:
+        """Raises ConfigError if it cannot be loaded, or if this process would run an earlier edit of it."""
+        name = self._module_name
+        source = {} if self.code else installed_code(name)
+        first_seen = _installed.setdefault(name, source)  # Python imports an installed module only once.
+        if source and source != first_seen and name in sys.modules:
+            raise ConfigError(
+                f"The module {name!r} has changed since this process imported it. Build in a new process."
+            )
+        self._load()
+
+    def _import(self) -> ModuleType:
+        name = self._module_name
+        try:
+            with _importing:
+                return import_from(name, self.folder, self.code) if self.code else importlib.import_module(name)
+        except Exception as error:
+            if _is_absent(name, error):
+                place = messages.path(storage.join(self.folder, name.replace(".", "/") + ".py"))
+                raise ConfigError(f"`transform` names the module {name!r}, but there is no {place}.") from None
+            raise ConfigError(f"The module of `transform` cannot be imported:\n{_own_traceback(error)}") from error
+
+    def _load(self) -> Callable[[pa.RecordBatch], Any]:
+        module, function = self._import(), self.name.partition(":")[2]
+        if not callable(getattr(module, function, None)):
+            defined = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+            raise ConfigError(
+                f"The module {self._module_name!r} has no function {function!r}. {messages.suggest(function, defined)}"
+            )
+        return getattr(module, function)
+
+    def __call__(self, batch: pa.RecordBatch, place: str) -> Any:
+        """Calls the function. `place` says where the rows are, for an error."""
+        function = self._load()
+        try:
+            return function(batch)
+        except Exception as error:
+            raise DataError(f"The transform {self.name} failed on {place}:\n{_own_traceback(error)}") from error

@@ -1,0 +1,75 @@
+"""What the stages of one build are made from. Each stage hands its steps only the parts that they need."""
+
+from __future__ import annotations
+
+import secrets
+from dataclasses import dataclass, field
+
+from shardmill.spec.config import Config
+from shardmill.steps.encode.validator import BlockValidator
+from shardmill.steps.monitor import Monitor, monitor_of
+from shardmill.steps.publish.describe import Launch
+from shardmill.steps.read.elements import RowParser
+from shardmill.steps.shuffle.merge import Merger
+from shardmill.steps.shuffle.writer import ShardWriter
+from shardmill.steps.stash import Stash
+from shardmill.steps.tuning import CLUSTER, Tuning
+from shardmill.steps.usercode.transform import UserTransform
+from shardmill.transforms.wiring import Wiring
+from shardmill.versions.draft import Draft
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadJob:
+    """Enough to read the sources."""
+
+    config: Config
+    transform: UserTransform | None = None
+    has_user_step: bool = False
+    """Whether a user's own Beam steps come between reading and writing, and so may add columns."""
+    tuning: Tuning = CLUSTER
+    stash: Stash = field(default_factory=Stash)
+    is_local: bool = False
+    token: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    @property
+    def monitor(self) -> Monitor:
+        return monitor_of(self.token)
+
+    @property
+    def wiring(self) -> Wiring:
+        return Wiring(self.monitor, self.is_local)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(ReadJob):
+    """Enough to write a version too."""
+
+    draft: Draft
+    launch: Launch
+    earlier_cache: str | None = None
+    """The folder of an earlier build's work on images."""
+    is_attended: bool = False
+    """Whether the process that launched it waits, and tidies up afterwards."""
+
+    @property
+    def wiring(self) -> Wiring:
+        return Wiring(self.monitor, self.is_local, on_failure=None if self.is_local else self.draft.save_failure)
+
+    @property
+    def parser(self) -> RowParser:
+        return RowParser(self.config, self.transform)
+
+    @property
+    def validator(self) -> BlockValidator:
+        return BlockValidator(
+            self.config, self.parser, self.draft, self.monitor, self.tuning.file_bytes, self.earlier_cache
+        )
+
+    @property
+    def merger(self) -> Merger:
+        return Merger(self.tuning, self.stash)
+
+    @property
+    def writer(self) -> ShardWriter:
+        return ShardWriter(self.config, self.merger, self.draft, self.monitor)
