@@ -12,8 +12,8 @@ from packaging.requirements import Requirement
 
 import shardmill
 
-_PINNED = ("pillow", "pydantic", "simplejpeg")
-"""They decide an image's bytes, or how the config unpickles, so workers get the launcher's versions."""
+_PINNED = ("chardet", "pillow", "pydantic", "simplejpeg")
+"""They decide a record's bytes, or how the config unpickles, so workers get the launcher's versions."""
 
 # It carries the built kernel too, which serves a like machine that has no compiler.
 _SETUP = """\

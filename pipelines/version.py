@@ -91,8 +91,11 @@ def _run_watched(job: Job, runner: Runner, on_progress: Callable[[Progress], Non
             monitor.stop()
             with contextlib.suppress(Exception):
                 runner.cancel()
-            concurrent.futures.wait([running], _STOP_SECONDS)
+            if not job.is_local:
+                concurrent.futures.wait([running], _STOP_SECONDS)
             raise
+        finally:
+            monitor.wait_for_workers(_STOP_SECONDS)
         if error := monitor.failure or running.exception():
             raise error if job.is_local else job.draft.saved_failure() or runner.explain(error)
 

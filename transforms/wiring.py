@@ -6,7 +6,6 @@ may yield several types of element, and each consumer picks its own.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import weakref
@@ -36,17 +35,22 @@ class _Call:
         _local_calls[id(self)] = self
         return _local_call, (id(self),)
 
-    @contextlib.contextmanager
-    def watched(self) -> Iterator[None]:
-        try:
-            with self.wiring.monitor.step():
-                yield
-        except Exception as error:
-            if self.wiring.on_failure:
-                self.wiring.on_failure(error)
-            raise
+    def watched(self, outputs: Iterator[Any]) -> Iterator[Any]:
+        """Passes a step's outputs on, and lets the monitor see the work that makes each."""
+        while True:
+            try:
+                with self.wiring.monitor.working():
+                    output = next(outputs, _END)
+            except Exception as error:
+                if self.wiring.on_failure:
+                    self.wiring.on_failure(error)
+                raise
+            if output is _END:
+                return
+            yield output
 
 
+_END = object()
 _local_calls: weakref.WeakValueDictionary[int, _Call] = weakref.WeakValueDictionary()
 
 
@@ -67,15 +71,16 @@ class _CallFn(StatelessFn):
         self._call = call
         self._takes_element = takes_element
 
-    def process(self, element: Any, **side_inputs: Any) -> Iterator[Any]:
-        side_inputs.pop("after", None)
-        with self._call.watched():
-            function = self._call.function
-            result = function(element, **side_inputs) if self._takes_element else function(**side_inputs)
-            if inspect.isgenerator(result):
-                yield from result
-            else:
-                yield result
+    def _outputs(self, element: Any, side_inputs: dict[str, Any]) -> Iterator[Any]:
+        function = self._call.function
+        result = function(element, **side_inputs) if self._takes_element else function(**side_inputs)
+        if inspect.isgenerator(result):
+            yield from result
+        else:
+            yield result
+
+    def process(self, element: Any, after: Any = None, **side_inputs: Any) -> Iterator[Any]:
+        return self._call.watched(self._outputs(element, side_inputs))
 
 
 class _CollectFn(StatelessFn):
@@ -86,16 +91,20 @@ class _CollectFn(StatelessFn):
     def start_bundle(self) -> None:
         self._collector = None
 
+    def _add(self, element: Any, side_inputs: dict[str, Any]) -> Iterator[Any]:
+        if self._collector is None:
+            self._collector = self._call.function(**side_inputs)
+        yield from self._collector.add(element)
+
+    def _flush(self) -> Iterator[Any]:
+        if self._collector is not None:
+            yield from map(GlobalWindows.windowed_value, self._collector.flush())
+
     def process(self, element: Any, **side_inputs: Any) -> Iterator[Any]:
-        with self._call.watched():
-            if self._collector is None:
-                self._collector = self._call.function(**side_inputs)
-            yield from self._collector.add(element)
+        return self._call.watched(self._add(element, side_inputs))
 
     def finish_bundle(self) -> Iterator[Any]:
-        with self._call.watched():
-            if self._collector is not None:
-                yield from map(GlobalWindows.windowed_value, self._collector.flush())
+        return self._call.watched(self._flush())
 
 
 class _Folder:

@@ -39,7 +39,8 @@ class Monitor:
 
     def __init__(self, token: str) -> None:
         self.token = token
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
+        self._working = 0
         self._phase = Phase.SCAN
         self._done: Counter[Phase] = Counter()
         self._totals: Counter[Phase] = Counter()
@@ -80,17 +81,28 @@ class Monitor:
             return sum(count for first_row, count in self._rejects.items() if first_row < row)
 
     @contextlib.contextmanager
-    def step(self) -> Iterator[None]:
-        """In a local build, keeps the first failure as it was raised, and stops the other workers."""
-        try:
+    def working(self) -> Iterator[None]:
+        """Surrounds a worker's work. In a local build, it keeps the first failure and stops the other workers."""
+        with self._lock:
             if self.is_stopping:
                 raise Stopped
+            self._working += 1
+        try:
             yield
         except Exception as error:
             with self._lock:
                 if self.keeps_failures and not self.is_stopping:  # A cluster retries the step instead.
                     self.failure, self.is_stopping = error, True
             raise
+        finally:
+            with self._lock:
+                self._working -= 1
+                self._lock.notify_all()
+
+    def wait_for_workers(self, seconds: float) -> None:
+        """Waits until no worker is at work. Beam returns on the first failure, while the others may still write."""
+        with self._lock:
+            self._lock.wait_for(lambda: not self._working, seconds)
 
 
 _monitors: dict[str, Monitor] = {}

@@ -1,4 +1,5 @@
 import gzip
+import importlib.metadata
 import json
 import os
 import subprocess
@@ -60,6 +61,18 @@ def test_a_build_says_why(built, monkeypatch):
     assert built.latest.column("n") == [1, 2]
     os.remove(built.latest.folder / "features.json")
     assert reasons(built) == ["the latest version has missing or damaged files"]
+
+
+@pytest.mark.parametrize(("encoding", "status"), [("utf-8", "unchanged"), ("cp1252", "built")])
+def test_the_version_of_the_encoding_guesser_counts_only_where_it_guessed(project, monkeypatch, encoding, status):
+    project.write("data.csv", "city\nZürich\nMálaga\nBesançon\n".encode(encoding))
+    project.config({"city": "string"})
+    real = importlib.metadata.version
+    with monkeypatch.context() as patch:
+        patch.setattr(importlib.metadata, "version", lambda name: "0.1" if name == "chardet" else real(name))
+        project.night()
+    assert project.night()["status"] == status
+    assert project.night()["status"] == "unchanged"
 
 
 def test_an_unchanged_night_does_not_import_beam(built):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib.metadata
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -42,6 +43,13 @@ def _recipe_changes(old: Recipe, new: Recipe) -> Iterator[str]:
         if keys := list(_differing_keys(old.get(part, {}), new[part])):
             named = [key for key in keys if key != "feature_order"] or ["features"]
             yield f"{text} {messages.listing(named, 3)}"
+
+
+def _library_changes(used: dict[str, str]) -> Iterator[str]:
+    """Compares the libraries that guessed how a source was saved. Another version might guess otherwise."""
+    for name, version in used.items():
+        if version not in (found.version for found in importlib.metadata.distributions(name=name)):
+            yield f"there is another version of {name!r}"
 
 
 def _about(names: Sequence[str], one: str, many: str) -> Iterator[str]:
@@ -105,6 +113,8 @@ def changes_since(version: Version, config: Config, recipe: Recipe, sources: Seq
     """Says in a few phrases why a build would give something else. The list is empty if it would not."""
     if not _is_whole(version) or (records := version.inputs()) is None:
         return ["the latest version has missing or damaged files"]
-    if not (earlier := version.run_record().get("recipe")):
+    made = version.run_record()
+    if not made.get("recipe"):
         return ["the latest version does not record how it was made"]
-    return list(_recipe_changes(earlier, recipe)) or list(_input_changes(config, sources, records))
+    changes = [*_recipe_changes(made["recipe"], recipe), *_library_changes(made.get("guessed_by", {}))]
+    return changes or list(_input_changes(config, sources, records))

@@ -146,4 +146,5 @@ def run_record(
         "detected": sources.detected_in(outcome.scans) + _inferred_date_orders(outcome.features, config.features),
         "warnings": [*sources.warnings_of(outcome.scans), *outcome.tally.warnings, *empty, *warnings],
         "recipe": launch.recipe,
+        "guessed_by": {name: version for scan in outcome.scans for name, version in scan.libraries.items()},
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import importlib.metadata
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -63,6 +64,8 @@ class ScanResult:
     path: str
     entry: SourceEntry
     detected: tuple[str, ...]
+    libraries: dict[str, str]
+    """The version of each library whose guess decided how it was read."""
     warnings: Sequence[str]
     files: bytes
     """Its lines of inputs.jsonl."""
@@ -118,6 +121,7 @@ def _scan_result(input: Input, scanned: Scanned, rows: int, config: Config) -> S
         path=scanned.path,
         entry=entry,
         detected=scanned.detected,
+        libraries={name: importlib.metadata.version(name) for name in scanned.libraries},
         warnings=input.warnings,
         files=to_lines(_input_files(input, scanned, config.folder)),
         days={day for file in input.files for day in file.days},
