@@ -15,7 +15,7 @@ from shardmill import messages
 
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-"""For a command whose result is what it prints."""
+"""The console for a command whose result is what it prints."""
 
 _UNWRAPPED = 1000
 _LOG_SECONDS = 30
@@ -26,7 +26,7 @@ def say(text: str, style: str = "", to: Console = console) -> None:
 
 
 def show_table(headings: dict[str, bool], rows: Iterable[Iterable[str]], to: Console = console) -> None:
-    """`headings` says of each column whether it holds numbers."""
+    """Prints a table. `headings` says of each column whether it holds numbers."""
     columns = [Column(name, justify="right" if right else "left", overflow="fold") for name, right in headings.items()]
     table = Table(*columns, box=None, pad_edge=False, header_style="dim")
     for row in rows:
@@ -40,7 +40,7 @@ def show_table(headings: dict[str, bool], rows: Iterable[Iterable[str]], to: Con
 
 
 def log(text: str) -> None:
-    """With the time, where it is likely to be read later."""
+    """Prints a line, with the time where it is likely to be read later."""
     say(text if console.is_terminal else f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {text}")
 
 
@@ -61,7 +61,7 @@ def logging_to_stderr() -> Iterator[None]:
 
 
 def _progress_lines() -> Callable[[str, int, int], None]:
-    """A line when a phase has gone on for a moment, and then one every so often."""
+    """Makes a callback that logs a line when a phase has gone on for a moment, and then every so often."""
     last_phase, due = "", 0.0
 
     def update(phase: str, done: int, total: int) -> None:

@@ -23,7 +23,9 @@ def read_subject(paths: list[str]) -> Subject:
 
 
 def save_page(page: str, path: str) -> None:
-    if (old := storage.stat(path)) and (old.is_folder or storage.read(path, 0, 9).lower() not in (b"", b"<!doctype")):
+    """Writes a page, and refuses to replace any file but an earlier page."""
+    old = storage.stat(path)
+    if old and (old.is_folder or storage.read(path, 0, 9).lower() not in (b"", b"<!doctype")):
         raise ConfigError(f"{messages.path(path)} is there already, and is no page. Name another file.")
     storage.make_folders(os.path.dirname(path) or os.curdir)
     storage.write(path, [page.encode()], durable=False)
@@ -41,15 +43,15 @@ def _summary(subject: Subject) -> dict[str, Any]:
     }
     summary = {
         "name": subject.name,
-        "kind": subject.survey.kind if subject.survey else foreign.EXAMPLE,
+        "kind": subject.inventory.kind if subject.inventory else foreign.EXAMPLE,
         "compression": subject.compression,
         "records": subject.records,
         "features": describe_features(subject.features),
         "splits": splits,
         "remarks": [str(remark) for remark in remarks_on(subject)],
     }
-    if subject.survey:
-        return summary | {"spec": foreign.parsing_spec(subject.survey)}
+    if subject.inventory:
+        return summary | {"spec": foreign.parsing_spec(subject.inventory)}
     assert subject.version is not None
     manifest = subject.version.manifest
     identity = {"version": subject.version.name, "path": subject.place, "fingerprint": manifest.fingerprint}
@@ -78,12 +80,13 @@ def _show(subject: Subject, split: str | None) -> None:
     def say(text: str = "", style: str = "") -> None:
         display.say(text, style, display.out)
 
-    kind = subject.survey.kind if subject.survey else foreign.EXAMPLE
-    nouns = (
-        ("record that is no Example", "records that are not Examples") if kind == foreign.OTHER else (f"{kind} record",)
-    )
+    kind = subject.inventory.kind if subject.inventory else foreign.EXAMPLE
+    if kind == foreign.OTHER:
+        records = messages.count(subject.records, "record that is no Example", "records that are not Examples")
+    else:
+        records = messages.count(subject.records, f"{kind} record")
     compression = "not compressed" if subject.compression == "none" else f"compression: {subject.compression}"
-    say(f"{subject.name}: {messages.count(subject.records, *nouns)}, {compression}.", "bold")
+    say(f"{subject.name}: {records}, {compression}.", "bold")
     if version := subject.version:
         rejected = messages.count(version.manifest.rejected, "row")
         say(f"Version {version.name}, with fingerprint {version.manifest.fingerprint}. {rejected} rejected.")
@@ -92,8 +95,8 @@ def _show(subject: Subject, split: str | None) -> None:
         for name, item in subject.splits.items()
     )
     display.show_table({"split": False, "records": True, "shards": True, "size": True}, rows, display.out)
-    for name in subject.filled if subject.features else ():
-        if split in (None, name):
+    for name in subject.filled:
+        if subject.features and split in (None, name):
             _show_features(subject, name)
     if remarks := remarks_on(subject):
         say()
@@ -107,7 +110,7 @@ def _show(subject: Subject, split: str | None) -> None:
         say(f"TensorFlow Datasets cannot open it: {'; '.join(obstacles)}.")
     elif version:
         say(f"TensorFlow Datasets opens it with tfds.builder_from_directory({messages.path(version.folder)!r}).")
-    elif subject.survey and (spec := foreign.parsing_spec(subject.survey)):
+    elif subject.inventory and (spec := foreign.parsing_spec(subject.inventory)):
         for line in spec.split("\n"):
             say(line)
     else:
@@ -120,7 +123,9 @@ def run_inspect(paths: list[str], split: str | None, as_json: bool) -> None:
         raise ConfigError(f"There is no split {messages.quote(split)}. {messages.suggest(split, subject.splits)}")
     if as_json:
         summary = _summary(subject)
-        print(messages.json_line(summary | ({"splits": {split: summary["splits"][split]}} if split else {})))
+        if split:
+            summary["splits"] = {split: summary["splits"][split]}
+        print(messages.json_line(summary))
     else:
         _show(subject, split)
 

@@ -20,7 +20,7 @@ def _verify_files(paths: list[str]) -> dict[str, Any]:
         for done, path in enumerate(paths):
             update("Verifying", done, len(paths))
             try:
-                records += sum(block.frames.size for block in read_checked_frames(path))
+                records += sum(part.frames.size for part in read_checked_frames(path))
             except DataLossError as error:
                 problems.append(str(error))
     return {"records": records, "files": len(paths), "fingerprint": None, "problems": problems}
@@ -42,8 +42,10 @@ def run_verify(paths: list[str], as_json: bool) -> None:
     if as_json:
         print(messages.json_line({"ok": not problems} | summary))
     if problems:
-        hidden = len(problems) - _MOST_PROBLEMS_SHOWN
-        raise DataLossError("\n".join(problems[:_MOST_PROBLEMS_SHOWN] + [f"And {hidden:,} more."] * (hidden > 0)))
+        lines = problems[:_MOST_PROBLEMS_SHOWN]
+        if len(problems) > len(lines):
+            lines.append(f"And {len(problems) - len(lines):,} more.")
+        raise DataLossError("\n".join(lines))
     found = f"{messages.count(summary['records'], 'record')} in {messages.count(summary['files'], 'file')}"
     if isinstance(dataset, Version):
         display.say(f"OK: {messages.path(dataset.folder)} matches its manifest, with {found}.")

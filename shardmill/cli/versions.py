@@ -31,13 +31,19 @@ def _describe(history: History) -> list[dict[str, Any]]:
     }
     for place in [*output.versions(), *filter(None, [failed])]:
         manifest, name = output.manifest_of(place), place.rpartition("/")[2]
-        run = Version(output.path(place), manifest).run_record() if manifest else {}
+        record = Version(output.path(place), manifest).run_record() if manifest else {}
         shards = [shard for split in manifest.splits.values() for shard in split.shards] if manifest else []
+        started = time_of(name)
         found.append(
-            {"version": name, "started": (started := time_of(name)) and started.isoformat()}
-            | {"fingerprint": manifest and manifest.fingerprint, "reasons": run.get("reasons", [])}
-            | {key: sum(getattr(shard, key) for shard in shards) for key in ("records", "bytes")}
-            | {state: place in names for state, names in states.items()}
+            {
+                "version": name,
+                "started": started.isoformat() if started else None,
+                "fingerprint": manifest.fingerprint if manifest else None,
+                "reasons": record.get("reasons", []),
+                "records": sum(shard.records for shard in shards),
+                "bytes": sum(shard.bytes for shard in shards),
+                **{state: place in names for state, names in states.items()},
+            }
         )
     return found
 

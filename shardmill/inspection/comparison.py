@@ -37,12 +37,14 @@ class ClassChange(NamedTuple):
 
 
 class RecordChanges(NamedTuple):
+    """How many records differ between two versions, matched by their `key`."""
+
     added: int
     removed: int
     changed: int
     unchanged: int
     moved: int
-    """Of the changed and the unchanged, those that are now in another split."""
+    """How many of the changed and the unchanged are now in another split."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +57,13 @@ class Comparison:
     """The paths that were added, removed and changed."""
     classes: list[ClassChange]
     drift: list[FeatureDrift]
-    """The largest first, and none that chance could explain."""
+    """The drifts, largest first, and none that chance could explain."""
     records: RecordChanges | None
-    """Where both have the same `key`."""
+    """The changes to records, where both datasets have the same `key`."""
 
     @property
     def is_identical(self) -> bool | None:
-        """None for plain files, which have no fingerprint."""
+        """Whether the fingerprints are equal, or None for plain files, which have none."""
         first, second = self.before.version, self.after.version
         return first.manifest.fingerprint == second.manifest.fingerprint if first and second else None
 
@@ -72,7 +74,7 @@ class Comparison:
         return {name: (old.get(name), new.get(name)) for name in sorted({*old, *new})}
 
     def remarks(self) -> Iterator[Remark]:
-        """Everything but the counts and the drift, in sentences."""
+        """Words everything but the counts and the drift as sentences."""
         if self.is_identical:
             yield Remark(None, "They have the same features and the same shards")
         elif found := self.records:
@@ -88,10 +90,11 @@ class Comparison:
             yield Remark(
                 change.feature, change.text + ("" if change.is_compatible else ", which may break its readers")
             )
-        for name, *both in self.classes:
-            for classes, text in zip(both, ("has records of {} only now", "no longer has records of {}"), strict=True):
-                if classes:
-                    yield Remark(name, text.format(messages.listing(classes)))
+        for name, appeared, vanished in self.classes:
+            if appeared:
+                yield Remark(name, f"has records of {messages.listing(appeared)} only now")
+            if vanished:
+                yield Remark(name, f"no longer has records of {messages.listing(vanished)}")
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -134,7 +137,7 @@ def _class_changes(before: Subject, after: Subject, names: list[str]) -> Iterato
 
 
 def _column(name: str, parsed: Parsed, class_hashes: Array | None, first_id: int) -> Column:
-    """A class stands for its name, since its id may differ between two datasets."""
+    """Turns a parsed feature into a column to hash. A class stands for its name, since its id may have changed."""
     values = parsed.values if class_hashes is None else class_hashes.take(parsed.values - first_id, mode="clip")
     row_splits = offsets_of(parsed.counts.clip(0))
     if not values.dtype.hasobject:
@@ -149,7 +152,7 @@ def _column(name: str, parsed: Parsed, class_hashes: Array | None, first_id: int
 def _hash_records(
     subject: Subject, key: list[str], names: list[str], splits: list[str]
 ) -> tuple[Hashes, Hashes, Array]:
-    """Each record's key, content and split."""
+    """Reads every record. Returns the hash of each one's key, that of its content, and its split's number."""
     features = {name: subject.features[name] for name in names}
     classes = {
         name: np.array([xxhash.xxh64_intdigest(c.encode()) for c in item.class_names], np.uint64).view(np.int64)
@@ -165,9 +168,11 @@ def _hash_records(
             except BadRecord as bad:
                 raise record_error(path, first + bad.index, bad.problem) from None
             columns = {n: _column(n, parsed[n], classes.get(n), features[n].first_class_id) for n in names}
-            block, done = slice(done, done + records.size), done + records.size
-            keys[block] = codec.hash_rows([columns[name] for name in key], records.size, 0)
-            contents[block], places[block] = codec.hash_rows(columns.values(), records.size, 0), splits.index(split)
+            here = slice(done, done + records.size)
+            keys[here] = codec.hash_rows([columns[name] for name in key], records.size, 0)
+            contents[here] = codec.hash_rows(columns.values(), records.size, 0)
+            places[here] = splits.index(split)
+            done += records.size
     return keys, contents, places
 
 
@@ -180,15 +185,17 @@ def _record_changes(before: Subject, after: Subject, names: list[str]) -> Record
     if before.version.manifest.fingerprint == after.version.manifest.fingerprint:
         return RecordChanges(0, 0, 0, after.records, 0)
     splits = sorted({*before.splits, *after.splits})
-    old, new = (_hash_records(subject, key, names, splits) for subject in (before, after))
-    _, in_old, in_new = np.intersect1d(old[0], new[0], return_indices=True)
-    changed, moved = (int(np.count_nonzero(old[part][in_old] != new[part][in_new])) for part in (1, 2))
+    old_keys, old_contents, old_splits = _hash_records(before, key, names, splits)
+    new_keys, new_contents, new_splits = _hash_records(after, key, names, splits)
+    _, in_old, in_new = np.intersect1d(old_keys, new_keys, return_indices=True)
+    changed = int(np.count_nonzero(old_contents[in_old] != new_contents[in_new]))
+    moved = int(np.count_nonzero(old_splits[in_old] != new_splits[in_new]))
     kept = len(in_old)
     return RecordChanges(after.records - kept, before.records - kept, changed, kept - changed, moved)
 
 
 def _comparable(subject: Subject, other: Subject) -> Subject:
-    """Plain files have no splits and no types of ours, so they are compared with a version's largest as plain files."""
+    """Reopens a version's largest split as plain files if `other` is plain, and so has no splits or types."""
     if other.version or not subject.version:
         return subject
     plain = open_subject([file.path for file in subject.files[next(iter(subject.filled))]])
@@ -196,6 +203,7 @@ def _comparable(subject: Subject, other: Subject) -> Subject:
 
 
 def compare(before: Subject, after: Subject) -> Comparison:
+    """Finds how two datasets differ in their features, settings, sources, classes, statistics and records."""
     before, after = _comparable(before, after), _comparable(after, before)
     names = [name for name in after.features if name in before.features]
     found = (

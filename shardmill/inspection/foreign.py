@@ -26,7 +26,7 @@ _MOST_FEATURES = 100_000
 _ANY_NUMBERS = spec.Int64.model_construct(type="int64")
 
 
-class SurveyedFile(NamedTuple):
+class InventoriedFile(NamedTuple):
     path: str
     compression: str
     records: int
@@ -47,17 +47,24 @@ class Found:
 
     @property
     def kind(self) -> Kind | None:
-        """None if it never has a value, or has several kinds."""
+        """Its one kind, or None if it never has a value or has several kinds."""
         return next(iter(self.kinds)) if len(self.kinds) == 1 else None
 
     @property
     def width(self) -> int | None:
         """Its number of values, if that is always the same."""
-        return self.lengths[0] or None if self.lengths and self.lengths[0] == self.lengths[1] else None
+        if self.lengths is None:
+            return None
+        least, most = self.lengths
+        return least if least == most > 0 else None
 
     def add(self, parsed: Parsed) -> None:
-        counts = parsed.counts.clip(0) if self.is_list else parsed.counts[parsed.counts >= 0]
-        self.present += int(np.count_nonzero(parsed.steps >= 0)) if self.is_list else len(counts)
+        if self.is_list:
+            counts = parsed.counts.clip(0)
+            self.present += int(np.count_nonzero(parsed.steps >= 0))
+        else:
+            counts = parsed.counts[parsed.counts >= 0]
+            self.present += len(counts)
         if len(counts):
             ends = [int(counts.min()), int(counts.max()), *(self.lengths or ())]
             self.lengths = min(ends), max(ends)
@@ -65,9 +72,11 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Inventory:
+    """What some TFRecord files hold, where there is no manifest to say."""
+
     kind: str
-    files: list[SurveyedFile]
+    files: list[InventoriedFile]
     found: dict[str, Found]
     features: spec.Features
     """The nearest of our own types, for those that have a kind."""
@@ -75,7 +84,7 @@ class Survey:
 
 
 def _parse_as_found(records: Spans, found: dict[str, Found], sequences: bool) -> dict[str, Parsed]:
-    """Learns each feature's kinds on the way, and leaves out one that has several."""
+    """Parses records, and learns each feature's kinds on the way. One that has several is left out."""
     kinds = {name: item.kind or Kind.BYTES for name, item in found.items() if len(item.kinds) < 2}
     while True:
         try:
@@ -98,7 +107,7 @@ def _parse_as_found(records: Spans, found: dict[str, Found], sequences: bool) ->
 
 
 class _Reservoir:
-    """The records whose numbers have the least hashes, which are a uniform sample."""
+    """Keeps the records whose numbers have the least hashes, which are a uniform sample."""
 
     def __init__(self) -> None:
         self.records: list[bytes] = []
@@ -123,14 +132,14 @@ class _Reservoir:
 
 
 def by_record(parsed: Parsed) -> Parsed:
-    """A feature list, as one feature with the values of all its steps."""
+    """Flattens a feature list into one feature with the values of all its steps."""
     bounds = np.append(0, np.cumsum(parsed.steps.clip(0)))
     counts = np.diff(np.append(0, np.cumsum(parsed.counts.clip(0)))[bounds])
     return parsed._replace(counts=np.where(parsed.steps < 0, -1, counts))
 
 
 def parse_found(records: Spans, found: dict[str, Found]) -> dict[str, Parsed]:
-    """Every feature that has a kind. Raises BadRecord."""
+    """Parses every feature that has a kind. Raises BadRecord."""
     parsed = {}
     for sequences in {item.is_list for item in found.values()}:
         kinds = {name: item.kind for name, item in found.items() if item.kind and item.is_list == sequences}
@@ -154,20 +163,20 @@ def _nearest_type(found: Found, records: int, sampled: Parsed) -> spec.AnyFeatur
     return spec.Bytes(type="bytes", **options)
 
 
-class _Surveyor:
+class _InventoryBuilder:
     def __init__(self) -> None:
         self.found: dict[str, Found] = {}
         self.kind = EXAMPLE
         self.sample = _Reservoir()
 
     def _add_examples(self, records: Spans) -> None:
-        for sequences, names in enumerate(reference.names_in(codec.join(records))):
-            here = {name: self.found.setdefault(name, Found(bool(sequences))) for name in names}
+        for sequences, names in zip((False, True), reference.names_in(codec.join(records)), strict=True):
+            here = {name: self.found.setdefault(name, Found(sequences)) for name in names}
             here = {name: item for name, item in here.items() if item.is_list == sequences}
             if len(self.found) > _MOST_FEATURES:
                 raise DecodeError("its names are data, not features")
             if here or not sequences:
-                for name, parsed in _parse_as_found(records, here, bool(sequences)).items():
+                for name, parsed in _parse_as_found(records, here, sequences).items():
                     here[name].add(parsed)
             if sequences and names:
                 self.kind = SEQUENCE_EXAMPLE
@@ -184,52 +193,52 @@ class _Surveyor:
                 self.kind, self.found = OTHER, {}
         self.sample.add(records)
 
-    def finish(self, files: list[SurveyedFile]) -> Survey:
+    def finish(self, files: list[InventoriedFile]) -> Inventory:
         self.sample.trim()
         records, found = self.sample.seen, dict(sorted(self.found.items()))
         sampled = parse_found(Spans.of(self.sample.records), found)
         features = {name: _nearest_type(found[name], records, sampled[name]) for name in found if name in sampled}
         exact = {(SPLIT, name): item.totals._replace(missing=records - item.present) for name, item in found.items()}
         statistics = sample.assemble(features, {SPLIT: records}, exact, {SPLIT: sampled} if features else {})
-        return Survey(self.kind if records else OTHER, files, found, features, statistics)
+        return Inventory(self.kind if records else OTHER, files, found, features, statistics)
 
 
 def read_records(path: str) -> Iterator[tuple[int, Spans]]:
-    """Blocks of a file's records, each with the number of its first."""
-    return ((block.first, block.frames.payloads()) for block in read_checked_frames(path) if block.frames.size)
+    """Reads a file's records in parts. Yields the number of each part's first record, and its records."""
+    return ((part.first, part.frames.payloads()) for part in read_checked_frames(path) if part.frames.size)
 
 
-def survey_files(paths: list[str], on_progress: Callable[[int, int], None]) -> Survey:
-    surveyor, files = _Surveyor(), []
+def take_inventory(paths: list[str], on_progress: Callable[[int, int], None]) -> Inventory:
+    """Reads every record of some files, and describes what they hold."""
+    builder, files = _InventoryBuilder(), []
     for done, path in enumerate(paths):
         on_progress(done, len(paths))
-        before = surveyor.sample.seen
+        before = builder.sample.seen
         for first, records in read_records(path):
-            surveyor.add(path, first, records)
+            builder.add(path, first, records)
         compression = detect_compression(storage.read(path, 0, SNIFF_BYTES))
-        files.append(SurveyedFile(path, compression, surveyor.sample.seen - before, storage.entry_of(path).size))
-    return surveyor.finish(files)
+        files.append(InventoriedFile(path, compression, builder.sample.seen - before, storage.entry_of(path).size))
+    return builder.finish(files)
 
 
 def _spec_line(found: Found, records: int) -> str:
     assert found.kind is not None
     dtype, shape = f'"{found.kind.label}"', [] if found.width == 1 else [found.width]
     if found.width and found.is_list:
-        return (
-            f"shardmill.FixedLenSequenceFeature({shape}, {dtype}{', allow_missing=True' * (found.present < records)})"
-        )
+        option = ", allow_missing=True" if found.present < records else ""
+        return f"shardmill.FixedLenSequenceFeature({shape}, {dtype}{option})"
     if found.width and found.present == records:
         return f"shardmill.FixedLenFeature({shape}, {dtype})"
     return f"shardmill.VarLenFeature({dtype})"
 
 
-def parsing_spec(survey: Survey) -> str | None:
-    """Python that defines the spec, for `parse_example` or `parse_sequence_example`."""
-    if survey.kind == OTHER:
+def parsing_spec(inventory: Inventory) -> str | None:
+    """Writes Python that defines a spec for `parse_example` or `parse_sequence_example`, if either can be used."""
+    if inventory.kind == OTHER:
         return None
-    records, lines = survey.statistics.splits[SPLIT].records, []
-    names = {False: "spec"} if survey.kind == EXAMPLE else {False: "context_spec", True: "sequence_spec"}
+    records, lines = inventory.statistics.splits[SPLIT].records, []
+    names = {False: "spec"} if inventory.kind == EXAMPLE else {False: "context_spec", True: "sequence_spec"}
     for is_list, variable in names.items():
-        found = {name: item for name, item in survey.found.items() if item.kind and item.is_list == is_list}
+        found = {name: item for name, item in inventory.found.items() if item.kind and item.is_list == is_list}
         lines += [f"{variable} = {{", *(f"    {name!r}: {_spec_line(f, records)}," for name, f in found.items()), "}"]
     return "\n".join(lines)

@@ -21,9 +21,11 @@ from shardmill.spec import features as spec
 
 @dataclass(frozen=True)
 class Picture:
+    """An image in a record."""
+
     data: bytes
     shape: tuple[int, ...] | None = None
-    """Of raw pixels. Otherwise the data is an image file."""
+    """The shape of raw pixels. Without one, the data is an image file."""
 
     def describe(self) -> dict[str, Any]:
         if self.shape:
@@ -35,7 +37,7 @@ class Picture:
 
 
 def as_json(value: Any) -> Any:
-    """JSON has no bytes, NaN or infinity."""
+    """Converts a value to what JSON can hold, which has no bytes, NaN or infinity."""
     if isinstance(value, Picture):
         return value.describe()
     if isinstance(value, np.ndarray) and not value.ndim:
@@ -75,7 +77,7 @@ def _feature_values(serialized: bytes) -> Any:
 
 
 def _foreign_values(record: bytes) -> dict[str, Any]:
-    """Every feature as a list, and every feature list as a list of them. Other messages are shown as bytes."""
+    """Reads each feature as a list, and each feature list as a list of them. Other messages are shown as bytes."""
     try:
         described = {name: _feature_values(value) for name, value in reference.entries(record).items()}
         for name, value in reference.entries(record, sequences=True).items():
@@ -86,10 +88,10 @@ def _foreign_values(record: bytes) -> dict[str, Any]:
 
 
 def read_values(paths: list[str], features: spec.Features | None) -> Iterator[dict[str, Any]]:
-    """Each record of some files, by a manifest's features if there are any."""
+    """Yields the values of each record in some files, by a manifest's features if there are any."""
     for path in paths:
-        for block in read_checked_frames(path):
-            for number, record in enumerate(block.frames.payloads().tolist(), block.first):
+        for part in read_checked_frames(path):
+            for number, record in enumerate(part.frames.payloads().tolist(), part.first):
                 try:
                     yield _foreign_values(record) if features is None else _our_values(record, features)
                 except BadRecord as bad:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from shardmill import messages
 from shardmill.inspection import wording
+from shardmill.inspection.foreign import Inventory
 from shardmill.inspection.subject import Subject
 from shardmill.spec import features as spec
 from shardmill.statistics.drift import NOTABLE, drift
@@ -27,9 +28,11 @@ def _constancy(name: str, feature: spec.AnyFeature, subject: Subject) -> Iterato
     found = [split.features[name] for split in subject.filled.values() if split.features[name].values]
     if feature.is_constant or sum(item.values for item in found) < 2:
         return
-    if len(classes := {key for item in found for key, count in (item.classes or {}).items() if count}) == 1:
+    classes = {key for item in found for key, count in (item.classes or {}).items() if count}
+    ends = {end for item in found for end in (item.min, item.max)}
+    if len(classes) == 1:
         yield f"is always {messages.quote(classes.pop())}"
-    elif len(ends := {end for item in found for end in (item.min, item.max)}) == 1 and None not in ends:
+    elif len(ends) == 1 and None not in ends:
         yield f"is always {wording.number(ends.pop() or 0, feature)}"
     elif all(item.sampled.frequent and item.min is None for item in found):
         values = {value for item in found if item.sampled.frequent for value, _ in item.sampled.frequent.top}
@@ -59,18 +62,26 @@ def _about_feature(name: str, feature: spec.AnyFeature, subject: Subject) -> Ite
     yield from _absent_classes(name, subject)
     largest, *others = splits
     for other in others:
-        if (found := drift(name, splits[largest], splits[other])).distance >= NOTABLE:
+        found = drift(name, splits[largest], splits[other])
+        if found.distance >= NOTABLE:
             yield f"differs between {largest} and {other}: its {found.aspect} are {found.distance:.0%} apart"
 
 
-def remarks_on(subject: Subject) -> list[Remark]:
-    remarks = [Remark(None, f"Split {name} is empty") for name, split in subject.splits.items() if not split.records]
-    for name, found in subject.survey.found.items() if subject.survey else ():
+def _about_kinds(inventory: Inventory) -> Iterator[Remark]:
+    for name, found in inventory.found.items():
         if len(found.kinds) > 1:
             kinds = " and ".join(kind.label for kind in sorted(found.kinds))
-            remarks.append(Remark(name, f"holds {kinds} in different records, so no spec can parse it"))
+            yield Remark(name, f"holds {kinds} in different records, so no spec can parse it")
         elif not found.kinds:
-            remarks.append(Remark(name, "never has a value"))
-    for name, feature in subject.features.items() if subject.records else ():
-        remarks += [Remark(name, text) for text in _about_feature(name, feature, subject)]
+            yield Remark(name, "never has a value")
+
+
+def remarks_on(subject: Subject) -> list[Remark]:
+    """Finds what deserves a look, such as an empty split, a constant feature, or one that differs between splits."""
+    remarks = [Remark(None, f"Split {name} is empty") for name, split in subject.splits.items() if not split.records]
+    if subject.inventory:
+        remarks += _about_kinds(subject.inventory)
+    if subject.records:
+        for name, feature in subject.features.items():
+            remarks += [Remark(name, text) for text in _about_feature(name, feature, subject)]
     return remarks

@@ -21,16 +21,18 @@ class StoredFile:
 
 @dataclass(frozen=True)
 class Subject:
+    """A version, or some plain TFRecord files, in the one form that `inspect`, `report` and `diff` use."""
+
     name: str
     place: str
     features: spec.Features
     splits: dict[str, SplitStatistics]
     files: dict[str, list[StoredFile]]
-    """By split."""
+    """The files of each split."""
     compression: str
     version: Version | None = None
-    survey: foreign.Survey | None = None
-    """Where there is no version."""
+    inventory: foreign.Inventory | None = None
+    """What plain files hold, where there is no version."""
 
     @property
     def records(self) -> int:
@@ -57,16 +59,16 @@ def of_version(version: Version) -> Subject:
 
 
 def open_subject(paths: list[str], on_progress: Callable[[int, int], None] = lambda done, total: None) -> Subject:
-    """A version is described by its small files. Other TFRecords are read through."""
+    """Describes a version from its small files, or other TFRecords by reading them through."""
     dataset = find_dataset(paths)
     if isinstance(dataset, Version):
         return of_version(dataset)
-    survey = foreign.survey_files(dataset, on_progress)
-    files = [StoredFile(file.path, file.records, file.bytes) for file in survey.files]
+    inventory = foreign.take_inventory(dataset, on_progress)
+    files = [StoredFile(file.path, file.records, file.bytes) for file in inventory.files]
     name = messages.path(paths[0]) + (f" and {messages.count(len(paths) - 1, 'other')}" if len(paths) > 1 else "")
-    compression = ", ".join(sorted({file.compression for file in survey.files}))
-    splits = survey.statistics.splits
-    return Subject(name, paths[0], survey.features, splits, {foreign.SPLIT: files}, compression, survey=survey)
+    compression = ", ".join(sorted({file.compression for file in inventory.files}))
+    splits = inventory.statistics.splits
+    return Subject(name, paths[0], inventory.features, splits, {foreign.SPLIT: files}, compression, inventory=inventory)
 
 
 def type_text(feature: spec.AnyFeature) -> str:

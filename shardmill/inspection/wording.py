@@ -11,13 +11,14 @@ from shardmill.statistics.model import Distribution, FeatureStatistics
 
 
 def share(value: float) -> str:
-    """Never 0% or 100% for what is only nearly so."""
+    """Writes a share as a percentage, and never as 0% or 100% if it is only nearly so."""
     if 0 < value < 0.0005 or 0.9995 <= value < 1:
         return "<0.1%" if value < 0.5 else ">99.9%"
     return f"{value:.0%}" if value in (0, 1) else f"{value:.1%}"
 
 
 def number(value: float, feature: spec.AnyFeature | None = None) -> str:
+    """Writes a number briefly, or as a time if its feature holds times."""
     if feature and feature.time_unit:
         try:
             since = datetime.timedelta(seconds=value // TIME_UNITS[feature.time_unit])
@@ -34,7 +35,7 @@ def span(low: float, high: float, feature: spec.AnyFeature | None = None) -> str
 
 
 def count_change(before: int | None, after: int | None) -> tuple[str, str, str]:
-    """Both counts, and their difference."""
+    """Writes both counts, and their difference."""
     first, second = ("none" if count is None else f"{count:,}" for count in (before, after))
     difference = (after or 0) - (before or 0)
     relative = f" ({difference / before:+.1%})" if before else ""
@@ -49,9 +50,15 @@ def exact_summary(found: FeatureStatistics, feature: spec.AnyFeature) -> str:
     if found.classes is not None and found.values:
         used = sorted((item for item in found.classes.items() if item[1]), key=lambda item: -item[1])
         top = [f"{messages.shorten(name, 24)} {share(count / found.values)}" for name, count in used[:3]]
-        return ", ".join(top + [f"and {len(used) - 3:,} more"] * (len(used) > 3))
-    parts = [] if found.min is None or found.max is None else [span(found.min, found.max, feature)]
-    return ", ".join(parts + [f"{found.not_finite:,} not finite"] * bool(found.not_finite))
+        if len(used) > 3:
+            top.append(f"and {len(used) - 3:,} more")
+        return ", ".join(top)
+    parts = []
+    if found.min is not None and found.max is not None:
+        parts.append(span(found.min, found.max, feature))
+    if found.not_finite:
+        parts.append(f"{found.not_finite:,} not finite")
+    return ", ".join(parts)
 
 
 def sampled_summary(found: FeatureStatistics, feature: spec.AnyFeature) -> str:

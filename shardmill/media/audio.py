@@ -1,4 +1,4 @@
-"""WAV files to samples."""
+"""Decodes WAV files into samples."""
 
 from __future__ import annotations
 
@@ -18,32 +18,34 @@ class Wav(NamedTuple):
     sample_rate: int
 
 
-def _chunks(contents: bytes) -> dict[bytes, bytes]:
-    chunks: dict[bytes, bytes] = {}
+def _sections(contents: bytes) -> dict[bytes, bytes]:
+    """Splits a RIFF file into its sections by name, up to the one that holds the samples."""
+    sections: dict[bytes, bytes] = {}
     at = 12
-    while at + 8 <= len(contents) and b"data" not in chunks:
+    while at + 8 <= len(contents) and b"data" not in sections:
         name, size = struct.unpack_from("<4sI", contents, at)
-        chunks[name] = contents[at + 8 : at + 8 + size]
-        if len(chunks[name]) < size < 0x7FFFF000:  # A larger size means that the writer did not know it.
+        sections[name] = contents[at + 8 : at + 8 + size]
+        if len(sections[name]) < size < 0x7FFFF000:  # A larger size means that the writer did not know it.
             raise DataError("This WAV file was cut. Copy it again.")
         at += 8 + size + size % 2
-    return chunks
+    return sections
 
 
 def decode_wav(contents: bytes, desired_channels: int = -1, desired_samples: int = -1) -> Wav:
-    """float32 [samples, channels] from -1 to 1, and the sample rate, from PCM of 8 to 32 bits or floats.
+    """Decodes a WAV file of PCM with 8 to 32 bits, or of floats.
 
-    As in TensorFlow, extra channels repeat the last one, and extra samples are silence.
+    Returns float32 [samples, channels] from -1 to 1, and the sample rate. As in TensorFlow, extra channels repeat
+    the last one, and extra samples are silence.
     """
-    chunks = _chunks(contents) if contents[:4] == b"RIFF" and contents[8:12] == b"WAVE" else {}
-    if len(chunks.get(b"fmt ", b"")) < 16 or b"data" not in chunks:
+    sections = _sections(contents) if contents[:4] == b"RIFF" and contents[8:12] == b"WAVE" else {}
+    if len(sections.get(b"fmt ", b"")) < 16 or b"data" not in sections:
         raise DataError("These bytes are not a WAV file. Convert it, for example with ffmpeg.")
-    coding, channels, rate, _, _, bits = struct.unpack_from("<HHIIHH", chunks[b"fmt "])
-    coding = int.from_bytes(chunks[b"fmt "][24:26], "little") if coding == _EXTENSIBLE else coding
+    coding, channels, rate, _, _, bits = struct.unpack_from("<HHIIHH", sections[b"fmt "])
+    coding = int.from_bytes(sections[b"fmt "][24:26], "little") if coding == _EXTENSIBLE else coding
     if not channels or bits not in {_PCM: (8, 16, 24, 32), _FLOAT: (32, 64)}.get(coding, ()):
         raise DataError(f"This WAV file has coding {coding} with {bits} bits. Convert it to PCM.")
     width = bits // 8
-    data = np.frombuffer(chunks[b"data"], np.uint8, len(chunks[b"data"]) // (width * channels) * width * channels)
+    data = np.frombuffer(sections[b"data"], np.uint8, len(sections[b"data"]) // (width * channels) * width * channels)
     if coding == _FLOAT:
         samples = data.view(f"<f{width}")
     elif width == 1:

@@ -1,4 +1,4 @@
-"""Image files to 8-bit pixels and back, with Pillow."""
+"""Converts image files to 8-bit pixels and back, with Pillow."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from shardmill.codec.data import WEIGHT_BITS, Array, Taps
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 JPEG_QUALITY = 95
+_OWN_CHANNELS = {"1": 1, "L": 1, "RGBA": 4}
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 _LOST_PIXELS = re.compile(r"premature end|bad (Huffman|arithmetic) code|instead of RST", re.IGNORECASE)
 _SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}|GIF8[79]a", re.DOTALL)
@@ -29,11 +30,11 @@ DECODE_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error, zlib.
 
 
 class UnsupportedImage(ValueError):
-    """The message is a predicate, such as "has 32-bit pixels"."""
+    """An image is whole, but cannot be used. The message is a predicate, such as "has 32-bit pixels"."""
 
 
 def has_signature(head: bytes) -> bool:
-    """Whether a file starts as one of FORMATS does."""
+    """Checks whether a file starts as one of FORMATS does."""
     return _SIGNATURE.match(head) is not None
 
 
@@ -65,7 +66,7 @@ def check_whole(data: bytes, image: Image.Image) -> bool:
 
 
 def is_rotated(image: Image.Image) -> bool:
-    """Whether an EXIF tag says to turn or flip the stored pixels."""
+    """Checks whether an EXIF tag says to turn or flip the stored pixels."""
     return image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
 
 
@@ -83,7 +84,7 @@ def to_eight_bits(image: Image.Image) -> Image.Image:
 
 
 def to_channels(image: Image.Image, channels: int) -> Image.Image:
-    """The picture as a viewer shows it. Without an alpha channel, transparent parts are white."""
+    """Converts an image as a viewer would show it. Without an alpha channel, transparent parts are white."""
     image = to_eight_bits(image)
     if image.has_transparency_data:
         image = image.convert("RGBA")
@@ -93,7 +94,7 @@ def to_channels(image: Image.Image, channels: int) -> Image.Image:
 
 
 def class_ids(data: bytes, image: Image.Image) -> Array:
-    """A mask's [height, width] of uint8 or uint16: palette indices, or grey levels as they are stored."""
+    """Reads a mask's palette indices, or its grey levels as stored, as [height, width] of uint8 or uint16."""
     if is_jpeg(image):
         raise UnsupportedImage("is a JPEG, which blurs class ids")
     ids = np.asarray(image)
@@ -105,22 +106,24 @@ def class_ids(data: bytes, image: Image.Image) -> Array:
         ids = ids // (255 // (2 ** data[24] - 1))
     if ids.dtype.kind == "f" or ids.min() < 0 or ids.max() > 65535:
         raise UnsupportedImage("has values that are not class ids below 65,536")
-    return (ids > 0 if ids.dtype == np.bool_ else ids).astype(np.uint8 if ids.dtype.itemsize == 1 else np.uint16)
+    if ids.dtype == np.bool_:
+        ids = ids > 0  # Pillow stores True as 255.
+    return ids.astype(np.uint8 if ids.dtype.itemsize == 1 else np.uint16)
 
 
 def resize(image: Image.Image, size: tuple[int, int]) -> Image.Image:
-    """To (height, width), bilinear with antialiasing."""
+    """Resizes an image to (height, width), bilinear with antialiasing."""
     return image.resize(size[::-1], Image.Resampling.BILINEAR)
 
 
 def to_pixels(image: Image.Image) -> Array:
-    """A writable array of [height, width, channels]."""
+    """Copies an image into a writable array of [height, width, channels]."""
     return np.array(image).reshape(image.height, image.width, -1)
 
 
 @functools.lru_cache(1024)
 def _bilinear(old: int, new: int) -> Taps:
-    """A triangle that widens as the image shrinks, as in Pillow, which takes five times as long."""
+    """Computes the taps of one axis: a triangle that widens as the image shrinks, as in Pillow."""
     reach, centres = max(old / new, 1), (np.arange(new) + 0.5) * old / new
     count = min(math.ceil(2 * reach), old)
     starts = np.floor(centres - reach + 0.5).astype(np.int64).clip(0, old - count)
@@ -129,7 +132,7 @@ def _bilinear(old: int, new: int) -> Taps:
 
 
 def resize_pixels(pixels: Array, size: tuple[int, int]) -> Array:
-    """Each channel by itself, as uint8 or else float32."""
+    """Resizes each channel by itself, as uint8 or else float32."""
     if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
         return codec.resize(pixels, _bilinear(len(pixels), size[0]), _bilinear(pixels.shape[1], size[1]))
     planes = np.moveaxis(pixels if pixels.dtype == np.uint8 else pixels.astype(np.float32), 2, 0)
@@ -142,7 +145,7 @@ def resize_nearest(pixels: Array, size: tuple[int, int]) -> Array:
 
 
 def _decode_plain_jpeg(data: bytes, size: tuple[int, int] | None) -> Array | None:
-    """As RGB, at the smallest of the quick scales that is large enough. None leaves it to Pillow."""
+    """Decodes a JPEG as RGB, at the smallest quick scale that is large enough. None leaves it to Pillow."""
     with contextlib.suppress(ValueError):
         height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
         scale = next((n for n in (8, 4, 2) if size and height // n >= size[0] and width // n >= size[1]), 1)
@@ -154,16 +157,18 @@ def _decode_plain_jpeg(data: bytes, size: tuple[int, int] | None) -> Array | Non
 
 
 def decode(data: bytes, channels: int | None, size: tuple[int, int] | None = None) -> Array:
-    """As TensorFlow does it: no EXIF rotation, and an unwanted alpha channel is dropped."""
-    if channels == 3 and data.startswith(b"\xff\xd8") and (pixels := _decode_plain_jpeg(data, size)) is not None:
-        return resize_pixels(pixels, size) if size else pixels
+    """Decodes an image as TensorFlow does: with no EXIF rotation, and dropping an unwanted alpha channel."""
+    if channels == 3 and data.startswith(b"\xff\xd8"):
+        pixels = _decode_plain_jpeg(data, size)
+        if pixels is not None:
+            return resize_pixels(pixels, size) if size else pixels
     image: Image.Image = open_image(data)
     if size:
         image.draft(None, size[::-1])  # A large JPEG is drawn at the smallest scale that is large enough.
     image = to_eight_bits(image)
     if image.has_transparency_data:
         image = image.convert("RGBA")
-    mode = MODES[channels or (4 if image.mode == "RGBA" else 1 if image.mode in ("1", "L") else 3)]
+    mode = MODES[channels or _OWN_CHANNELS.get(image.mode, 3)]
     image = image if image.mode == mode else image.convert(mode)
     if size and mode == "RGB":
         return resize_pixels(to_pixels(image), size)
@@ -171,7 +176,7 @@ def decode(data: bytes, channels: int | None, size: tuple[int, int] | None = Non
 
 
 def to_file(image: Image.Image, encoding: str) -> bytes:
-    """As "jpeg" or "png", without metadata."""
+    """Encodes an image as "jpeg" or "png", without metadata."""
     image.info = {}
     file = io.BytesIO()
     image.save(file, encoding, **({"quality": JPEG_QUALITY} if encoding == "jpeg" else {}))

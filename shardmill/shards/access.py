@@ -34,7 +34,10 @@ _OFFSET = INDEX_DTYPE.itemsize
 
 
 class ShardReader:
-    """Safe to share among threads, and to pickle. It keeps no local file open."""
+    """Reads frames from shards that are numbered end to end.
+
+    It is safe to share among threads, and to pickle. It keeps no local file open.
+    """
 
     def __init__(self, shards: Sequence[ShardFile], compression: str = "none", cache: ShardCache | None = None) -> None:
         self._shards, self._compression, self._cache = shards, compression, cache
@@ -64,7 +67,7 @@ class ShardReader:
         return self.stored_bytes > IN_MEMORY_LIMIT or sum(int(end[0]) for end in ends) > IN_MEMORY_LIMIT
 
     def locate(self, number: int) -> tuple[str, int]:
-        """A record's file, and its number in that file."""
+        """Finds a record's file, and its number in that file."""
         shard = int(self._shards_of(np.array(number)))
         return self._shards[shard].path, number - int(self._starts[shard])
 
@@ -75,12 +78,12 @@ class ShardReader:
         return (self._shards[shard].path for shard in self._shards_of(numbers).tolist())
 
     def _places(self, shard: int) -> tuple[str, str]:
-        """Of a shard and its index."""
+        """Gives the paths to read a shard and its index from, which may be those of cached copies."""
         item = self._shards[shard]
         return self._cache.fetch(item) if self._cache and shard < self._cached else (item.path, item.index_path)
 
     def _offsets(self, path: str, first: int, count: int, read: Callable[[str, int, int], Buffer]) -> Integers:
-        """Around some records. Zeros, if the index is cut or gone, so that none of them can be read."""
+        """Reads the offsets around some frames. If the index is truncated or gone, they are all zero."""
         try:
             content = read(path, first * _OFFSET, (first + count + 1) * _OFFSET)
         except FileNotFoundError:
@@ -117,29 +120,30 @@ class ShardReader:
         return frames
 
     def _each(self, function: Callable[..., IndexedFrames], *arguments: Iterable[Any]) -> list[IndexedFrames]:
+        """Maps a function over its arguments, on several threads if the shards are in a bucket."""
         if not self.is_remote:
             return list(map(function, *arguments))
         with ThreadPoolExecutor(_DOWNLOADS) as pool:
             return list(pool.map(function, *arguments))
 
-    def _gather_runs(self, numbers: Integers) -> Spans:
-        """Reads each run of nearby records once. A lone run probably follows the last, so it is read ahead of."""
+    def _gather_ranges(self, numbers: Integers) -> Spans:
+        """Reads each range of nearby frames once. A lone range probably follows the last, so it reads ahead."""
         distinct = np.unique(numbers)
         shards, gap = self._shards_of(distinct), 1 + _GAP_BYTES * self.records // max(self.stored_bytes, 1)
-        opens_run = np.append(True, (np.diff(distinct) > gap) | (np.diff(shards) > 0))
-        firsts, lasts = distinct[opens_run], distinct[np.append(opens_run[1:], True)]
-        owners = shards[opens_run]
+        opens_range = np.append(True, (np.diff(distinct) > gap) | (np.diff(shards) > 0))
+        firsts, lasts = distinct[opens_range], distinct[np.append(opens_range[1:], True)]
+        owners = shards[opens_range]
         read = self._files.read if len(firsts) == 1 else _read_range
         rows, counts = (firsts - self._starts[owners]).tolist(), (lasts - firsts + 1).tolist()
-        runs = self._each(self._read, owners.tolist(), rows, counts, itertools.repeat(read))
-        return codec.gather(runs, firsts, numbers)
+        ranges = self._each(self._read, owners.tolist(), rows, counts, itertools.repeat(read))
+        return codec.gather(ranges, firsts, numbers)
 
     def gather(self, numbers: Integers) -> Spans:
-        """Unchecked frames. One that cannot be read is empty."""
+        """Reads frames by number, without checking them. One that cannot be read is empty."""
         if len(self._opened) == len(self._filled) <= _FEW_SHARDS:
             wanted = self._filled
         elif self.is_sequential:
-            return self._gather_runs(numbers)
+            return self._gather_ranges(numbers)
         else:
             wanted = np.flatnonzero(np.bincount(self._shards_of(numbers))).tolist()
         opened = map(self._open, wanted) if self._opened.issuperset(wanted) else self._each(self._open, wanted)
@@ -153,7 +157,7 @@ class ShardReader:
         )
 
     def find_damaged(self, step: int) -> Iterator[Integers]:
-        """Reads everything, `step` records at a time."""
+        """Reads everything, `step` records at a time, and yields the numbers of the damaged ones."""
         for start in range(0, self.records, step):
             numbers = np.arange(start, min(start + step, self.records))
             yield numbers[~codec.check(self.gather(numbers))]
@@ -164,6 +168,8 @@ def _read_range(path: str, start: int, end: int) -> Buffer:
 
 
 class SplitReader(ShardReader):
+    """Reads one split of a version."""
+
     def __init__(self, version: Version, split: str, cache: ShardCache | None = None) -> None:
         self.version, self.split = version, split
         shards = [
@@ -188,4 +194,5 @@ class SplitReader(ShardReader):
 
 
 def are_intact(frames: Spans, checksums: bool) -> Flags:
+    """Checks frames by their checksums or, without `checksums`, only for having been read."""
     return codec.check(frames) if checksums else frames.ends - frames.starts >= FRAME_OVERHEAD

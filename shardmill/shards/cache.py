@@ -25,16 +25,17 @@ def _sizes(shard: ShardFile) -> dict[str, int]:
 
 @dataclass(frozen=True)
 class ShardCache:
-    """Files are named by their checksums, so versions and datasets share what they have in common."""
+    """A folder of copies. They are named by checksum, so versions and datasets share what they have in common."""
 
     folder: str
     capacity: int
 
     def fitting(self, shards: Sequence[ShardFile]) -> int:
-        """How many of the first shards to keep. Keeping the last ones read would, over an epoch, never hit."""
+        """Counts how many of the first shards fit. Keeping the last ones read would, over an epoch, never hit."""
         used = 0
         for count, shard in enumerate(shards):
-            if (used := used + sum(_sizes(shard).values())) > self.capacity:
+            used += sum(_sizes(shard).values())
+            if used > self.capacity:
                 return count
         return len(shards)
 
@@ -49,7 +50,8 @@ class ShardCache:
         with disk.locked(self.folder), os.scandir(self.folder) as entries, contextlib.suppress(FileNotFoundError):
             others = [e for e in entries if _OWN_NAME.fullmatch(e.name) and e.path.rpartition(".")[0] + "." not in own]
             for entry in sorted(others, key=lambda entry: -entry.stat().st_mtime):
-                if (room := room - entry.stat().st_size) < 0:
+                room -= entry.stat().st_size
+                if room < 0:
                     os.remove(entry.path)
 
     def _download(self, shard: ShardFile, kind: str, source: str) -> None:
@@ -66,12 +68,14 @@ class ShardCache:
         os.replace(part, self._path(shard, kind))
 
     def fetch(self, shard: ShardFile) -> tuple[str, str]:
-        """The paths of the copies of a shard and of its index."""
+        """Downloads a shard and its index, unless they are already here. Returns the paths of the copies."""
         os.makedirs(self.folder, exist_ok=True)
-        os.close(os.open(lock := self._path(shard, "lock"), os.O_CREAT | os.O_RDONLY, 0o666))
+        lock = self._path(shard, "lock")
+        os.close(os.open(lock, os.O_CREAT | os.O_RDONLY, 0o666))
         with disk.locked(lock):
             for (kind, size), source in zip(_sizes(shard).items(), (shard.path, shard.index_path), strict=True):
-                if (entry := storage.stat(self._path(shard, kind))) is None or entry.size != size:
+                entry = storage.stat(self._path(shard, kind))
+                if entry is None or entry.size != size:
                     self._download(shard, kind, source)
                 os.utime(self._path(shard, kind))
         return self._path(shard, "shard"), self._path(shard, "index")

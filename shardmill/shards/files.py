@@ -32,7 +32,7 @@ class ShardFile(NamedTuple):
 
 
 class Checksums:
-    """Of a file's stored bytes, as the manifest gives them."""
+    """Accumulates the size and checksums of a file's stored bytes, as the manifest gives them."""
 
     def __init__(self) -> None:
         self._size = self._crc = 0
@@ -61,8 +61,8 @@ def shard_name(split: str, number: int, total: int, compression: str) -> str:
     return f"{split}-{number:05}-of-{total:05}.tfrecord{SUFFIXES[compression]}"
 
 
-def write_shard(create: Create, name: str, compression: str, blocks: Iterable[tuple[Buffer, Integers]]) -> Shard:
-    """From blocks of frames, each with the offsets between them."""
+def write_shard(create: Create, name: str, compression: str, parts: Iterable[tuple[Buffer, Integers]]) -> Shard:
+    """Writes a shard and its index. Each of `parts` is some frames, with the offsets between them."""
     checksums = Checksums()
     records = position = 0
     shard: BinaryIO
@@ -75,7 +75,7 @@ def write_shard(create: Create, name: str, compression: str, blocks: Iterable[tu
 
         compressor = Compressor(compression, store)
         index.write(np.zeros(1, INDEX_DTYPE).data)
-        for frames, offsets in blocks:
+        for frames, offsets in parts:
             compressor.write(frames)
             index.write((offsets[1:] + position).astype(INDEX_DTYPE, copy=False).data)
             records, position = records + len(offsets) - 1, position + len(frames)

@@ -23,7 +23,7 @@ _STAMP_BYTES = 8
 
 
 class StaleIndex(Exception):
-    """Its message says which, and what to do."""
+    """A file has changed since it was indexed. The message says which, and what to do."""
 
 
 def _index_path(path: str) -> str:
@@ -31,13 +31,14 @@ def _index_path(path: str) -> str:
 
 
 def _stamp(path: str, size: int) -> bytes:
-    """Of the file's size and both its ends. A change elsewhere that moves a record fails that record's checksums."""
+    """Hashes a file's size and both its ends. A change elsewhere that moves a record fails its checksums."""
     ends = storage.read(path, 0, _END_BYTES) + storage.read(path, max(size - _END_BYTES, 0), _END_BYTES)
     return xxhash.xxh64_intdigest(ends, size).to_bytes(_STAMP_BYTES, "little")
 
 
 def require_uncompressed(path: str) -> None:
-    if (compression := detect_compression(storage.read(path, 0, SNIFF_BYTES))) != "none":
+    compression = detect_compression(storage.read(path, 0, SNIFF_BYTES))
+    if compression != "none":
         raise DataError(
             f"{messages.path(path)} is compressed with {compression}, so it cannot be read out of order.\n"
             "Decompress it, or build a dataset from it with `format: tfrecord`."
@@ -45,12 +46,12 @@ def require_uncompressed(path: str) -> None:
 
 
 def _bounds(path: str) -> Iterator[tuple[Integers, Integers]]:
-    for block in read_checked_frames(path, "none"):
-        yield block.frames.starts + block.offset, block.frames.ends + block.offset
+    for part in read_checked_frames(path, "none"):
+        yield part.frames.starts + part.offset, part.frames.ends + part.offset
 
 
 def write_index(path: str) -> int:
-    """Returns the number of records."""
+    """Writes the index of a file, in a hidden folder beside it. Returns the number of records."""
     target, records, size = _index_path(path), 0, 0
     storage.make_folders(os.path.dirname(target))
     with storage.create(target) as file:
@@ -63,7 +64,10 @@ def write_index(path: str) -> int:
 
 
 def write_text_index(path: str, target: str) -> int:
-    """As DALI and the `tfrecord` package read it: a line of offset and length for each record, and nothing else."""
+    """Writes an index for DALI and the `tfrecord` package. Returns the number of records.
+
+    It has a line of offset and length for each record, and nothing else.
+    """
     records = 0
     storage.make_folders(os.path.dirname(target))
     with storage.create(target) as file:
@@ -74,10 +78,12 @@ def write_text_index(path: str, target: str) -> int:
 
 
 def find_indexed(path: str) -> ShardFile | None:
-    """None if the file has no index. Raises StaleIndex."""
-    if (index := storage.stat(_index_path(path))) is None:
+    """Looks for a file's index. Returns None if it has none, and raises StaleIndex if the file has changed."""
+    index = storage.stat(_index_path(path))
+    if index is None:
         return None
-    size, (offsets, rest) = storage.entry_of(path).size, divmod(index.size - _STAMP_BYTES, INDEX_DTYPE.itemsize)
+    size = storage.entry_of(path).size
+    offsets, rest = divmod(index.size - _STAMP_BYTES, INDEX_DTYPE.itemsize)
     expected = size.to_bytes(INDEX_DTYPE.itemsize, "little") + _stamp(path, size)
     if offsets < 1 or rest or storage.read(index.path, index.size - len(expected)) != expected:
         raise StaleIndex(f"{messages.path(path)} has changed since it was indexed. Run `shardmill index` on it again.")

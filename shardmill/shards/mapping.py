@@ -30,7 +30,7 @@ def _libc() -> Any:
 
 
 class _Pages:
-    """Unmapped when the last array that views them goes."""
+    """Owns a mapping, and unmaps it when the last array that views it goes."""
 
     def __init__(self, address: int, size: int) -> None:
         self.__array_interface__ = {"version": 3, "data": (address, True), "shape": (size,), "typestr": "|u1"}
@@ -38,7 +38,7 @@ class _Pages:
 
 
 def map_file(path: str) -> Array:
-    """The file's bytes, read-only. It must not shrink while they are in use."""
+    """Maps a file's bytes, read-only. It must not shrink while they are in use."""
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         if not size:

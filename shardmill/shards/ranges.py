@@ -51,7 +51,7 @@ class CompressedShard:
     def read(
         self, file: BufferedReader, start: int, end: int, recent: Inflater | None = None
     ) -> tuple[bytes, Inflater]:
-        """Content, which is short if the stream is damaged, and a bookmark near its end."""
+        """Reads a range of content, which is short if the stream is damaged. Also returns a bookmark near it."""
         marks = sorted([*self._bookmarks.values(), *filter(None, [recent])], key=lambda mark: mark.offset)
         last = marks[bisect.bisect_right([mark.offset for mark in marks], start) - 1]
         inflater, parts = last.copy(), []
@@ -59,7 +59,8 @@ class CompressedShard:
             while inflater.offset < end:
                 last = inflater.copy()
                 self._bookmarks.setdefault(last.stored_offset // self._spacing, last)
-                if not (block := inflater.read(file)):
+                part = inflater.read(file)
+                if not part:
                     break
-                parts.append(block[max(start - last.offset, 0) : end - last.offset])
+                parts.append(part[max(start - last.offset, 0) : end - last.offset])
         return b"".join(parts), last

@@ -12,12 +12,14 @@ from shardmill.spec import features as spec
 
 
 def require(good: Flags, problem: Callable[[int], str]) -> None:
+    """Raises BadRecord for the first record that is not good."""
     if not good.all():
         index = int(good.argmin())
         raise BadRecord(index, problem(index))
 
 
 def check_counts(name: str, counts: Integers, stride: int, variable: bool, optional: bool) -> None:
+    """Checks that each record has `stride` values of a feature or, if it is `variable`, a multiple of that."""
     if counts.strides == (0,) and len(counts) and counts[0] == stride:  # The kernel found them all the same.
         return
     good = (counts >= 0) & (counts % stride == 0) if variable else counts == stride
@@ -32,7 +34,7 @@ def check_counts(name: str, counts: Integers, stride: int, variable: bool, optio
 
 
 def _sizes(parsed: Parsed, feature: spec.AnyFeature) -> Integers:
-    """The number of elements in each record, or -1 where it lacks the feature."""
+    """Counts the elements in each record, with -1 where it lacks the feature."""
     if not feature.packed_type:
         return parsed.counts
     sizes, present = parsed.counts.copy(), parsed.counts > 0
@@ -66,7 +68,7 @@ class RecordParser:
         self._kinds |= {spec.shape_name(name): Kind.INT64 for name, item in features.items() if item.stores_shape}
 
     def __call__(self, records: Spans) -> dict[str, Parsed]:
-        """Each stored feature, `NAME_shape` included. Raises BadRecord."""
+        """Parses and checks each stored feature, `NAME_shape` included. Raises BadRecord."""
         parsed = codec.parse(records, self._kinds)
         for name, feature in self._features.items():
             _check_feature(name, feature, parsed)

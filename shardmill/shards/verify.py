@@ -40,22 +40,22 @@ def _read_offsets(index: BinaryIO, count: int) -> Integers:
 
 
 def verify_shard(version: Version, shard: Shard) -> None:
-    """Raises DataLossError for the shard's first fault."""
+    """Checks a shard's records, checksums and index. Raises DataLossError for the first fault."""
     path, index_path, features = (version.path(shard.path), version.path(shard.index_path), version.manifest.features)
     check_shard_sizes(version, shard)
     parse, records = RecordParser(features), 0
     with storage.open_file(index_path) as index:
         index_agrees = not _read_offsets(index, 1).any()
-        for block in read_checked_frames(path):
+        for part in read_checked_frames(path):
             try:
-                parsed = parse(block.frames.payloads())
+                parsed = parse(part.frames.payloads())
                 for name, feature in features.items():
                     _check_values(name, feature, parsed[name])
             except BadRecord as bad:
-                raise record_error(path, block.first + bad.index, bad.problem) from None
-            ends = _read_offsets(index, block.frames.size)
-            index_agrees &= np.array_equal(ends, block.frames.ends + block.offset)
-            records += block.frames.size
+                raise record_error(path, part.first + bad.index, bad.problem) from None
+            ends = _read_offsets(index, part.frames.size)
+            index_agrees &= np.array_equal(ends, part.frames.ends + part.offset)
+            records += part.frames.size
     checksums = Checksums()
     with storage.open_file(path) as stored:
         while data := stored.read(1 << 20):
@@ -97,7 +97,7 @@ def _manifest_problems(version: Version) -> Iterator[str]:
 
 
 def verify_version(version: Version, on_progress: Callable[[int], None] = lambda records: None) -> list[str]:
-    """What is wrong with a version: nothing, if it is whole."""
+    """Checks a version against its manifest. Returns its problems, of which a whole one has none."""
     problems = [f"{problem} {AGAIN}" for problem in _manifest_problems(version)]
     done = 0
     for split in version.manifest.splits.values():

@@ -63,7 +63,8 @@ _BYTE_UNITS = {"": 1} | {
 
 def parse_size(value: Any) -> int:
     match = re.fullmatch(r"(\d[\d_]*(?:\.\d+)?) *([kmgt]i?|)b?", str(value).strip().lower())
-    if not match or (size := int(Fraction(match[1]) * _BYTE_UNITS[match[2]])) < 1:
+    size = int(Fraction(match[1]) * _BYTE_UNITS[match[2]]) if match else 0
+    if size < 1:
         raise ValueError(f"{messages.quote(value)} is not a size. Write it like 128MB, 64MiB or 1000000.")
     return size
 
@@ -89,7 +90,7 @@ def parse_duration(value: Any) -> datetime.timedelta:
 
 
 def rejects_allowed(max_rejects: str, rows: int) -> int:
-    """`max_rejects` is a count, or a percentage of the rows."""
+    """Works out how many of the rows may be rejected. `max_rejects` is a count, or a percentage."""
     if max_rejects.endswith("%"):
         return math.floor(parse_share(max_rejects) * rows)
     if not re.fullmatch(r"\d+(_\d+)*", max_rejects):

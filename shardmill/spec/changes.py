@@ -46,5 +46,8 @@ def _feature_changes(name: str, old: AnyFeature, new: AnyFeature) -> Iterator[Ch
 def feature_changes(old: Features, new: Features) -> list[Change]:
     changes = [Change(name, "was removed", False) for name in old if name not in new]
     for name, feature in new.items():
-        changes += _feature_changes(name, old[name], feature) if name in old else [Change(name, "was added", True)]
+        if name in old:
+            changes += _feature_changes(name, old[name], feature)
+        else:
+            changes.append(Change(name, "was added", True))
     return changes

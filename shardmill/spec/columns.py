@@ -15,11 +15,12 @@ _NUMBERED_RANGE = re.compile(r"(.*?)(\d{1,6})\.\.\1(\d{1,6})")
 
 
 def fold(name: str) -> str:
+    """Normalizes a column's name, so that case and spacing do not matter."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def without_indices(name: str) -> str:
-    """`a[0].b[1]` is part of the column `a[].b`."""
+    """Names the column that an element is part of: `a[].b` for `a[0].b[1]`."""
     return re.sub(r"(\[\])+$", "", re.sub(r"\[\d+\]", "[]", name))
 
 
@@ -38,10 +39,11 @@ class _Header:
         return similar[0] if len(similar) == 1 else None
 
     def expand(self, column: str) -> list[str]:
-        """`p0..p783` counts, whatever the header's order. Any other range follows the header."""
+        """Expands a range of columns. `p0..p783` counts, whatever the header's order, and others follow it."""
         if ".." not in column or self.find(column):
             return [column]
-        if (match := _NUMBERED_RANGE.fullmatch(column)) and int(match[2]) <= int(match[3]):
+        match = _NUMBERED_RANGE.fullmatch(column)
+        if match and int(match[2]) <= int(match[3]):
             return [f"{match[1]}{number:0{len(match[2])}}" for number in range(int(match[2]), int(match[3]) + 1)]
         first, last = map(self.find, column.split("..", 1))
         if first in self._exact and last in self._exact and self._names.index(first) <= self._names.index(last):
@@ -50,7 +52,8 @@ class _Header:
 
 
 def _check_stack(name: str, feature: AnyFeature, count: int, place: str) -> None:
-    if count % feature.stride if feature.is_variable else count != feature.stride:
+    fits = count % feature.stride == 0 if feature.is_variable else count == feature.stride
+    if not fits:
         raise ConfigError(
             f"Feature {name!r} stacks {count} columns of {place}, which do not fit its shape.\n"
             f"Set `shape: [{count}]`, or another shape of that size."
@@ -70,8 +73,13 @@ def resolve_columns(
     for name, feature in features.items():
         if feature.is_constant or image_dimension(feature, features):
             continue
-        written = feature.column if isinstance(feature.column, tuple) else [feature.column or name]
-        written = split_template(feature.template)[0] if feature.template else written
+        written: Sequence[str]
+        if feature.template:
+            written = split_template(feature.template)[0]
+        elif isinstance(feature.column, tuple):
+            written = feature.column
+        else:
+            written = [feature.column or name]
         columns = resolved[name] = [column for item in written for column in header.expand(item)]
         for index, column in enumerate(columns):
             found = header.find(column)

@@ -75,16 +75,17 @@ class Config(Model):
         return storage.absolute(self.locate(self.output or os.path.join("out", self.name)))
 
     def locate(self, path: str) -> str:
+        """Resolves a path that is written in the config."""
         return storage.join(self.folder, path)
 
     @property
     def split_names(self) -> list[str]:
         """Every split that the config names, in the order of their names."""
-        named = {source.split for source in self.sources if source.split}
-        hashed = "splits" in self.model_fields_set or (
-            not self.split_from and not (self.sources and all(source.split for source in self.sources))
-        )
-        return sorted(named | (set(self.splits) if hashed else set()))
+        names = {source.split for source in self.sources if source.split}
+        sources_decide = bool(self.sources) and all(source.split for source in self.sources)
+        if "splits" in self.model_fields_set or not (self.split_from or sources_decide):
+            names.update(self.splits)
+        return sorted(names)
 
     @pydantic.field_validator("features")
     @classmethod
@@ -135,16 +136,17 @@ class Config(Model):
 
     @pydantic.model_validator(mode="after")
     def _check_whole(self) -> Self:
-        if self.split_from and (given := {"splits", "split_by"} & self.model_fields_set):
+        given = {"splits", "split_by"} & self.model_fields_set
+        if self.split_from and given:
             raise ValueError(f"`split_from` decides each row's split. Remove `{min(given)}`.")
         if {"shards", "shard_size"} <= self.model_fields_set:
             raise ValueError("`shards` and `shard_size` each decide the number of shards. Keep one.")
         for path in (self.output or "", *(path for source in self.sources for path in source.paths)):
             if "://" in path and not path.startswith(storage.SCHEMES):
                 raise ValueError(f"{messages.quote(path)} is a URL, and only gs:// and s3:// are supported.")
-        for name in self.checks.min_records.keys() - {EVERY} if self.checks and not self.split_from else ():
-            if name not in self.split_names:
-                raise ValueError(
-                    f"in `min_records`, {messages.quote(name)} is no split. {messages.suggest(name, self.split_names)}"
-                )
+        if self.checks and not self.split_from:
+            for name in self.checks.min_records:
+                if name != EVERY and name not in self.split_names:
+                    suggestion = messages.suggest(name, self.split_names)
+                    raise ValueError(f"in `min_records`, {messages.quote(name)} is no split. {suggestion}")
         return self

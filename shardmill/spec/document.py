@@ -24,14 +24,14 @@ _MERGE = "tag:yaml.org,2002:merge"
 
 
 def _declared_limit(node: Any) -> int:
-    """A few lines of nested aliases can fill the memory, so this one is read before they are expanded."""
+    """Reads `limits.config_values` before aliases are expanded, since a few lines of them can fill the memory."""
     for key in ("limits", "config_values"):
         pairs = node.value if isinstance(node, yaml.MappingNode) else []
         node = next((value for name, value in pairs if name.value == key), None)
     declared = str(node.value) if isinstance(node, yaml.ScalarNode) else ""
-    return (
-        int(declared) if re.fullmatch(r"[0-9]+(_[0-9]+)*", declared) else Limits.model_fields["config_values"].default
-    )
+    if re.fullmatch(r"[0-9]+(_[0-9]+)*", declared):
+        return int(declared)
+    return Limits.model_fields["config_values"].default
 
 
 class Document:
@@ -46,7 +46,7 @@ class Document:
         self.data = None if root is None else self._convert(root, ())
 
     def place(self, location: Location) -> str:
-        """The file and line of the deepest part of `location` that is written down."""
+        """Gives the file and line of the deepest part of `location` that is written down."""
         while location and location not in self._lines:
             location = location[:-1]
         return f"{self._name}:{self._lines[location]}" if location else self._name

@@ -13,7 +13,8 @@ class Limits(Model):
     nesting: int = pydantic.Field(default=64, ge=1, le=500)
     image_pixels: pydantic.PositiveInt = 178_000_000
     config_values: pydantic.PositiveInt = 500_000
-    """After YAML's aliases are expanded."""
+    """The most values in a config, after YAML's aliases are expanded."""
 
     def exceeded(self, name: str) -> str:
+        """Words a limit for a message, such as "over `limits.columns` (100,000)"."""
         return f"over `limits.{name}` ({getattr(self, name):,})"

@@ -53,7 +53,7 @@ def _copy(value: Any) -> Any:
 
 
 def _read(config: ConfigLike) -> tuple[dict[str, Any], str, Callable[[Location], str]]:
-    """Its data, its folder, and a function that says where in it a key is written."""
+    """Reads a config. Returns its data, its folder, and a function that says where in it a key is written."""
     if isinstance(config, Mapping):
         return {"name": "dataset"} | _copy(config), os.getcwd(), lambda _: ""
     path = storage.absolute(os.fspath(config))
@@ -74,7 +74,10 @@ def load_config(
     date: datetime.date | str | None = None,
     needs: Sequence[str] = ("sources", "features"),
 ) -> Config:
-    """Raises ConfigError."""
+    """Reads a config, applies overrides to it, and checks it. Raises ConfigError.
+
+    `date` is what a source's `days` count from, and `needs` names the keys that must be there.
+    """
     data, folder, written_at = _read(config)
     replaced = {apply_override(data, key, _copy(value)): key for key, value in (overrides or {}).items()}
 
@@ -93,6 +96,7 @@ def load_config(
 
 
 def _describe_all(error: pydantic.ValidationError, data: Any, place_of: Callable[[Location], str]) -> list[str]:
+    """Words each of pydantic's errors once, with the place where it is written."""
     faults: dict[Location, str] = {}
     located = [(_written_location(details["loc"], data), details) for details in error.errors()]
     explained = {location for location, details in located if details["type"] == "value_error"}

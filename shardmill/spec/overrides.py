@@ -11,7 +11,7 @@ from shardmill.spec.document import Document, Location
 
 
 def parse_override(argument: str) -> tuple[str, Any]:
-    """The value is YAML, as it would be in the file."""
+    """Splits KEY=VALUE. The value is YAML, as it would be in the file."""
     key, equals, text = argument.partition("=")
     if not equals or not key.strip():
         raise ConfigError(f"--set takes KEY=VALUE, such as seed=7, and not {messages.quote(argument)}.")
@@ -22,13 +22,13 @@ def parse_override(argument: str) -> tuple[str, Any]:
 
 
 def _next_key(mapping: dict[str, Any], rest: str) -> str:
-    """A feature's name may itself hold dots or brackets."""
+    """Takes the first key off a dotted path. A feature's name may itself hold dots or brackets."""
     present = [key for key in mapping if rest == key or rest.startswith((f"{key}.", f"{key}["))]
     return max(present, key=len, default=re.split(r"[.\[]", rest)[0] or rest)
 
 
 def apply_override(data: dict[str, Any], key: str, value: Any) -> Location:
-    """Changes `data`, and says where. None removes the key."""
+    """Sets a key of `data` in place, or removes it if the value is None. Returns its location."""
     holder: Any = data
     location: Location = ()
     rest = key
@@ -52,7 +52,10 @@ def apply_override(data: dict[str, Any], key: str, value: Any) -> Location:
             child = {"type": child}
         elif location[0] == "checks" and isinstance(child, str):
             child = {"*": child}
-        holder[part] = holder = child if isinstance(child, dict | list) else {}
+        if not isinstance(child, dict | list):
+            child = {}
+        holder[part] = child
+        holder = child
     if value is not None:
         holder[part] = value
     elif isinstance(holder, list) or part in holder:

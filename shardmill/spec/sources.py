@@ -46,6 +46,8 @@ def _count_or_flag(value: Any) -> Any:
 
 
 class BaseSource(Model):
+    """The keys of every source. A format's spec adds its own, and joins `AnySource`."""
+
     format: str
     paths: Annotated[Names, pydantic.Field(min_length=1)]
     split: SplitName | None = None
@@ -53,7 +55,7 @@ class BaseSource(Model):
     allow_missing_days: Annotated[bool | pydantic.NonNegativeInt, pydantic.BeforeValidator(_count_or_flag)] = False
 
     def patterns(self, today: datetime.date | None) -> Iterator[tuple[datetime.date | None, str]]:
-        """Each of `paths`, filled in for each day if it has a date."""
+        """Yields each of `paths` with its day. One that has a date is filled in for each day."""
         for path in self.paths:
             if self.days is None or today is None or not _DATE.search(path):
                 yield None, path
@@ -91,7 +93,7 @@ class TextSource(LineSource):
     pattern: str = "{text}"
 
     def split_pattern(self) -> tuple[list[str], list[str]]:
-        """The field names, and the literal text before, between and after them."""
+        """Splits `pattern` into its field names, and the text before, between and after them."""
         return split_template(self.pattern)
 
     @pydantic.model_validator(mode="after")

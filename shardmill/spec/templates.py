@@ -6,7 +6,7 @@ import string
 
 
 def split_template(template: str) -> tuple[list[str], list[str]]:
-    """The names, and the literal text before, between and after them. Raises ValueError."""
+    """Splits a template into its names, and the text before, between and after them. Raises ValueError."""
     names, literals = [], [""]
     for literal, name, format_spec, conversion in string.Formatter().parse(template):
         literals[-1] += literal

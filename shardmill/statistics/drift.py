@@ -29,7 +29,7 @@ class Drift(NamedTuple):
 
 
 def _between_percentiles(a: Sequence[Any], b: Sequence[Any], chance: float) -> float:
-    """Kolmogorov and Smirnov's statistic."""
+    """Takes Kolmogorov and Smirnov's statistic, or 0 where chance could explain it."""
     distance = max(abs(bisect.bisect(a, point, 1) - bisect.bisect(b, point, 1)) for point in {*a, *b}) / 100
     return distance if distance > _RARELY * chance + _RESOLUTION else 0
 
@@ -41,7 +41,7 @@ def _shares(counts: Mapping[str, int], total: int) -> dict[str, float]:
 def _between_shares(
     a: Mapping[str, float], b: Mapping[str, float], chance: float, unlisted: tuple[float, float] = (0, 0)
 ) -> float:
-    """Total variation. A value that one side does not list may have up to its `unlisted` share."""
+    """Takes the total variation. A value that one side does not list may have up to its `unlisted` share."""
     rise = sum(max(share - a.get(name, unlisted[0]), 0) for name, share in b.items())
     fall = sum(max(share - b.get(name, unlisted[1]), 0) for name, share in a.items())
     # Chance moves each of many classes a little, and that adds up.
@@ -53,12 +53,13 @@ def _between_shares(
 def _between_frequent(a: Frequent, b: Frequent, chance: float) -> float:
     first, second = (item.top[-1][1] / item.count if item.distinct > len(item.top) else 0 for item in (a, b))
     of_top = _between_shares(_shares(dict(a.top), a.count), _shares(dict(b.top), b.count), chance, (first, second))
-    return max(
-        of_top, _between_percentiles(a.percentiles, b.percentiles, chance) if a.percentiles and b.percentiles else 0
-    )
+    if a.percentiles and b.percentiles:
+        return max(of_top, _between_percentiles(a.percentiles, b.percentiles, chance))
+    return of_top
 
 
 def _chance(first: float, second: float) -> float:
+    """Gives the scale of the distances between random samples of these two sizes."""
     return math.sqrt(1 / max(first, 1) + 1 / max(second, 1))
 
 
@@ -83,7 +84,7 @@ def _distances(name: str, before: SplitStatistics, after: SplitStatistics) -> It
 
 
 def drift(name: str, before: SplitStatistics, after: SplitStatistics) -> Drift:
-    """In whichever aspect of a feature it is largest. Zero where chance could explain it."""
+    """Measures a feature's drift, in whichever aspect it is largest. It is zero where chance could explain it."""
     if not before.records or not after.records:
         return Drift()
     largest = max(_distances(name, before, after), key=lambda item: item.distance)

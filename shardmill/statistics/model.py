@@ -13,12 +13,12 @@ class _Entry(pydantic.BaseModel):
 
 class Histogram(_Entry):
     edges: list[float]
-    """One more than the counts. A bin holds its lower edge, and the last holds both."""
+    """There is one more than there are counts. A bin holds its lower edge, and the last holds both."""
     counts: list[int]
 
 
 class Distribution(_Entry):
-    """Of the finite numbers in a sample."""
+    """A summary of the finite numbers in a sample."""
 
     count: int
     mean: float
@@ -29,12 +29,14 @@ class Distribution(_Entry):
 
 
 class Frequent(_Entry):
+    """The commonest values in a sample."""
+
     count: int
     distinct: int
     top: list[tuple[str, int]]
     """The commonest values as text, with their counts."""
     percentiles: list[str] | None = None
-    """Of strings in order, where there are more than `top` can list."""
+    """The percentiles of strings in their order, where there are more than `top` can list."""
 
 
 class Sampled(_Entry):
@@ -50,7 +52,7 @@ class Sampled(_Entry):
 
 
 class FeatureStatistics(_Entry):
-    """Exact, apart from `sampled`."""
+    """What one feature holds in one split. All but `sampled` is exact."""
 
     missing: int
     """Records that leave it out."""
@@ -70,7 +72,7 @@ class SplitStatistics(_Entry):
     features: dict[str, FeatureStatistics]
 
     def share_missing(self, name: str) -> float:
-        """Of the rows that had no value in their source."""
+        """Computes the share of rows that had no value for a feature in their source."""
         feature = self.features[name]
         return (feature.missing + feature.defaulted) / max(self.records, 1)
 

@@ -44,7 +44,7 @@ class Totals(NamedTuple):
 
 
 SplitTotals = dict[tuple[str, str], Totals]
-"""By split and feature."""
+"""The totals of each split and feature."""
 
 
 def add_up(parts: Iterable[Mapping[tuple[str, str], Totals]]) -> SplitTotals:
@@ -62,10 +62,13 @@ def packed_numbers(feature: spec.AnyFeature) -> np.dtype[Any] | None:
 
 def _of_numbers(numbers: Array, missing: int, feature: spec.AnyFeature) -> Totals:
     count, class_counts = len(numbers), None
-    if (names := feature.counted_names) is not None:
+    names = feature.counted_names
+    if names is not None:
         class_counts = np.bincount(numbers - feature.first_class_id, minlength=len(names))
-    if numbers.dtype.kind == "f" and not (finite := np.isfinite(numbers)).all():
-        numbers = numbers[finite]
+    if numbers.dtype.kind == "f":
+        finite = np.isfinite(numbers)
+        if not finite.all():
+            numbers = numbers[finite]
     # Adding zero decides which of 0.0 and -0.0 is the least.
     low, high = (numbers.min().item() + 0, numbers.max().item() + 0) if len(numbers) else (None, None)
     return Totals(missing, 0, count, count - len(numbers), low, high, class_counts)
@@ -86,7 +89,8 @@ def _pick(values: Array, splits: Integers | None, rows: Integers | slice) -> Arr
 def of_column(column: Column, size: int, rows: Integers, feature: spec.AnyFeature) -> Totals:
     """Measures some of a column's `size` rows, which are in rising order."""
     present = rows if column.present is None else rows[column.present[rows]]
-    missing, chosen = len(rows) - len(present), slice(None) if len(present) == size else present
+    missing = len(rows) - len(present)
+    chosen = slice(None) if len(present) == size else present
     if packed := packed_numbers(feature):
         numbers = _pick(column.values, column.value_offsets, chosen).view(packed)
         return _of_numbers(numbers, missing, feature)

@@ -25,12 +25,14 @@ def is_url(path: str) -> bool:
 
 
 def is_root(path: str) -> bool:
-    """Whether it has no parent to look at."""
-    return "/" not in path.partition("://")[2].rstrip("/") if is_url(path) else path == os.path.dirname(path)
+    """Checks whether a path is the top of a disk or a bucket, and so has no parent."""
+    if is_url(path):
+        return "/" not in path.partition("://")[2].rstrip("/")
+    return path == os.path.dirname(path)
 
 
 def join(folder: str, path: str) -> str:
-    """`path` as seen from a folder. In a bucket, `.` and `..` are worked out here, as nothing else would."""
+    """Resolves `path` from a folder. In a bucket, `.` and `..` are worked out here, as nothing else would."""
     if not is_url(path):
         path = os.path.join(folder, os.path.expanduser(path))
     scheme, _, key = path.partition("://")
@@ -38,7 +40,7 @@ def join(folder: str, path: str) -> str:
 
 
 def relative(path: str, start: str) -> str:
-    """A path that `join` turns back. It is relative, unless the two are in different places."""
+    """Writes a path as seen from `start`, so that `join` turns it back. It stays whole if it is in another store."""
     if not is_url(path) and not is_url(start):
         is_below = path.startswith(f"{start}/") and "/." not in path and "//" not in path and not path.endswith("/")
         return path[len(start) + 1 :] if is_below else os.path.relpath(path, start)
@@ -48,6 +50,7 @@ def relative(path: str, start: str) -> str:
 
 
 def of(path: str) -> Store:
+    """Gives the store that holds a path."""
     if not is_url(path):
         return _DISK
     from shardmill.storage.bucket import Bucket
@@ -75,17 +78,21 @@ def stat(path: str) -> Entry | None:
 
 
 def entry_of(path: str) -> Entry:
-    if (entry := stat(path)) is None:
+    """Looks a path up, as `stat` does, but raises FileNotFoundError if nothing is there."""
+    entry = stat(path)
+    if entry is None:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
     return entry
 
 
 def is_file(path: str) -> bool:
-    return (entry := stat(path)) is not None and not entry.is_folder
+    entry = stat(path)
+    return entry is not None and not entry.is_folder
 
 
 def is_folder(path: str) -> bool:
-    return (entry := stat(path)) is not None and entry.is_folder
+    entry = stat(path)
+    return entry is not None and entry.is_folder
 
 
 def entries(folder: str) -> list[Entry]:
@@ -110,7 +117,10 @@ def make_folders(folder: str) -> None:
 
 
 def create(path: str, scratch: str | None = None, *, durable: bool = True) -> AbstractContextManager[BinaryIO]:
-    """The file appears whole, or not at all. On a disk it waits in `scratch`, which defaults to its own folder."""
+    """Opens a file for writing, which appears whole or not at all.
+
+    On a disk it waits in `scratch`, which defaults to its own folder.
+    """
     return of(path).create(path, scratch or os.path.dirname(path), durable)
 
 
@@ -121,7 +131,7 @@ def write(path: str, parts: Iterable[bytes], scratch: str | None = None, *, dura
 
 
 def remove(*paths: str) -> None:
-    """Files or empty folders, all in one place. Anything else is left as it is."""
+    """Removes files or empty folders, all in one store. Anything else is left as it is."""
     if paths:
         of(paths[0]).remove(paths)
 

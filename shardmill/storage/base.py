@@ -10,6 +10,8 @@ from typing import BinaryIO, NamedTuple
 
 
 class Entry(NamedTuple):
+    """A file or a folder, as it was when it was looked up."""
+
     path: str
     size: int = 0
     stamp: str = ""
@@ -18,33 +20,33 @@ class Entry(NamedTuple):
 
 
 class Store(abc.ABC):
-    """Faults are raised as OSError with a file name, and an absent file as FileNotFoundError."""
+    """A place that holds files. It raises OSError with a file name, and FileNotFoundError for an absent file."""
 
     @abc.abstractmethod
     def open(self, path: str) -> BufferedReader: ...
 
     @abc.abstractmethod
     def read(self, path: str, offset: int = 0, size: int | None = None) -> bytes:
-        """Fewer than `size` bytes only at the file's end."""
+        """Reads `size` bytes from `offset`, or fewer at the file's end. With no size, reads the rest."""
 
     @abc.abstractmethod
     def stat(self, path: str) -> Entry | None: ...
 
     @abc.abstractmethod
     def entries(self, folder: str) -> list[Entry]:
-        """What is directly in a folder, in any order. Nothing, if it is not there."""
+        """Lists what is directly in a folder, in any order. A folder that is not there is empty."""
 
     @abc.abstractmethod
     def real(self, path: str) -> str:
-        """The same for every path that leads to one file."""
+        """Resolves a path to one that is the same for every path that leads to that file."""
 
     @abc.abstractmethod
     def create(self, path: str, scratch: str, durable: bool) -> AbstractContextManager[BinaryIO]:
-        """The file appears whole, or not at all. Until then it may be kept in the folder `scratch`."""
+        """Opens a file for writing, which appears whole or not at all. Until then it may be kept in `scratch`."""
 
     @abc.abstractmethod
     def remove(self, paths: Sequence[str]) -> None:
-        """Files, or empty folders. Anything else is left as it is."""
+        """Removes files, or empty folders. Anything else is left as it is."""
 
     @abc.abstractmethod
     def remove_tree(self, folder: str) -> None: ...
@@ -55,8 +57,8 @@ class Store(abc.ABC):
 
     @abc.abstractmethod
     def read_pointer(self, path: str) -> str | None:
-        """The relative path that a pointer holds."""
+        """Reads the relative path that a pointer holds. Returns None if there is no such pointer."""
 
     @abc.abstractmethod
     def move_pointer(self, path: str, choose: Callable[[str | None], str | None], scratch: str) -> None:
-        """As `update`, for a pointer."""
+        """Points a pointer at `choose(target)`, unless that is None. No other move comes between."""

@@ -17,7 +17,7 @@ from shardmill.storage.clients import Info, client_for, lasting_error, provider_
 PART_BYTES = 16 << 20
 """The most that one request carries. S3 allows a file 10,000 parts."""
 
-_FIRST_BLOCK, _LARGEST_BLOCK = 256 << 10, 8 << 20
+_FIRST_FETCH, _LARGEST_FETCH = 256 << 10, 8 << 20
 _THREADS = 16
 _DISCARD_SECONDS = 2
 
@@ -35,7 +35,8 @@ def _entry(path: str, info: Info) -> Entry:
 
 
 def _size(path: str) -> int:
-    if (info := _info(path)) is None or info["type"] != "file":
+    info = _info(path)
+    if info is None or info["type"] != "file":
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
     return info["size"]
 
@@ -61,12 +62,12 @@ def _read_range(path: str, offset: int, size: int) -> bytes:
 
 
 class _Download(io.RawIOBase):
-    """While reads follow one another, it fetches larger and larger blocks, and the next one ahead of time."""
+    """Reads a file. While reads follow one another, it fetches ever larger ranges, the next ahead of time."""
 
     def __init__(self, path: str) -> None:
         self._pool = ThreadPoolExecutor(1, "shardmill-read-ahead")
         self._path, self._size, self._position = path, _size(path), 0
-        self._blocks: list[tuple[int, bytes]] = []
+        self._fetched: list[tuple[int, bytes]] = []
         self._ahead: Future[bytes] | None = None
 
     def readable(self) -> bool:
@@ -75,29 +76,32 @@ class _Download(io.RawIOBase):
     seekable = readable
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = max(offset + (0, self._position, self._size)[whence], 0)
+        origin = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
+        self._position = max(origin + offset, 0)
         return self._position
 
     def _fetch(self, start: int, size: int) -> bytes:
         size = min(size, self._size - start)
-        if len(data := _read_range(self._path, start, size)) != size:
+        data = _read_range(self._path, start, size)
+        if len(data) != size:
             raise OSError(errno.EIO, "it was replaced while it was being read", self._path)
         return data
 
     def _load(self, wanted: int) -> tuple[int, bytes]:
+        """Fetches the range that starts at the current position. Returns its start and its bytes."""
         start, ahead, self._ahead = self._position, self._ahead, None
-        last_start, last = self._blocks[-1] if self._blocks else (-1, b"")
+        last_start, last = self._fetched[-1] if self._fetched else (-1, b"")
         follows = start == last_start + len(last)
-        data = ahead.result() if follows and ahead else self._fetch(start, max(wanted, _FIRST_BLOCK))
+        data = ahead.result() if follows and ahead else self._fetch(start, max(wanted, _FIRST_FETCH))
         if follows and start + len(data) < self._size:
-            self._ahead = self._pool.submit(self._fetch, start + len(data), min(4 * len(data), _LARGEST_BLOCK))
-        self._blocks = [*self._blocks[-1:], (start, data)]
+            self._ahead = self._pool.submit(self._fetch, start + len(data), min(4 * len(data), _LARGEST_FETCH))
+        self._fetched = [*self._fetched[-1:], (start, data)]
         return start, data
 
     def readinto(self, buffer: Any) -> int:
         if self._position >= self._size:
             return 0
-        held = (block for block in self._blocks if 0 <= self._position - block[0] < len(block[1]))
+        held = ((start, data) for start, data in self._fetched if start <= self._position < start + len(data))
         start, data = next(held, None) or self._load(len(buffer))
         part = memoryview(data)[self._position - start :][: len(buffer)]
         buffer[: len(part)] = part
@@ -110,7 +114,7 @@ class _Download(io.RawIOBase):
 
 
 class _Upload:
-    """A small file goes in one request. A larger one goes in parts, which the client retries, as they fill."""
+    """Writes a small file in one request, and a larger one in parts, which the client retries, as they fill."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -125,7 +129,8 @@ class _Upload:
             raise lasting_error(error, self._path) or failure from error
 
     def write(self, data: Any) -> int:
-        self._held += (view := memoryview(data).cast("B"))
+        view = memoryview(data).cast("B")
+        self._held += view
         if len(self._held) >= PART_BYTES:
             self._file = self._file or client_for(self._path).open(self._path, "wb", block_size=PART_BYTES)
             self._send(lambda: self._file.write(self._held))
@@ -138,10 +143,11 @@ class _Upload:
                 self._path, lambda client, seconds: client.pipe_file(self._path, bytes(self._held), timeout=seconds)
             )
         else:
-            self._send(lambda: (self._file.write(self._held), self._file.close()))
+            self._send(lambda: self._file.write(self._held))
+            self._send(self._file.close)
 
     def abandon(self) -> None:
-        """The client's own `close`, and so its finalizer, would publish the parts so far."""
+        """Discards the parts so far, which the client's own `close`, and so its finalizer, would publish."""
 
         def discard() -> None:
             with contextlib.suppress(Exception):
@@ -149,7 +155,8 @@ class _Upload:
 
         if self._file is not None:
             self._file.closed = True
-            (attempt := threading.Thread(target=discard, daemon=True)).start()
+            attempt = threading.Thread(target=discard, daemon=True)
+            attempt.start()
             attempt.join(_DISCARD_SECONDS)  # The store may be why it failed.
 
 
@@ -163,7 +170,8 @@ class Bucket(Store):
         return _read_range(path, offset, _size(path) - offset if size is None else size)
 
     def stat(self, path: str) -> Entry | None:
-        return info if (info := _info(path)) is None else _entry(path, info)
+        info = _info(path)
+        return None if info is None else _entry(path, info)
 
     def entries(self, folder: str) -> list[Entry]:
         try:
@@ -173,10 +181,10 @@ class Bucket(Store):
             return []
         paths = [(f"{folder.partition('://')[0]}://{info['name'].rstrip('/')}", info) for info in found]
         # Keys with two slashes in a row are in a folder with no name. An object named as the folder only marks it.
-        nameless = [
-            Entry(f"{folder}//") for path, info in paths if path == folder and not {"ETag", "generation"} & info.keys()
-        ]
-        return [_entry(path, info) for path, info in paths if os.path.dirname(path) == folder] + nameless[:1]
+        entries = [_entry(path, info) for path, info in paths if os.path.dirname(path) == folder]
+        if any(path == folder and not {"ETag", "generation"} & info.keys() for path, info in paths):
+            entries.append(Entry(f"{folder}//"))
+        return entries
 
     def real(self, path: str) -> str:
         return path
@@ -210,11 +218,15 @@ class Bucket(Store):
                 self.remove_tree(entry.path)
 
     def _current(self, path: str) -> tuple[Info | None, bytes | None]:
-        """If the content is newer than the information, an upload that depends on the latter fails."""
+        """Reads a file's information, and then its content.
+
+        If the content is the newer of the two, an upload that depends on the information fails.
+        """
         info = _info(path)
         return (info, self.read(path)) if info and info["type"] == "file" else (None, None)
 
     def _replace(self, path: str, content: bytes, old: Info | None) -> bool:
+        """Uploads content unless the file is no longer `old`. Returns whether the file now holds it."""
         condition = provider_of(path).only_if(old)
         try:
             request(path, lambda client, seconds: client.pipe_file(path, content, timeout=seconds, **condition))
@@ -225,7 +237,8 @@ class Bucket(Store):
     def update(self, path: str, change: Callable[[bytes | None], bytes | None], scratch: str) -> None:
         while True:
             info, old = self._current(path)
-            if (new := change(old)) is None or self._replace(path, new, info):
+            new = change(old)
+            if new is None or self._replace(path, new, info):
                 return
 
     def read_pointer(self, path: str) -> str | None:

@@ -8,7 +8,7 @@ from shardmill import storage
 
 
 def checksum_of(path: str) -> int:
-    """XXH3-128."""
+    """Hashes a file's stored bytes with XXH3-128."""
     digest = xxhash.xxh3_128()
     with storage.open_file(path) as file:
         while data := file.read(1 << 20):

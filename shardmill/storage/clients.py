@@ -23,6 +23,8 @@ _DEFAULT_SECONDS = 180
 
 @dataclass(frozen=True)
 class Provider:
+    """How to reach one kind of bucket."""
+
     module: str
     name: str
     extra: str
@@ -55,12 +57,13 @@ PROVIDERS = {
 }
 
 _clients: dict[tuple[str, int], Any] = {}
-"""By process too. A fork has its parent's sockets but not its event loop, so it makes its own, and leaves those be."""
+"""The client of each provider in each process. A fork has its parent's sockets but not its event loop."""
 _locks: dict[int, threading.Lock] = {}
 
 
 def provider_of(url: str) -> Provider:
-    if (scheme := url.partition("://")[0]) not in PROVIDERS:
+    scheme = url.partition("://")[0]
+    if scheme not in PROVIDERS:
         raise ConfigError(f"{url!r} is a URL, and only gs:// and s3:// are supported.")
     return PROVIDERS[scheme]
 
@@ -82,14 +85,15 @@ def client_for(url: str) -> Any:
 
 
 def _status(error: BaseException) -> int | None:
-    """The HTTP status behind an error, wherever its library keeps it."""
+    """Finds the HTTP status behind an error, wherever its library keeps it."""
     response = getattr(error.__cause__, "response", None)
     status = response.get("ResponseMetadata", {}).get("HTTPStatusCode") if isinstance(response, dict) else None
-    return status or next((code for code in (getattr(error, "code", None),) if isinstance(code, int)), None)
+    code = getattr(error, "code", None)
+    return status or (code if isinstance(code, int) else None)
 
 
 def lasting_error(error: Exception, url: str) -> OSError | None:
-    """What to raise, unless the error may pass."""
+    """Translates an error that a retry would not cure into an OSError. Returns None for one that may pass."""
     status, name, text = _status(error), type(error).__name__, " ".join(str(error).split())[:300]
     if isinstance(error, FileNotFoundError):
         return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url)

@@ -28,7 +28,7 @@ def sync_folder(path: str) -> None:
 
 @contextlib.contextmanager
 def locked(path: str) -> Iterator[None]:
-    """The system lets go of the lock if the process dies."""
+    """Holds an exclusive lock on a file or a folder. The system lets go of it if the process dies."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         with contextlib.suppress(OSError):  # Some network file systems have no locks.
@@ -39,12 +39,14 @@ def locked(path: str) -> Iterator[None]:
 
 
 def is_locked(path: str) -> bool | None:
-    """None where the file system cannot tell."""
+    """Checks whether anyone holds the lock. Returns None where the file system cannot tell."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return True if isinstance(error, BlockingIOError) else None
+    except BlockingIOError:
+        return True
+    except OSError:
+        return None
     finally:
         os.close(descriptor)
     return False
@@ -114,7 +116,10 @@ class Disk(Store):
     def remove(self, paths: Sequence[str]) -> None:
         for path in paths:
             try:
-                (os.rmdir if os.path.isdir(path) and not os.path.islink(path) else os.remove)(path)
+                if os.path.isdir(path) and not os.path.islink(path):
+                    os.rmdir(path)
+                else:
+                    os.remove(path)
             except OSError as error:
                 if error.errno not in (*_ABSENT, errno.ENOTEMPTY, errno.EEXIST):
                     raise
@@ -131,7 +136,7 @@ class Disk(Store):
                 sync_folder(os.path.dirname(path))
 
     def read_pointer(self, path: str) -> str | None:
-        """A symlink or, in a copy of a bucket, a file."""
+        """Reads a symlink or, in a copy of a bucket, a file."""
         if os.path.islink(path):
             return os.readlink(path).rstrip(os.sep)
         return os.fsdecode(self.read(path, size=1024)).strip() if os.path.isfile(path) else None
@@ -140,6 +145,7 @@ class Disk(Store):
         with locked(os.path.dirname(path)):
             target = choose(self.read_pointer(path))
             if target is not None:
-                os.symlink(target, link := _temporary(scratch))
+                link = _temporary(scratch)
+                os.symlink(target, link)
                 os.replace(link, path)
                 sync_folder(os.path.dirname(path))

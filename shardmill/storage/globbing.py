@@ -1,4 +1,4 @@
-"""From a file, a folder or a glob to files, the same on a disk as in a bucket."""
+"""Expands a file, a folder or a glob into files, in the same way on a disk as in a bucket."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ Listings = Mapping[str, list[Entry]]
 
 
 class Found(NamedTuple):
+    """What a pattern matches."""
+
     root: Entry
     """The part of the pattern that is there as it is written."""
     rest: list[str]
@@ -33,7 +35,7 @@ def _existing(path: str) -> Entry | None:
 
 
 def split_glob(pattern: str, folder: str) -> tuple[Entry, list[str]]:
-    """The longest start of the pattern that is there, even if it holds brackets, and the rest."""
+    """Splits a pattern into its longest start that is there, even if that holds brackets, and the rest."""
     root, rest = storage.join(folder, pattern), list[str]()
     while (entry := _existing(root)) is None and not storage.is_root(root):
         root, name = os.path.split(root)
@@ -46,7 +48,7 @@ def split_glob(pattern: str, folder: str) -> tuple[Entry, list[str]]:
 
 
 class Walker:
-    """It keeps out of hidden files, loops of links and one folder to `avoid`, and lists each folder once."""
+    """Lists folders, each once. It keeps out of hidden files, loops of links, and one folder to `avoid`."""
 
     def __init__(self, avoid: str | None = None, listings: Listings | None = None) -> None:
         self.avoid = avoid and storage.real(avoid)
@@ -60,6 +62,7 @@ class Walker:
         return self.listings[folder]
 
     def children(self, folder: str, pattern: str) -> Iterator[Entry]:
+        """Yields the entries of a folder whose names match a pattern, and notes the hidden ones as skipped."""
         for entry in self._entries(folder):
             name = entry.path.rpartition("/")[2]
             if pattern != "*" and not fnmatch.fnmatchcase(name, pattern):
@@ -70,8 +73,9 @@ class Walker:
                 yield entry
 
     def _folders(self, folder: Entry, above: tuple[str, ...] = ()) -> Iterator[Entry]:
-        """The folder and all those below it."""
-        if (real := storage.real(folder.path)) not in above:
+        """Yields the folder and all those below it."""
+        real = storage.real(folder.path)
+        if real not in above:
             yield folder
             for entry in self.children(folder.path, "*"):
                 if entry.is_folder:
@@ -91,11 +95,13 @@ class Walker:
                 same = [child for child in self._entries(entry.path) if child.path == literal]
                 children = same or list(self.children(entry.path, parts[0]))
             else:
-                children = list(filter(None, [_existing(literal)]))
+                existing = _existing(literal)
+                children = [existing] if existing else []
             for child in children:
                 yield from self._match(child, parts[1:])
 
     def below(self, root: Entry, rest: list[str]) -> Found:
+        """Finds what the parts of a pattern match under its root."""
         matches = list(self._match(root, rest))
         folders = itertools.chain.from_iterable(self._folders(entry) for entry in matches if entry.is_folder)
         in_folders = [entry for folder in folders for entry in self.children(folder.path, "*") if not entry.is_folder]
@@ -105,7 +111,7 @@ class Walker:
         return self.below(*split_glob(pattern, folder))
 
     def branches(self, pattern: str, folder: str) -> Iterator[tuple[Entry, list[str]]]:
-        """Arguments of `below` that, between them, list the folders under a pattern's first."""
+        """Divides the listing of a pattern by its first level of folders. Yields arguments for `below`."""
         root, rest = split_glob(pattern, folder)
         is_deep = not rest or rest[0] == "**"
         if root.is_folder and (is_deep or glob.has_magic(rest[0])):

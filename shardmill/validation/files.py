@@ -29,11 +29,11 @@ class Loaded:
     stored: bytes | None = None
     shape: tuple[int, int, int] = (0, 0, 0)
     digest: bytes | None = None
-    """Of the source file. It stands for the file in hashes."""
+    """The digest of the source file. It stands for the file in hashes."""
     notices: tuple[str, ...] = ()
     fault: Reason | None = None
     source_size: tuple[int, int] = (0, 0)
-    """Upright, and before any resizing."""
+    """The image's size when upright, and before any resizing."""
 
 
 class Finder(Protocol):
@@ -76,7 +76,8 @@ def fill_template(template: str, columns: Sequence[pa.Array]) -> pa.Array:
 
 def load_bytes(name: str, column: pa.Array, row: int, feature: Bytes, access: FileAccess) -> Loaded:
     """Reads the file that one cell names, to be stored as it is."""
-    if (path := column[row].as_py()) is None:
+    path = column[row].as_py()
+    if path is None:
         return Loaded(fault=None if feature.optional else MISSING)
     found = access.find(path, feature)
     return Loaded(found[1](), digest=found[0]) if found else Loaded(fault=NOT_THERE)

@@ -32,7 +32,7 @@ _TIDIED = "images in {count} had flaws in their files, and were encoded again."
 
 
 def _is_plain(encoding: str | None, mode: str, size: tuple[int, int], feature: spec.Image) -> bool:
-    """Whether a file of that (height, width) can be stored as it is, and decoded to `channels` later."""
+    """Checks whether a file of that (height, width) can be stored as it is, and decoded to `channels` later."""
     modes = {1: ("L",), 3: ("L", "RGB"), 4: ("RGBA",)}[feature.channels]
     return (
         encoding is not None
@@ -67,6 +67,7 @@ def _changes(data: bytes, image: Image.Image, feature: spec.Image, tidy: bool) -
 
 
 def _convert(data: bytes, digest: bytes, feature: spec.Image, most_pixels: int) -> Loaded:
+    """Checks an image file, and converts it only if it cannot be stored as it is. Raises if it is unusable."""
     jpeg = None if feature.holds_class_ids else codec.read_jpeg(data)
     needs_no_pillow = jpeg and not jpeg.has_metadata and jpeg.height * jpeg.width <= most_pixels
     if jpeg and needs_no_pillow and _is_plain("jpeg", images.MODES[jpeg.channels], jpeg[:2], feature):
@@ -132,9 +133,12 @@ def _convert_or_reject(data: bytes, digest: bytes, feature: spec.Image, limits: 
 
 
 def _load(name: str, digest: bytes, read: Callable[[], bytes], feature: spec.Image, access: FileAccess) -> Loaded:
-    if access.memo and (loaded := access.memo.get(name, digest)):
-        return loaded if loaded.stored or loaded.fault else dataclasses.replace(loaded, stored=read())
-    loaded = _convert_or_reject(data := read(), digest, feature, access.limits)
+    """Converts a file, unless the memo knows the result. The memo holds no copy of a file that is stored as it is."""
+    remembered = access.memo.get(name, digest) if access.memo else None
+    if remembered:
+        return remembered if remembered.stored or remembered.fault else dataclasses.replace(remembered, stored=read())
+    data = read()
+    loaded = _convert_or_reject(data, digest, feature, access.limits)
     if access.memo:
         access.memo.put(name, digest, dataclasses.replace(loaded, stored=None) if loaded.stored is data else loaded)
     return loaded
@@ -143,11 +147,13 @@ def _load(name: str, digest: bytes, read: Callable[[], bytes], feature: spec.Ima
 def load_image(name: str, column: pa.Array, row: int, feature: spec.Image, access: FileAccess) -> Loaded:
     """Checks and converts one cell, which holds an image's path, its file or its pixels."""
     if column[row].is_valid and arrow.is_list(column.type) and not text.is_text(column.type.value_type):
-        if (data := _from_pixels(column.slice(row, 1))) is None:
+        data = _from_pixels(column.slice(row, 1))
+        if data is None:
             return Loaded(fault=Reason("is not uint8 [height, width] or [height, width, channels]"))
     else:
         cell = column[row].as_py()
-        cell = (cell or [None])[0] if isinstance(cell, list) and len(cell) < 2 else cell
+        if isinstance(cell, list) and len(cell) < 2:
+            cell = cell[0] if cell else None
         data = cell if cell is None or isinstance(cell, bytes) else str(cell).encode()
         if not data or data.isspace():
             return Loaded(fault=None if feature.optional else MISSING)

@@ -1,4 +1,4 @@
-"""Text to numbers. A clean column takes one Arrow cast; any other is sorted out cell by cell, still in Arrow."""
+"""Parses text as numbers. A clean column takes one Arrow cast, and any other is sorted out cell by cell in Arrow."""
 
 from __future__ import annotations
 
@@ -112,9 +112,16 @@ def _from_numbers(cells: pa.Array, wide: np.dtype[Any]) -> Numbers:
         return Numbers(values.astype(wide), missing, faults)
 
 
+def _widest(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Chooses the 64-bit type that holds every value of `dtype`."""
+    if dtype.kind == "f":
+        return np.dtype(np.float64)
+    return np.dtype(np.uint64 if dtype == np.uint64 else np.int64)
+
+
 def parse_numbers(cells: pa.Array, dtype: np.dtype[Any]) -> Numbers:
     """Parses cells as integers or as float64, ready to be narrowed to `dtype`."""
-    wide = np.dtype(np.float64 if dtype.kind == "f" else np.uint64 if dtype == np.uint64 else np.int64)
+    wide = _widest(dtype)
     if cells.type in arrow.DTYPES:
         return _from_numbers(cells, wide)
     cells = text.from_any(cells)
@@ -126,7 +133,8 @@ def parse_numbers(cells: pa.Array, dtype: np.dtype[Any]) -> Numbers:
         cells = pc.if_else(pa.array(missing), pa.scalar(b"", cells.type), cells)
         values = _try_cast(cells, missing, wide)
     if values is None:
-        return (_sort_out_floats if wide.kind == "f" else _sort_out_integers)(cells, missing, wide)
+        sort_out = _sort_out_floats if wide.kind == "f" else _sort_out_integers
+        return sort_out(cells, missing, wide)
     return Numbers(values, missing, [])
 
 

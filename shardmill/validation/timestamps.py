@@ -1,4 +1,4 @@
-"""Dates and times to int64s since the epoch, in UTC."""
+"""Parses dates and times as int64s since the epoch, in UTC."""
 
 from __future__ import annotations
 
@@ -63,6 +63,7 @@ class _Instants(NamedTuple):
 
 
 def _match(cells: pa.Array, date: str) -> _Instants:
+    """Parses the lower-case cells that are one form of date, with or without a time."""
     parts = pc.extract_regex(cells, rf"\A{date}{_TIME}\z")
 
     def number(name: str) -> Integers:
@@ -95,10 +96,14 @@ def _lower(cells: pa.Array) -> pa.Array:
 
 
 def _recognize(cells: pa.Array, missing: Flags, order: str | None) -> _Instants:
+    """Tries each known form of date on the cells that no earlier form has fitted."""
     found = _Instants(np.zeros(len(cells), np.int64), np.zeros(len(cells), np.int64), np.zeros(len(cells), np.bool_))
-    for date in [_ORDERS[order], *_CERTAIN] if order in _ORDERS else _CERTAIN:
+    forms = [_ORDERS[order], *_CERTAIN] if order in _ORDERS else _CERTAIN
+    for date in forms:
         rest = np.flatnonzero(~found.valid & ~missing)
-        for whole, part in zip(found, _match(_lower(cells.take(rest)), date) if len(rest) else (), strict=False):
+        if not len(rest):
+            break
+        for whole, part in zip(found, _match(_lower(cells.take(rest)), date), strict=True):
             whole[rest] = part
     return found
 

@@ -46,9 +46,11 @@ def _misshapen(cells: pa.Array, items: Items, feature: ValueFeature) -> Flags:
     """Finds cells like `[[1, 2, 3], [4]]`, whose nesting is not the feature's shape."""
     assert items.row_splits is not None
     nested = text.matches(cells, r"\[\s*\[")
+    if not nested.any():
+        return nested
     lengths, wrong = np.diff(items.row_splits), np.zeros(len(cells), np.bool_)
     size = np.ones(len(cells), np.int64)
-    for depth in range(1, len(feature.shape) if nested.any() else 0):
+    for depth in range(1, len(feature.shape)):
         size *= feature.shape[-depth] or lengths // feature.stride
         groups = _items(pc.split_pattern_regex(cells, r"\]\s*" * depth), [])
         assert groups.row_splits is not None
@@ -153,6 +155,7 @@ def _scalars_in(column: pa.Array, feature: ValueFeature) -> Items:
 
 
 def items_of(columns: Sequence[pa.Array], feature: ValueFeature) -> Items:
+    """Splits a feature's columns into the single values of each row."""
     if len(columns) > 1:
         scalar = feature.model_copy(update={"shape": ()})
         return _stack([_scalars_in(column, scalar) for column in columns])

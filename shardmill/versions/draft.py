@@ -35,7 +35,7 @@ _OWN_NAME = re.compile(rf"\w+-\d{{5}}-of-\d{{5}}\.(index|tfrecord(\.gz|\.zz)?)|.
 
 
 def _remove_own_files(folder: str) -> None:
-    """Anything else that was put in a version's folder stays, and so does the folder."""
+    """Removes a version's files. Anything else that was put in its folder stays, and so does the folder."""
     storage.remove(os.path.join(folder, MANIFEST))
     for place in (os.path.join(folder, INDEXES), folder):
         own = [name for name in storage.names_in(place) if name in _OWN_FILES or _OWN_NAME.fullmatch(name)]
@@ -51,6 +51,8 @@ def _remove_empty_folders(output: Output) -> None:
 
 @dataclass(frozen=True)
 class Draft:
+    """A version from the start of its build until it is published or cleared."""
+
     output: Output
     version: str
     base: str | None = None
@@ -66,7 +68,7 @@ class Draft:
         return not storage.is_url(self.output.folder)
 
     def scratch(self, *names: str) -> str:
-        """A path that lasts until the draft is cleared."""
+        """Gives a path for scratch files, which lasts until the draft is cleared."""
         return self.output.path(DRAFTS, self.version, *names)
 
     @property
@@ -75,7 +77,7 @@ class Draft:
 
     @property
     def folder(self) -> str:
-        """On a disk it is out of sight until it is whole. A bucket cannot rename, so there it is in place."""
+        """Where its files are written: out of sight on a disk, and in place in a bucket, which cannot rename."""
         return self.scratch(self.version) if self._is_on_disk else self.published_folder
 
     @property
@@ -83,22 +85,23 @@ class Draft:
         return self.output.is_published(self.version)
 
     def is_surely_published(self) -> bool:
-        """After a failure, when the store may be out of reach, and the draft may never have begun."""
+        """Checks for publication after a failure, when the store may be out of reach. In doubt, says no."""
         with contextlib.suppress(OSError, ShardmillError):
             return self.is_published
         return False
 
     def create(self, name: str) -> contextlib.AbstractContextManager[BinaryIO]:
-        """A file of the version."""
+        """Opens a file of the version for writing."""
         return storage.create(os.path.join(self.folder, name), self.scratch())
 
     def save_part(self, content: bytes) -> str:
-        """A scratch file that is named by its content, so that writing it again changes nothing."""
-        storage.write(path := self.scratch(xxhash.xxh3_128_hexdigest(content)), [content], durable=False)
+        """Saves a scratch file under a name taken from its content, so that a retry changes nothing."""
+        path = self.scratch(xxhash.xxh3_128_hexdigest(content))
+        storage.write(path, [content], durable=False)
         return path
 
     def save_failure(self, error: Exception) -> None:
-        """For the launcher, to which a runner would pass only a traceback as text."""
+        """Saves an error for the launcher, to which a runner would pass only a traceback as text."""
         if isinstance(error, ShardmillError):
             with contextlib.suppress(OSError, ShardmillError):
                 self._mark(_FAILURE, json.dumps([type(error).__name__, str(error)]).encode())
@@ -113,7 +116,7 @@ class Draft:
         storage.write(self.scratch(name), [content], durable=False)
 
     def begin(self, attendant: contextlib.ExitStack | None = None) -> None:
-        """On a disk, the `attendant` holds a lock, which tells other builds that this one still lives."""
+        """Makes the draft's folders. On a disk, `attendant` holds a lock that tells other builds this one lives."""
         storage.make_folders(self.output.folder)
         with self.output.locked():
             storage.make_folders(os.path.join(self.folder, INDEXES))
@@ -123,7 +126,7 @@ class Draft:
             if attendant is not None and locks:
                 attendant.enter_context(disk.locked(self.scratch(_ALIVE)))
 
-    def _settle(self) -> None:
+    def _move_into_place(self) -> None:
         if self._is_on_disk and not os.path.isdir(self.published_folder):
             disk.sync_folder(os.path.join(self.folder, INDEXES))
             disk.sync_folder(self.folder)
@@ -131,6 +134,8 @@ class Draft:
             disk.sync_folder(self.output.folder)
 
     def publish(self) -> None:
+        """Moves `latest` to this version. Raises SupersededError if `latest` has moved since the build began."""
+
         def choose(current: str | None) -> str | None:
             if self.is_published:
                 return None
@@ -138,7 +143,7 @@ class Draft:
                 raise SupersededError(f"`latest` was moved to {current} while this build ran. Build again.")
             if not storage.is_file(self.scratch(_ALIVE)):
                 raise ShardmillError("This build was stopped, or taken for dead, and its files are gone. Build again.")
-            self._settle()
+            self._move_into_place()
             self.output.confirm(current)
             return self.version
 
@@ -160,21 +165,25 @@ class Draft:
         return os.path.basename(self.output.target_of(FAILED) or "") == self.version
 
     def is_dead(self) -> bool:
-        """Without a lock to tell, it is dead if it is very old, or if a later build has long overtaken it."""
+        """Checks whether its build is over.
+
+        Without a lock to tell, it is dead if it is very old, or if a later build has long overtaken it.
+        """
         with self.output.locked():
             alive = storage.read_if_there(self.scratch(_ALIVE))
             if alive is None:
                 return True
-            if alive == b"locked" and self._is_on_disk and (held := disk.is_locked(self.scratch(_ALIVE))) is not None:
-                return not held
+            if alive == b"locked" and self._is_on_disk:
+                held = disk.is_locked(self.scratch(_ALIVE))
+                if held is not None:
+                    return not held
         now = datetime.datetime.now(datetime.UTC)
         is_overtaken = self.version <= (self.output.target_of(LATEST) or "")
-        return self.is_set_aside or now - (time_of(self.version) or now) > (
-            _OVERTAKEN_FOR if is_overtaken else _LONGEST_BUILD
-        )
+        longest = _OVERTAKEN_FOR if is_overtaken else _LONGEST_BUILD
+        return self.is_set_aside or now - (time_of(self.version) or now) > longest
 
     def _end(self) -> bool:
-        """After this it cannot be published. Returns whether it was."""
+        """Ends the build, so that the draft can no longer be published. Returns whether it was."""
         with self.output.locked():
             storage.remove(self.scratch(_ALIVE))
             return self.output.target_of(LATEST) == self.version or not storage.is_file(self.scratch(UNPUBLISHED))
@@ -190,7 +199,7 @@ class Draft:
         _remove_empty_folders(self.output)
 
     def close(self) -> None:
-        """As `clear`, but a version that was set aside stays."""
+        """Clears the draft, but keeps a version that was set aside."""
         if not self.is_set_aside:
             self.clear()
             return
@@ -198,7 +207,7 @@ class Draft:
         storage.remove(*(e.path for e in storage.entries(self.scratch()) if e.path != self.scratch(UNPUBLISHED)))
 
     def retract(self, is_wanted: Callable[[], bool]) -> bool:
-        """Removes a published version, unless it is wanted after all. If that is cut short, any build finishes it."""
+        """Removes a published version, unless it is wanted after all. If interrupted, any build finishes that."""
         with self.output.locked():
             if is_wanted():
                 return False
@@ -209,8 +218,9 @@ class Draft:
 
 
 def clear_leftovers(output: Output) -> None:
-    """Of builds that are over, however they ended."""
+    """Clears the drafts of builds that are over, however they ended."""
     for version in output.own_names(DRAFTS):
-        if (draft := Draft(output, version)).is_dead():
+        draft = Draft(output, version)
+        if draft.is_dead():
             draft.clear()
     _remove_empty_folders(output)

@@ -28,16 +28,20 @@ class Hold(NamedTuple):
     fingerprint: str
     recipe: dict[str, Any]
     files: dict[str, str]
-    """The checksums of its inputs that the version gone back to did not have."""
+    """The checksums of those of its files that the version gone back to did not have."""
     changed_recipe: bool
 
     def returning(self, new: Version, old: Version | None) -> list[str]:
-        """Its files that a new version would bring back as they were."""
+        """Lists the held files that a new version would bring back as they were."""
         published = old.input_checksums if old else {}
         return sorted(path for path, _ in (self.files.items() & new.input_checksums.items()) - published.items())
 
     def objection(self, new: Version, old: Version | None, recipe: Mapping[str, Any], folder: str) -> str | None:
-        """Any of its files may be the bad one, so mending or removing one is enough. Leaving a window is not."""
+        """Says how a new version repeats the one rolled back, as a predicate. Returns None if it does not.
+
+        Any of the held files may be the bad one, so fixing or removing one is enough. Its leaving a window of days
+        is not.
+        """
         if new.manifest.fingerprint == self.fingerprint:
             return "has the same records as"
         if recipe != self.recipe:
@@ -54,6 +58,7 @@ class Hold(NamedTuple):
 
 
 def _hold_on(bad: Version, good: Version) -> Hold | None:
+    """Works out what a bad version brought that a good one lacks. Returns None if their records are the same."""
     if bad.manifest.fingerprint == good.manifest.fingerprint:
         return None
     known = good.input_checksums
@@ -64,6 +69,8 @@ def _hold_on(bad: Version, good: Version) -> Hold | None:
 
 @dataclass(frozen=True)
 class History:
+    """The operations on an output folder's published versions."""
+
     output: Output
 
     def _mark_path(self, version: str, kind: str) -> str:
@@ -83,7 +90,7 @@ class History:
         return self._marked(_ROLLED_BACK)
 
     def find(self, name: str) -> str:
-        """A published version, by its name, its path or `latest`."""
+        """Finds a published version by its name, its path or `latest`. Raises ConfigError."""
         name, versions = os.path.basename(name.rstrip("/")), self.output.versions()
         found = self.output.target_of(LATEST) if name == LATEST else name
         if found not in versions:
@@ -101,7 +108,7 @@ class History:
         storage.remove(self._mark_path(name if name in self.pinned() else self.find(name), _PINNED))
 
     def good_versions(self) -> Iterator[Version]:
-        """Those that can be read and were not rolled back: the latest, and then the others, newest first."""
+        """Yields the readable versions that were not rolled back: the latest, then the others, newest first."""
         bad, latest = self.rolled_back(), self.output.target_of(LATEST)
         others = (
             name for name in reversed(self.output.own_names()) if name not in bad and self.output.is_published(name)
@@ -111,6 +118,7 @@ class History:
                 yield Version(self.output.path(name), manifest)
 
     def holds(self) -> Iterator[tuple[str, Hold]]:
+        """Yields each version that was rolled back and has not been released, with its Hold."""
         for version in self.rolled_back():
             path = self._mark_path(version, _ROLLED_BACK)
             try:
@@ -122,11 +130,11 @@ class History:
                 yield version, hold
 
     def release(self, version: str) -> None:
-        """Lets its data be published again. It still counts as rolled back."""
+        """Lets a version's data be published again. It still counts as rolled back."""
         self._mark(version, _ROLLED_BACK)
 
     def roll_back(self, name: str | None) -> tuple[str | None, str]:
-        """To a version, or else to the last good one before the latest. Returns where from, and where to."""
+        """Moves `latest` to a version, or else to the last good one before it. Returns where from, and where to."""
         moved: list[Any] = []
         self.output.require_link()
 
@@ -154,17 +162,23 @@ class History:
         return version == self.output.target_of(LATEST) or storage.is_file(self._mark_path(version, _PINNED))
 
     def expired(self, keep: int | None, keep_for: datetime.timedelta | None, coming: int = 0) -> list[str]:
-        """What pruning would remove, once `coming` more are published. Those rolled back displace no good one."""
+        """Lists what pruning would remove, once `coming` more are published.
+
+        A version that was rolled back displaces no good one.
+        """
         if keep is None:
             return []
-        versions, bad, now = self.output.versions()[::-1], self.rolled_back(), datetime.datetime.now(datetime.UTC)
-        kept = {*versions[: keep - coming], *[v for v in versions if v not in bad][: keep - coming], *self.pinned()}
-        kept |= set() if coming else {self.output.target_of(LATEST) or ""}
-        old = (v for v in versions[::-1] if keep_for is None or now - (time_of(v) or now) > keep_for)
+        versions, bad, now = self.output.versions(), self.rolled_back(), datetime.datetime.now(datetime.UTC)
+        newest = versions[::-1]
+        newest_good = [version for version in newest if version not in bad]
+        kept = {*newest[: keep - coming], *newest_good[: keep - coming], *self.pinned()}
+        if not coming:
+            kept.add(self.output.target_of(LATEST) or "")
+        old = [version for version in versions if keep_for is None or now - (time_of(version) or now) > keep_for]
         return [version for version in old if version not in kept and not os.path.islink(self.output.path(version))]
 
     def prune(self, keep: int | None, keep_for: datetime.timedelta | None) -> list[str]:
-        """Also removes what was kept for reuse, but for the newest version's."""
+        """Removes the expired versions, and what all but the newest kept for reuse. Returns those removed."""
         output, expired = self.output, self.expired(keep, keep_for)
         pruned = [v for v in expired if Draft(output, v).retract(functools.partial(self._is_wanted, v))]
         versions, holding = output.versions(), dict(self.holds())

@@ -8,20 +8,22 @@ from typing import NamedTuple
 
 
 class InputFile(NamedTuple):
+    """One line of inputs.jsonl."""
+
     path: str
     source: int | None = None
-    """None for a file that a source or a template refers to."""
+    """Its source's number, or None for a file that a source or a template refers to."""
     bytes: int | None = None
-    """None for a file that was looked for, and was not there."""
+    """Its size, or None for a file that was looked for, and was not there."""
     xxh3_128: str | None = None
     stamp: str | None = None
 
 
 def to_lines(files: Iterable[InputFile]) -> bytes:
-    records = ({key: value for key, value in file._asdict().items() if value is not None} for file in files)
-    return "".join(json.dumps(record) + "\n" for record in records).encode()
+    entries = ({key: value for key, value in file._asdict().items() if value is not None} for file in files)
+    return "".join(json.dumps(entry) + "\n" for entry in entries).encode()
 
 
 def from_lines(lines: Iterable[bytes]) -> Iterator[InputFile]:
-    for record in map(json.loads, lines):
-        yield InputFile(record["path"], *map(record.get, InputFile._fields[1:]))
+    for entry in map(json.loads, lines):
+        yield InputFile(entry["path"], *map(entry.get, InputFile._fields[1:]))

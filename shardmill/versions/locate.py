@@ -1,4 +1,4 @@
-"""From what a user names to a version of a dataset, or to plain TFRecord files."""
+"""Finds the version of a dataset, or the plain TFRecord files, that a user names."""
 
 from __future__ import annotations
 
@@ -22,8 +22,10 @@ KEEP_IT = "To keep a version that is in use, pin it with `shardmill versions --p
 
 @dataclass(frozen=True)
 class Version:
+    """One version of a dataset."""
+
     folder: str
-    """With pointers followed, so that it stays the same when `latest` moves."""
+    """Its path with pointers followed, so that it stays the same when `latest` moves."""
     manifest: Manifest
 
     @property
@@ -41,7 +43,7 @@ class Version:
             raise DataLossError(f"{messages.path(path)} is missing or damaged. {AGAIN}") from None
 
     def run_record(self) -> dict[str, Any]:
-        """Empty if it is missing or damaged, since the data does not depend on it."""
+        """Reads run.json. It is taken as empty if it is missing or damaged, since the data does not depend on it."""
         try:
             record = json.loads(storage.read(self.path(RUN)))
         except (FileNotFoundError, ValueError):
@@ -49,7 +51,7 @@ class Version:
         return record if isinstance(record, dict) else {}
 
     def inputs(self) -> list[InputFile] | None:
-        """None if the list is missing or damaged."""
+        """Reads the list of files that it was made from. Returns None if that is missing or damaged."""
         try:
             with storage.open_file(self.path(INPUTS)) as file:
                 return list(from_lines(file))
@@ -74,7 +76,7 @@ def _follow(path: str) -> str:
 
 
 def find_version(path: str) -> Version | None:
-    """The version that a folder is, or the latest in an output folder. None if it is neither."""
+    """Finds the version that a folder is, or the latest in an output folder. Returns None if it is neither."""
     path = storage.absolute(path)
     for folder in map(_follow, (path, os.path.join(path, LATEST))):
         if storage.is_file(os.path.join(folder, MANIFEST)):
@@ -91,7 +93,7 @@ def find_version(path: str) -> Version | None:
 
 
 def open_version(path: str, name: str | None = None) -> Version:
-    """The latest version at a path, or the one of that name."""
+    """Opens the latest version at a path, or the one of that name. Raises ConfigError."""
     if name not in (None, LATEST) and os.path.basename(_follow(storage.absolute(path))) != name:
         if version := find_version(os.path.join(path, name)):
             return version
@@ -108,13 +110,13 @@ def open_version(path: str, name: str | None = None) -> Version:
 
 
 def list_versions(folder: str) -> list[str]:
-    """Oldest first, with any copies that were put there under other names."""
+    """Lists a folder's versions, oldest first, with any copies that were put there under other names."""
     folders = (os.path.basename(entry.path) for entry in storage.entries(folder) if entry.is_folder)
     return sorted(name for name in folders if name not in (LATEST, FAILED) and Output(folder).is_published(name))
 
 
 def find_files(patterns: Iterable[str]) -> list[str]:
-    """Files, globs and folders, in the order given. The files of each are sorted, without hidden ones."""
+    """Expands files, globs and folders in the order given. The files of each are sorted, without hidden ones."""
     files, walker = [], Walker()
     for pattern in patterns:
         output, latest, rest = pattern.partition(f"/{LATEST}/")
@@ -128,7 +130,7 @@ def find_files(patterns: Iterable[str]) -> list[str]:
 
 
 def find_dataset(paths: list[str]) -> Version | list[str]:
-    """A version, or else plain TFRecord files."""
+    """Finds the version that some paths name, or else the plain TFRecord files."""
     if len(paths) == 1 and (version := find_version(paths[0])):
         return version
     files = find_files(paths)

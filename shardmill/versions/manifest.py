@@ -83,17 +83,19 @@ def index_path(shard_path: str) -> str:
 
 
 def describe_features(features: Features) -> dict[str, Any]:
-    """As JSON data. Options at their defaults are left out, so a new option changes no fingerprint."""
+    """Converts features to JSON data. Defaults are left out, so a new option changes no fingerprint."""
     return {name: json.loads(feature.model_dump_json(exclude_defaults=True)) for name, feature in features.items()}
 
 
 def fingerprint(features: Features, splits: dict[str, Split]) -> str:
+    """Hashes a version's features and the checksums of its shards."""
     shards = {shard.path: shard.xxh3_128 for split in splits.values() for shard in split.shards}
     content = {"features": describe_features(features), "shards": shards}
     return xxhash.xxh3_128_hexdigest(json.dumps(content, sort_keys=True, separators=(",", ":")).encode())
 
 
 def read_manifest(folder: str) -> Manifest:
+    """Reads a version's manifest. Raises DataLossError if it is damaged, and DataError if its format is newer."""
     path = os.path.join(folder, MANIFEST)
     try:
         data = json.loads(storage.read(path))

@@ -30,7 +30,7 @@ Classes = dict[str, list[str]]
 
 
 def time_of(version: str) -> datetime.datetime | None:
-    """When its build started. None for a name that Shardmill did not give."""
+    """Reads from a version's name when its build started. Returns None for a name that Shardmill did not give."""
     with contextlib.suppress(ValueError):
         if re.fullmatch(r"\d{8}T\d{6}Z-[0-9a-f]{6}", version):
             return datetime.datetime.strptime(version[:-7], _STAMP).replace(tzinfo=datetime.UTC)
@@ -39,28 +39,31 @@ def time_of(version: str) -> datetime.datetime | None:
 
 @dataclass(frozen=True)
 class Output:
+    """An output folder, on a disk or in a bucket."""
+
     folder: str
 
     def path(self, *names: str) -> str:
         return os.path.join(self.folder, *names)
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
-        """On a disk, keeps `latest` from moving, and other holders out, for a moment. A bucket has no locks."""
+        """Keeps `latest` from moving, and other holders out, for a moment. A bucket has no locks."""
         return disk.locked(self.folder) if os.path.isdir(self.folder) else contextlib.nullcontext()
 
     def target_of(self, pointer: str) -> str | None:
         return storage.of(self.folder).read_pointer(self.path(pointer))
 
     def require_link(self) -> None:
-        if os.path.isdir(latest := self.path(LATEST)) and not os.path.islink(latest):
+        latest = self.path(LATEST)
+        if os.path.isdir(latest) and not os.path.islink(latest):
             raise ConfigError(f"{messages.path(latest)} must be a link to a version, and is a folder. Move it away.")
 
     def own_names(self, *below: str) -> list[str]:
-        """Those in a folder that are named as versions are, oldest first."""
+        """Lists the names in a folder that are formed as versions' are, oldest first."""
         return [name for name in storage.names_in(self.path(*below)) if time_of(name)]
 
     def new_name(self) -> str:
-        """It sorts after every version's, even if this machine's clock is behind."""
+        """Names a new version, so that it sorts after every other even if this machine's clock is behind."""
         now = datetime.datetime.now(datetime.UTC)
         suffix, newest = f"{now.microsecond * 16 + secrets.randbelow(16):06x}", max(self.own_names(), default="")
         if f"{now:{_STAMP}}-{suffix}" <= newest:
@@ -73,7 +76,7 @@ class Output:
         return counts and storage.is_file(self.path(version, MANIFEST))
 
     def versions(self) -> list[str]:
-        """The published ones, oldest first."""
+        """Lists the published versions, oldest first."""
         return list(filter(self.is_published, self.own_names()))
 
     def confirm(self, version: str | None) -> None:
@@ -82,7 +85,7 @@ class Output:
             storage.remove(self.path(DRAFTS, version, UNPUBLISHED))
 
     def manifest_of(self, version: str | None) -> Manifest | None:
-        """None if it cannot be read, since a build must be able to replace such a version."""
+        """Reads a version's manifest. Returns None if it cannot, since a build must be able to replace it."""
         with contextlib.suppress(FileNotFoundError, NotADirectoryError, DataLossError):
             return read_manifest(self.path(version)) if version else None
         return None
@@ -100,11 +103,11 @@ class Output:
         return classes
 
     def known_classes(self) -> Classes:
-        """The inferred classes of every version so far, by feature."""
+        """Reads the inferred classes of every version so far, by feature."""
         return self._parse_classes(storage.read_if_there(self.path(CLASSES)))
 
     def add_classes(self, classes: Classes, scratch: str) -> None:
-        """Refuses ids that another build has given other meanings since this one read them."""
+        """Remembers classes. Raises SupersededError if another build has since given their ids other meanings."""
 
         def merge(content: bytes | None) -> bytes | None:
             known = self._parse_classes(content)

@@ -34,7 +34,8 @@ def check_sizes(version: Version, split: str | None = None) -> None:
         for folder in (version.folder, version.path(INDEXES))
         for entry in storage.entries(folder)
     }
-    for item in version.manifest.splits.values() if split is None else [version.split(split)]:
+    splits = version.manifest.splits.values() if split is None else [version.split(split)]
+    for item in splits:
         for shard in item.shards:
             for path, expected in _expected_sizes(version, shard).items():
                 _check_size(path, sizes.get(path), expected)

@@ -17,7 +17,7 @@ LABELS = ".labels.txt"
 
 
 def obstacles(manifest: Manifest) -> list[str]:
-    """Why TensorFlow Datasets cannot read a version. Nothing, if it can."""
+    """Lists the reasons why TensorFlow Datasets cannot read a version. There are none if it can."""
     features, found = manifest.features, []
     if manifest.compression != "none":
         found.append("it reads only uncompressed shards")
@@ -43,7 +43,10 @@ def _tensor(dtype: str, shape: Sequence[int | None] = (), encoding: str = "none"
 
 
 def _has_class_file(name: str, feature: spec.AnyFeature) -> bool:
-    """TFDS numbers classes from 0, trims each line of the file, and names it after the feature."""
+    """Checks whether a feature's classes can go in a file of TFDS's.
+
+    TFDS numbers classes from 0, trims each line of the file, and names it after the feature.
+    """
     return (
         feature.class_names is not None
         and feature.first_class_id == 0
@@ -55,7 +58,7 @@ def _has_class_file(name: str, feature: spec.AnyFeature) -> bool:
 
 
 def _describe(name: str, feature: spec.AnyFeature) -> dict[str, Any]:
-    """What TFDS cannot decode as it is stored, it gets as bytes."""
+    """Describes a feature in TFDS's terms. What TFDS cannot decode as it is stored, it gets as bytes."""
     if feature.packed_type:
         decodes = not feature.is_variable and feature.packed_type.name not in ("uint32", "uint64")
         return _tensor(feature.packed_type.name, feature.dimensions, "bytes") if decodes else _tensor("string")
@@ -66,13 +69,14 @@ def _describe(name: str, feature: spec.AnyFeature) -> dict[str, Any]:
     if _has_class_file(name, feature):
         classes = len(feature.class_names or ())
         label = _connector("class_label_feature", "ClassLabel", classLabel={"numClasses": classes})
-        sequence = {"feature": label, "length": feature.shape[0] or -1} if feature.shape else None
-        return _connector("sequence_feature", "Sequence", sequence=sequence) if sequence else label
+        if not feature.shape:
+            return label
+        return _connector("sequence_feature", "Sequence", sequence={"feature": label, "length": feature.shape[0] or -1})
     return _tensor("string" if feature.value_type == "bytes" else feature.value_type, feature.shape)
 
 
 def metadata(manifest: Manifest) -> dict[str, bytes]:
-    """By file name. Empty where there are obstacles."""
+    """Makes the files that TFDS needs, by name. There are none where there are obstacles."""
     if obstacles(manifest):
         return {}
     files, features = {}, {}

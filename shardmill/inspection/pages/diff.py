@@ -16,7 +16,7 @@ def _title(subject: Subject) -> str:
 
 
 def diff_page(comparison: Comparison) -> str:
-    """Each feature is drawn for the split in which it drifted most, and those that drifted come first."""
+    """Writes the page. Each feature is drawn for the split in which it drifted most, and drifted ones come first."""
     before, after = comparison.before, comparison.after
     drifts = [
         Remark(item.feature, f"has drifted in {item.split}: its {item.aspect} are {wording.share(item.distance)} apart")

@@ -15,6 +15,8 @@ _VOID = ("img", "input", "meta")
 
 
 class Markup(str):
+    """HTML that is already escaped."""
+
     __slots__ = ()
 
 
@@ -28,7 +30,7 @@ def _render(content: Content) -> str:
 
 
 def tag(name: str, *children: Content, **attributes: object) -> Markup:
-    """`tag("p.note", ...)` has the class `note`. An underscore in an attribute's name becomes a hyphen."""
+    """Makes an element. `tag("p.note", ...)` has the class `note`, and `_` in an attribute's name becomes `-`."""
     name, *classes = name.split(".")
     given = {"class": " ".join(filter(None, classes)) or None} | attributes
     pairs = (f' {key.replace("_", "-")}="{_render(str(value))}"' for key, value in given.items() if value is not None)
@@ -37,7 +39,7 @@ def tag(name: str, *children: Content, **attributes: object) -> Markup:
 
 
 def table(headings: Sequence[Content], rows: Iterable[Sequence[Content]], numeric: Iterable[int] = ()) -> Markup:
-    """It scrolls by itself if it is too wide."""
+    """Makes a table, which scrolls by itself if it is too wide."""
     classes = dict.fromkeys(numeric, "number")
     head = tag("tr", (tag(f"th.{classes.get(column, '')}", text) for column, text in enumerate(headings)))
     body = (tag("tr", (tag(f"td.{classes.get(column, '')}", cell) for column, cell in enumerate(row))) for row in rows)
@@ -45,7 +47,7 @@ def table(headings: Sequence[Content], rows: Iterable[Sequence[Content]], numeri
 
 
 def folded(items: Sequence[Content], shown: int, wrapper: str) -> Content:
-    """The first few, and the others on request."""
+    """Shows the first few items, and the others on request."""
     if len(items) <= shown + 2:
         return tag(wrapper, items)
     rest = tag("details", tag("summary", f"{len(items) - shown:,} more"), tag(wrapper, items[shown:]))
@@ -53,7 +55,7 @@ def folded(items: Sequence[Content], shown: int, wrapper: str) -> Content:
 
 
 def document(title: str, *body: Content) -> str:
-    """Its policy lets the browser fetch nothing, and run no script but its own."""
+    """Makes a whole page, whose policy lets the browser fetch nothing, and run no script but its own."""
     style, script = (importlib.resources.files(__package__).joinpath(n).read_text() for n in ("page.css", "page.js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"

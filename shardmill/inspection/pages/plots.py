@@ -21,10 +21,12 @@ _HEIGHT = 100
 
 
 def key(series: int, name: str) -> Content:
+    """Labels a series with its colour."""
     return [tag(f"span.key.s{series % COLOURS}"), name]
 
 
 def columns(title: str, series: Mapping[int, Array], labels: Sequence[str], ends: Sequence[str]) -> Markup:
+    """Draws the shares of each series as columns, side by side."""
     tallest, width, marks = max(shares.max() for shares in series.values()), round(0.86 / len(series), 2), []
     for place, (index, shares) in enumerate(series.items()):
         for column in np.flatnonzero(shares).tolist():
@@ -37,19 +39,20 @@ def columns(title: str, series: Mapping[int, Array], labels: Sequence[str], ends
 
 
 def _core(series: Mapping[int, Distribution]) -> tuple[float, float, bool]:
-    """The range to draw, and whether it leaves out tails that would squeeze the rest into one bin."""
-    low, high, near_low, near_high = (
-        choose(item.percentiles[percent] for item in series.values())
-        for choose, percent in ((min, 0), (max, 100), (min, 1), (max, 99))
-    )
-    is_cut = 0 < near_high / 2 - near_low / 2 < (high / 2 - low / 2) / 2.5
-    return (near_low, near_high, True) if is_cut else (low, high, False)
+    """Chooses the range to draw. Also says whether it leaves out tails that would squeeze the rest into one bin."""
+    low = min(item.percentiles[0] for item in series.values())
+    near_low = min(item.percentiles[1] for item in series.values())
+    near_high = max(item.percentiles[99] for item in series.values())
+    high = max(item.percentiles[100] for item in series.values())
+    is_trimmed = 0 < near_high / 2 - near_low / 2 < (high / 2 - low / 2) / 2.5
+    return (near_low, near_high, True) if is_trimmed else (low, high, False)
 
 
 def histogram(title: str, series: Mapping[int, Distribution], feature: AnyFeature | None = None) -> Markup:
-    low, high, is_cut = _core(series)
+    """Draws distributions over the same bins, which are estimated from percentiles if theirs will not do."""
+    low, high, is_trimmed = _core(series)
     edges, whole = next(iter(series.values())).histogram.edges, isinstance(low, int) and isinstance(high, int)
-    if not is_cut and all(item.histogram.edges == edges for item in series.values()):
+    if not is_trimmed and all(item.histogram.edges == edges for item in series.values()):
         shares = {index: np.array(item.histogram.counts) / item.count for index, item in series.items()}
     else:
         edges = bin_edges(low, high, whole)
@@ -60,7 +63,7 @@ def histogram(title: str, series: Mapping[int, Distribution], feature: AnyFeatur
         shares = {index: np.diff(rank) / 100 for index, rank in ranks.items()}
     spans = [(round(a + 0.5), round(b - 0.5)) if whole else (a, b) for a, b in itertools.pairwise(edges)]
     return columns(
-        f"{title}, without the outer 1% on each side" if is_cut else title,
+        f"{title}, without the outer 1% on each side" if is_trimmed else title,
         shares,
         [wording.span(start, end, feature) for start, end in spans],
         [wording.number(end, feature) for end in (low, high)],
@@ -68,7 +71,7 @@ def histogram(title: str, series: Mapping[int, Distribution], feature: AnyFeatur
 
 
 def bars(title: str, series: Mapping[int, Mapping[str, float]], most: int) -> Markup:
-    """The names with the largest shares in any series."""
+    """Draws bars for the names with the largest shares in any series."""
     peaks: dict[str, float] = {}
     for shares in series.values():
         peaks |= {name: max(share, peaks.get(name, 0)) for name, share in shares.items()}

@@ -39,10 +39,11 @@ def _rejects(version: Version) -> Content:
     counts: Counter[str] = Counter()
     first: dict[str, list[dict[str, Any]]] = {}
     with storage.open_file(version.path(REJECTS)) as file:
-        for record in map(json.loads, file):
-            counts[reason := f"{record['feature'] or 'the row'} {record['reason']}"] += 1
+        for reject in map(json.loads, file):
+            reason = f"{reject['feature'] or 'the row'} {reject['reason']}"
+            counts[reason] += 1
             if counts[reason] <= _ROWS_OF_A_REASON:
-                first.setdefault(reason, []).append(record)
+                first.setdefault(reason, []).append(reject)
 
     def group(reason: str, count: int) -> Markup:
         rows = (
@@ -78,12 +79,12 @@ def report_page(subject: Subject) -> str:
         figures["rows rejected"] = f"{version.manifest.rejected:,}"
         about = f"Version {version.name} · fingerprint {version.manifest.fingerprint}"
     else:
-        about = f"Kind of record: {subject.survey.kind if subject.survey else ''}"
+        about = f"Kind of record: {subject.inventory.kind if subject.inventory else ''}"
     samples = [
         tag("div.panel", tag("p", plots.key(number, name)), sample_records(subject, name))
         for number, name in enumerate(list(subject.filled)[:_SAMPLED_SPLITS])
     ]
-    spec = foreign.parsing_spec(subject.survey) if subject.survey else None
+    spec = foreign.parsing_spec(subject.inventory) if subject.inventory else None
     spec_lines = [[line, Markup("\n")] for line in spec.split("\n")] if spec else None
     return document(
         subject.name,

@@ -24,7 +24,7 @@ _THUMBNAIL = 192
 
 
 def _is_pixels(feature: spec.AnyFeature) -> bool:
-    """Such as MNIST's digits."""
+    """Checks whether a feature's bytes are shaped like a picture, as MNIST's digits are."""
     shape = feature.dimensions
     fits = len(shape) > 1 and all(size and size >= 8 for size in shape[:2]) and shape[2:] in ((), (1,), (3,))
     return feature.packed_type == np.uint8 and fits
@@ -50,7 +50,8 @@ def _thumbnail(name: str, value: Any, feature: spec.AnyFeature) -> Markup:
         return tag("p.dim", f"{name} cannot be shown")
     is_small, file = max(image.size) < _THUMBNAIL // 2, io.BytesIO()
     image.thumbnail((_THUMBNAIL, _THUMBNAIL))
-    image.save(file, kind := "png" if is_small else "jpeg")
+    kind = "png" if is_small else "jpeg"
+    image.save(file, kind)
     source = f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
     return tag("img", src=source, alt=name, style="image-rendering:pixelated" if is_small else None)
 

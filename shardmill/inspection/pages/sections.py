@@ -32,7 +32,7 @@ def section(title: str, *content: Content) -> Markup:
 
 
 def remark_list(remarks: Sequence[Remark], features: spec.Features, nothing: str) -> Markup:
-    """A feature's name leads to its card."""
+    """Lists remarks, with each feature's name linked to its card."""
     anchors = {name: f"#feature{number}" for number, name in enumerate(features)}
 
     def item(remark: Remark) -> Markup:
@@ -110,7 +110,7 @@ def _figures(name: str, feature: spec.AnyFeature, series: Series) -> Markup:
 
 
 def feature_cards(features: spec.Features, series: Mapping[str, Series], remarks: Iterable[Remark]) -> Content:
-    """`series` gives each feature's own."""
+    """Draws a card for each feature, from that feature's own entry in `series`."""
     flags: dict[str | None, list[Markup]] = {}
     for remark in remarks:
         flags.setdefault(remark.feature, []).append(tag("p.flag", f"It {remark.text}."))
