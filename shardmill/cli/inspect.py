@@ -10,7 +10,9 @@ from shardmill.cli import display
 from shardmill.errors import ConfigError
 from shardmill.inspection import foreign, wording
 from shardmill.inspection.remarks import remarks_on
-from shardmill.inspection.subject import Subject, open_subject, type_text
+from shardmill.inspection.subject import Subject, open_subject
+from shardmill.spec.features import AnyFeature
+from shardmill.statistics.model import SplitStatistics
 from shardmill.versions import tfds
 from shardmill.versions.manifest import describe_features
 
@@ -58,22 +60,38 @@ def _summary(subject: Subject) -> dict[str, Any]:
     return identity | summary | {"rejected": manifest.rejected, "tfds_obstacles": tfds.obstacles(manifest)}
 
 
+def _feature_row(name: str, feature: AnyFeature, split: SplitStatistics) -> tuple[str, ...]:
+    missing = split.share_missing(name)
+    return (
+        name,
+        feature.type_text,
+        wording.share(missing) if missing else "",
+        wording.exact_summary(split.features[name], feature),
+        wording.sampled_summary(split.features[name], feature),
+    )
+
+
 def _show_features(subject: Subject, name: str) -> None:
     split = subject.splits[name]
     sampled = split.sample_records < split.records
-    rows = (
-        (
-            feature_name,
-            type_text(feature).removesuffix(", optional"),
-            wording.share(share) if (share := split.share_missing(feature_name)) else "",
-            wording.exact_summary(split.features[feature_name], feature),
-            wording.sampled_summary(split.features[feature_name], feature),
-        )
-        for feature_name, feature in subject.features.items()
-    )
+    rows = (_feature_row(feature_name, feature, split) for feature_name, feature in subject.features.items())
     more = f"in a sample of {split.sample_records:,}" if sampled else ""
     title = f"{name} feature" if subject.version else "feature"
     display.show_table({title: False, "type": False, "missing": True, "values": False, more: False}, rows, display.out)
+
+
+def _how_to_read(subject: Subject) -> list[str]:
+    """Says whether TensorFlow Datasets opens a version, or how to parse plain files."""
+    if subject.version:
+        obstacles = tfds.obstacles(subject.version.manifest)
+        if obstacles:
+            return [f"TensorFlow Datasets cannot open it: {'; '.join(obstacles)}."]
+        folder = messages.path(subject.version.folder)
+        return [f"TensorFlow Datasets opens it with tfds.builder_from_directory({folder!r})."]
+    spec = foreign.parsing_spec(subject.inventory) if subject.inventory else None
+    if spec:
+        return spec.split("\n")
+    return ["shardmill.TFRecordDataset reads them as bytes, for the parser of whatever wrote them."]
 
 
 def _show(subject: Subject, split: str | None) -> None:
@@ -106,15 +124,8 @@ def _show(subject: Subject, split: str | None) -> None:
         if len(remarks) > _MOST_REMARKS:
             say(f"  And {len(remarks) - _MOST_REMARKS:,} more, which `shardmill report` lists.")
     say()
-    if version and (obstacles := tfds.obstacles(version.manifest)):
-        say(f"TensorFlow Datasets cannot open it: {'; '.join(obstacles)}.")
-    elif version:
-        say(f"TensorFlow Datasets opens it with tfds.builder_from_directory({messages.path(version.folder)!r}).")
-    elif subject.inventory and (spec := foreign.parsing_spec(subject.inventory)):
-        for line in spec.split("\n"):
-            say(line)
-    else:
-        say("shardmill.TFRecordDataset reads them as bytes, for the parser of whatever wrote them.")
+    for line in _how_to_read(subject):
+        say(line)
 
 
 def run_inspect(paths: list[str], split: str | None, as_json: bool) -> None:

@@ -86,7 +86,8 @@ def hash_rows(columns: tuple[Column, ...], rows: int, seed: int) -> Hashes:
         for column in columns:
             values = _row_values(column, row)
             if values is not None and len(values):
-                for piece in values if column.kind is Kind.BYTES else [values.tobytes()]:
+                pieces = values if column.kind is Kind.BYTES else [values.tobytes()]
+                for piece in pieces:
                     state = xxhash.xxh64_intdigest(piece, state)
             state = (state + 1) % 2**64
         hashes[row] = state

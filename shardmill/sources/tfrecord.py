@@ -39,8 +39,10 @@ def _kinds_in(records: Spans) -> dict[str, Kind]:
     for record in records.tolist():
         with contextlib.suppress(DecodeError, UnicodeDecodeError):
             for name, value in reference.entries(record).items():
-                if name.decode() not in kinds and (kind := reference.feature_values(value)[0]):
-                    kinds[name.decode()] = kind
+                if name.decode() not in kinds:
+                    kind, _ = reference.feature_values(value)
+                    if kind:
+                        kinds[name.decode()] = kind
     return dict(sorted(kinds.items()))
 
 

@@ -106,7 +106,8 @@ class Document:
             if key_node.tag != _MERGE:
                 own[key] = value
                 continue
-            for parent in value if isinstance(value, list) else [value]:
+            parents = value if isinstance(value, list) else [value]
+            for parent in parents:
                 if not isinstance(parent, dict):
                     raise self._error(line, "`<<` merges a mapping, or a list of them.")
                 inherited = parent | inherited

@@ -69,7 +69,10 @@ class Disk(Store):
         descriptor = os.open(path, os.O_RDONLY)  # A file object's own calls cost as much as reading a small image.
         try:
             data = os.pread(descriptor, size, offset)
-            while len(data) < size and (more := os.pread(descriptor, size - len(data), offset + len(data))):
+            while len(data) < size:
+                more = os.pread(descriptor, size - len(data), offset + len(data))
+                if not more:
+                    break
                 data += more
             return data
         finally:

@@ -124,7 +124,8 @@ def _choose_reading(readings: list[_Reading], source: CsvSource, fits: HeaderTes
         return max(readings, key=lambda item: sum(len(row) == width for row in item.rows)), 0
 
     may_have_titles = source.skip_rows is None
-    header = _find_header(readings, fits, _MOST_TITLES if may_have_titles else 0) if fits else None
+    most_titles = _MOST_TITLES if may_have_titles else 0
+    header = _find_header(readings, fits, most_titles) if fits else None
     if header:
         reading, titles = header
     else:

@@ -20,7 +20,7 @@ _IMAGE_AXES = ("height", "width", "channels")
 
 
 def _expand(value: Any) -> Any:
-    """`age: int64` is short for `age: {type: int64}`."""
+    """Expands the short form `age: int64` to `age: {type: int64}`."""
     value = {"type": value} if isinstance(value, str) else value
     if isinstance(value, dict) and isinstance(value.get("type"), str):
         return value | {"type": value["type"].lower()}
