@@ -12,7 +12,7 @@ setup(
     packages=sorted({*find_packages(include=["shardmill", "shardmill.*"]), *MAPPED}),
     package_dir=MAPPED,
     package_data={
-        "shardmill": ["py.typed"],
+        "shardmill": ["py.typed", "*.pyi"],
         "shardmill.codec": ["*.pyi", "kernel/*"],
         "shardmill.inspection.pages": ["page.*"],
     },

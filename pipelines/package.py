@@ -33,7 +33,7 @@ setup(
     name="shardmill",
     version={version!r},
     packages=find_packages(),
-    package_data={{"": ["*.so", "page.*"]}},
+    package_data={{"": ["*.so", "*.pyi", "page.*"]}},
     ext_modules=[kernel],
     install_requires={requirements!r},
 )

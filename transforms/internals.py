@@ -16,6 +16,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.pipeline import PipelineVisitor
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner, worker_handlers
 from apache_beam.transforms.sideinputs import SideInputMap
+from apache_beam.typehints.decorators import IOTypeHints
 
 # The graph
 
@@ -24,6 +25,10 @@ class StatelessFn(beam.DoFn):
     def __dir__(self) -> list[str]:
         """Hides the other methods. Beam searches each for state many times over, which was 40% of a small build."""
         return ["process"]
+
+    def default_type_hints(self) -> IOTypeHints:
+        """Declares no types. Before 2.78, Beam misreads the annotation of `**side_inputs`."""
+        return IOTypeHints.empty()
 
 
 def inputs_of(elements: beam.PCollection) -> list[Any]:

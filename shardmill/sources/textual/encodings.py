@@ -20,12 +20,10 @@ _BYTE_ORDER_MARKS = {
 _NOT_ASCII = re.compile(rb"[\x80-\xff]")
 _CELL = re.compile(rb"[^,;\t|\r\n]+")
 
-_LEAST_CONFIDENCE = {"cp1252": 0.0005, "gb18030": 0.1}
-"""The encodings that may be guessed, and the confidence that each needs.
-
-chardet's scores are not comparable between encodings. Russian or Greek read as Windows-1252 scores almost
-nothing, but Korean read as GB18030 reaches 0.09.
-"""
+_LEAST_CONFIDENCE = {"cp1252": 0.0005, "gb18030": 0.02}
+"""The encodings that may be guessed, and the confidence that each needs. chardet's scores differ in scale."""
+_LOOK_ALIKES = ("cp949", "euc_jis_2004")
+"""Korean and Japanese are valid GB18030 too. As candidates, they keep such text from passing for Chinese."""
 
 
 def guess_encoding(sample: bytes) -> str | None:
@@ -34,11 +32,12 @@ def guess_encoding(sample: bytes) -> str | None:
 
     # In a table most cells are ASCII, and would drown out the few that tell encodings apart.
     cells = b" ".join(cell for cell in _CELL.findall(sample) if not cell.isascii())
-    guess = chardet.detect(cells, include_encodings=_LEAST_CONFIDENCE, no_match_encoding=None, compat_names=False)
+    candidates = [*_LEAST_CONFIDENCE, *_LOOK_ALIKES]
+    guess = chardet.detect(cells, include_encodings=candidates, no_match_encoding=None, compat_names=False)
     encoding = guess["encoding"]
-    if encoding is None or guess["confidence"] < _LEAST_CONFIDENCE[encoding]:
-        return None
-    return encoding
+    if encoding in _LEAST_CONFIDENCE and guess["confidence"] >= _LEAST_CONFIDENCE[encoding]:
+        return encoding
+    return None
 
 
 def _is_utf8(sample: bytes) -> bool:
