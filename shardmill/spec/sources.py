@@ -12,6 +12,7 @@ import pydantic
 
 from shardmill import messages
 from shardmill.spec.base import ONE_OR_MORE, Model, Name, Names, require_distinct
+from shardmill.spec.dates import write_day
 from shardmill.spec.features.numbers import RawDtype
 from shardmill.spec.templates import split_template
 
@@ -31,7 +32,7 @@ Day = Annotated[int, pydantic.Field(ge=-36_500, le=36_500)]
 
 
 def _fill_date(day: datetime.date, field: re.Match[str]) -> str:
-    return format(day, field[1] or "")
+    return write_day(day, field[1] or "%Y-%m-%d")
 
 
 def _parse_days(value: Any) -> Any:

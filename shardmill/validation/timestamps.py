@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -13,33 +12,25 @@ from shardmill.codec import arrow
 from shardmill.codec.data import Flags, Integers
 from shardmill.reasons import Reason
 from shardmill.spec import features as spec
+from shardmill.spec.dates import MONTHS
 from shardmill.spec.features.timestamps import TIME_UNITS
 from shardmill.validation import text
 from shardmill.validation.findings import Fault
 from shardmill.validation.numbers import Numbers, narrow, parse_numbers
+from shardmill.validation.strptime import TimeFormat, UnknownZone
 
+_UNKNOWN_ZONE = Reason(
+    "has a zone's name that does not tell its offset",
+    "Export the times with offsets, which %z reads, or replace the name in a `transform`.",
+)
 _NOT_A_DATE = Reason(
     "is not a date or time in a known form",
     'To say how dates are written, set the feature\'s `format`, such as "%d/%m/%y" or epoch.',
 )
 
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
 _MONTH_NUMBERS = {
     spelling.encode(): number
-    for number, name in enumerate(_MONTHS, 1)
+    for number, name in enumerate(map(str.lower, MONTHS), 1)
     for spelling in (name, name[:3], name[:4], str(number), f"{number:02}")
 }
 _TIME = (
@@ -108,25 +99,28 @@ def _recognize(cells: pa.Array, missing: Flags, order: str | None) -> _Instants:
     return found
 
 
-def _by_format(cells: pa.Array, format: str) -> _Instants:
-    """Parses each distinct spelling once, with strptime. Arrow's own strptime takes the 31st of February."""
+def _by_format(cells: pa.Array, format: TimeFormat) -> tuple[_Instants, Flags]:
+    """Parses each distinct spelling once, and also flags the cells whose zone is unknown.
 
-    def parse(cell: bytes) -> tuple[int, int, bool]:
+    Arrow's own strptime takes the 31st of February.
+    """
+
+    def parse(cell: bytes) -> tuple[int, int, bool, bool]:
         try:
-            moment = datetime.datetime.strptime(cell.decode(), format)
-        except ValueError:
-            return 0, 0, False
-        whole = moment.replace(microsecond=0, tzinfo=moment.tzinfo or datetime.UTC)
-        return int(whole.timestamp()), moment.microsecond * 1000, True
+            moment = format.parse(cell.decode())
+        except ValueError as error:
+            return 0, 0, False, isinstance(error, UnknownZone)
+        return int(moment.replace(microsecond=0).timestamp()), moment.microsecond * 1000, True, False
 
     spellings = text.trim(cells).fill_null(b"").dictionary_encode()
-    table = np.array(list(map(parse, spellings.dictionary.to_pylist())), np.int64).reshape(-1, 3)
-    seconds, nanoseconds, valid = table[arrow.numbers(spellings.indices)].T
-    return _Instants(seconds, nanoseconds, valid > 0)
+    table = np.array(list(map(parse, spellings.dictionary.to_pylist())), np.int64).reshape(-1, 4)
+    seconds, nanoseconds, valid, unknown_zone = table[arrow.numbers(spellings.indices)].T
+    return _Instants(seconds, nanoseconds, valid > 0), unknown_zone > 0
 
 
 def parse_timestamps(cells: pa.Array, feature: spec.Timestamp) -> tuple[Numbers, Flags]:
     """Parses cells as times. Also says which of them were finer than the unit."""
+    unknown_zone = np.zeros(len(cells), np.bool_)
     if pa.types.is_temporal(cells.type) and not pa.types.is_time(cells.type) and not pa.types.is_duration(cells.type):
         cells = cells.cast(pa.timestamp("ms")) if pa.types.is_date(cells.type) else cells
         missing, per_second = arrow.flags(cells.is_null()), TIME_UNITS[cells.type.unit]
@@ -137,12 +131,15 @@ def parse_timestamps(cells: pa.Array, feature: spec.Timestamp) -> tuple[Numbers,
     else:
         cells = text.from_any(cells)
         missing = text.is_empty(cells) | text.is_among(text.trim(cells), (*text.NO_NUMBER, "nat"))
-        custom = feature.format and "%" in feature.format
-        found = _by_format(cells, str(feature.format)) if custom else _recognize(cells, missing, feature.format)
+        if feature.format and "%" in feature.format:
+            found, unknown_zone = _by_format(cells, TimeFormat(feature.format))
+        else:
+            found = _recognize(cells, missing, feature.format)
     per_second = TIME_UNITS[feature.unit]
     ticks, finer = np.divmod(found.nanoseconds, 10**9 // per_second)
     outside = found.valid & (np.abs(found.seconds) >= (2**63 - 1) // per_second)
     faults = [
+        Fault(unknown_zone & ~missing, _UNKNOWN_ZONE),
         Fault(~found.valid & ~missing, _NOT_A_DATE),
         Fault(outside, Reason(f"does not fit int64 in {feature.unit}")),
     ]

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from shardmill.spec.base import Name
+from shardmill.spec.dates import check_readable
 from shardmill.spec.features.base import ValueFeature
 
 TIME_UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -35,6 +36,7 @@ class Timestamp(ValueFeature):
     def _check_format(cls, format: str) -> str:
         if "%" not in format and format not in ("iso", "day-first", "month-first", "epoch"):
             raise ValueError('this is iso, day-first, month-first, epoch, or a strptime format such as "%d/%m/%y".')
+        check_readable(format)
         return format
 
     def parse_scalar(self, value: Any) -> Any:

@@ -1,0 +1,58 @@
+"""Date formats that mean the same on every machine. Python's own follow the locale and the local zone."""
+
+from __future__ import annotations
+
+import calendar
+import datetime
+import re
+
+MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
+DIRECTIVE = re.compile(r"%(.?)", re.DOTALL)
+
+_READABLE = frozenset("aAbBdfGHIjmMpSuUVwWyYzZ%")
+_SHORTHANDS = {
+    "c": "%a %b %e %H:%M:%S %Y",
+    "D": "%m/%d/%y",
+    "F": "%Y-%m-%d",
+    "h": "%b",
+    "r": "%I:%M:%S %p",
+    "R": "%H:%M",
+    "T": "%H:%M:%S",
+    "x": "%m/%d/%y",
+    "X": "%H:%M:%S",
+}
+"""What they stand for in the C locale."""
+
+
+def _replace(format: str, replacements: dict[str, str]) -> str:
+    return DIRECTIVE.sub(lambda directive: replacements.get(directive[1], directive[0]), format)
+
+
+def spell_out(format: str) -> str:
+    """Rewrites a format for reading, without shorthands such as `%c`."""
+    return _replace(_replace(format, _SHORTHANDS), {"e": "%d"})
+
+
+def check_readable(format: str) -> None:
+    """Raises ValueError for a format with which no date could be read."""
+    letters = DIRECTIVE.findall(spell_out(format))
+    for letter in letters:
+        if letter == "s":
+            raise ValueError("for a count since 1970, write `format: epoch` in place of %s.")
+        if letter not in _READABLE:
+            raise ValueError(f"%{letter} is not a strptime directive. Correct it, or write a literal % twice.")
+        if letter != "%" and letters.count(letter) > 1:
+            raise ValueError(f"it reads %{letter} twice. Keep one.")
+
+
+def write_day(day: datetime.date, format: str) -> str:
+    """Formats a day with English names, taking it to start at midnight in UTC."""
+    month, weekday = MONTHS[day.month - 1], WEEKDAYS[day.weekday()]
+    fixed = {"a": weekday[:3], "A": weekday, "b": month[:3], "B": month, "p": "AM"}
+    fixed["s"] = str(calendar.timegm(day.timetuple()))
+    return day.strftime(_replace(_replace(format, _SHORTHANDS), fixed))
