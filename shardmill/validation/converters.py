@@ -80,14 +80,29 @@ class Converter(Generic[FeatureT]):
 
 
 class NumberConverter(Converter[NumberFeature]):
+    def _bound_for(self, cells: pa.Array, bound: float) -> float:
+        """Rounds a bound as the source rounded its floats, so that a float32's 0.1 is not above 0.1."""
+        source, dtype = arrow.DTYPES.get(cells.type), self.feature.number_type
+        if source is None or source.kind != "f" or dtype.kind != "f" or abs(bound) > float(np.finfo(source).max):
+            return bound
+        if source.itemsize < dtype.itemsize and not self.feature.packed_type:  # `verify` would find it out of range.
+            return bound
+        return float(source.type(bound))
+
     def parse(self, cells: pa.Array) -> Scalars:
         low, high, dtype = self.feature.min, self.feature.max, self.feature.number_type
         exact = parse_numbers(cells, dtype)
         values, missing, faults = narrow(exact, dtype)
         if low is not None:
-            faults.append(Fault((exact.values < low) & ~missing, Reason(f"is below the minimum of {low}")))
+            faults.append(
+                Fault((exact.values < self._bound_for(cells, low)) & ~missing, Reason(f"is below the minimum of {low}"))
+            )
         if high is not None:
-            faults.append(Fault((exact.values > high) & ~missing, Reason(f"is above the maximum of {high}")))
+            faults.append(
+                Fault(
+                    (exact.values > self._bound_for(cells, high)) & ~missing, Reason(f"is above the maximum of {high}")
+                )
+            )
         rounded = None
         if values.dtype.kind == "f":
             rounded = (values != exact.values) & (np.floor(exact.values) == exact.values) & ~missing

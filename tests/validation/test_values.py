@@ -114,3 +114,18 @@ def test_whole_numbers_that_float32_rounds_give_one_warning_with_a_count(project
     project.write("data.csv", "id\n16777216\n16777217\n0.1\n" + "17031081000\n" * 2)
     [warning] = project.build({"id": "float32"}).warnings
     assert warning.startswith("Feature 'id': whole numbers in 3 rows were rounded")
+
+
+@pytest.mark.parametrize(
+    ("feature", "dtype"),
+    [
+        ({"type": "float32"}, "f4"),
+        ({"type": "raw", "dtype": "float64"}, "f4"),
+        ({"type": "raw", "dtype": "float16"}, "f2"),
+    ],
+)
+def test_a_narrow_float_is_compared_with_bounds_of_its_own_precision(feature, dtype):
+    bounds = np.array([0.9, 1.1], dtype)
+    beyond = np.nextafter(bounds, np.array([0, 2], dtype))
+    results = check(feature | {"min": 0.9, "max": 1.1}, pa.array(np.concatenate([bounds, beyond])))
+    assert [isinstance(result, Rejected) for result in results] == [False, False, True, True]
