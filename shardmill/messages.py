@@ -39,13 +39,13 @@ def listing(names: Iterable[object], limit: int = 12) -> str:
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
 
-def suggest(name: object, choices: Iterable[str]) -> str:
+def suggest(name: object, choices: Iterable[str], limit: int = 12) -> str:
     """Writes a sentence that offers the nearest choice, or else lists them."""
     folded = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
     if nearest:
         return f"Did you mean {quote(folded[nearest[0]])}?"
-    return f"Choose from {listing(folded.values())}." if folded else "There are none."
+    return f"Choose from {listing(folded.values(), limit)}." if folded else "There are none."
 
 
 def printable(text: str) -> str:

@@ -16,6 +16,8 @@ SUFFIXES = {"none": "", "gzip": ".gz", "zlib": ".zz"}
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
 _PART_BYTES = 1 << 20
 _STORED_PART_BYTES = 1 << 17
+_MOST_RECORD_BYTES = 2**31 - 1
+"""Protobuf neither writes nor parses a longer message."""
 SNIFF_BYTES = 4096
 
 BAD_CHECKSUM = f"its checksum is wrong, so the file is damaged. {AGAIN}"
@@ -150,6 +152,9 @@ def read_frames(path: str, compression: str | None = None) -> Iterator[FileFrame
             parts = [data[bounds[-1] :]]
             held = len(parts[0])
             needed = int.from_bytes(parts[0][:8], "little") if held >= FRAME_HEADER else 0
+            if needed > _MOST_RECORD_BYTES:
+                problem = f"its length is given as {needed:,} bytes, and no record is over 2 GiB. {AGAIN}"
+                raise record_error(path, first, problem)
     except DamagedStream as error:
         raise record_error(path, first, str(error)) from None
     if held:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import math
 import re
+import sys
 from fractions import Fraction
 from typing import Annotated, Any
 
@@ -13,10 +14,12 @@ import pydantic
 from shardmill import messages
 
 
-class UnknownKey(ValueError):
-    def __init__(self, key: str, known: list[str]) -> None:
-        super().__init__(f"unknown key {messages.quote(key)}. {messages.suggest(key, known)}")
-        self.key = key
+class FaultAt(ValueError):
+    """A fault that a model finds below itself. `keys` lead from the model to where it is written."""
+
+    def __init__(self, problem: str, *keys: str) -> None:
+        super().__init__(problem)
+        self.keys = keys
 
 
 class Model(pydantic.BaseModel):
@@ -30,7 +33,8 @@ class Model(pydantic.BaseModel):
             return data
         for key in data:
             if key not in cls.model_fields:
-                raise UnknownKey(str(key), list(cls.model_fields))
+                suggestion = messages.suggest(key, cls.model_fields, limit=len(cls.model_fields))
+                raise FaultAt(f"unknown key {messages.quote(key)}. {suggestion}", str(key))
         return {key: value for key, value in data.items() if value is not None}
 
 
@@ -62,20 +66,26 @@ _BYTE_UNITS = {"": 1} | {
 
 
 def parse_size(value: Any) -> int:
-    match = re.fullmatch(r"(\d[\d_]*(?:\.\d+)?) *([kmgt]i?|)b?", str(value).strip().lower())
+    match = re.fullmatch(r"(\d[\d_]{0,40}(?:\.\d{1,40})?) *([kmgt]i?|)b?", str(value).strip().lower())
     size = int(Fraction(match[1]) * _BYTE_UNITS[match[2]]) if match else 0
-    if size < 1:
+    if not 0 < size < 2**63:
         raise ValueError(f"{messages.quote(value)} is not a size. Write it like 128MB, 64MiB or 1000000.")
     return size
 
 
-def parse_share(value: Any, most: int | None = 1) -> Fraction:
-    text = str(value).strip()
+def _as_fraction(text: str) -> Fraction | None:
+    """Parses a number exactly. It declines a long exponent, whose power of ten could take hours to work out."""
+    if re.search(r"[eE][+-]?[\d_]{4}", text):
+        return None
     try:
-        share = Fraction(text[:-1]) / 100 if text.endswith("%") else Fraction(text)
+        return Fraction(text[:-1]) / 100 if text.endswith("%") else Fraction(text)
     except (ValueError, ZeroDivisionError):
-        share = Fraction(-1)
-    if share < 0 or (most is not None and share > most):
+        return None
+
+
+def parse_share(value: Any, most: int | None = 1) -> Fraction:
+    share = _as_fraction(str(value).strip())
+    if share is None or not 0 <= share <= (sys.float_info.max if most is None else most):
         raise ValueError(f"{messages.quote(value)} is not a share. Write it like 0.1 or 10%.")
     return share
 

@@ -11,7 +11,18 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 
 from shardmill import messages, storage
-from shardmill.spec.base import ANY_CASE, ONE_OR_MORE, Duration, Model, Name, Names, Share, Size, rejects_allowed
+from shardmill.spec.base import (
+    ANY_CASE,
+    ONE_OR_MORE,
+    Duration,
+    FaultAt,
+    Model,
+    Name,
+    Names,
+    Share,
+    Size,
+    rejects_allowed,
+)
 from shardmill.spec.checks import EVERY, Checks
 from shardmill.spec.features import Feature, Features
 from shardmill.spec.limits import Limits
@@ -133,6 +144,15 @@ class Config(Model):
     def _check_max_rejects(cls, max_rejects: str) -> str:
         rejects_allowed(max_rejects, 0)
         return max_rejects
+
+    @pydantic.model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        for name, feature in self.features.items():
+            try:
+                feature.check_size(self.limits)
+            except ValueError as error:
+                raise FaultAt(f"features.{messages.printable(name)}: {error}", "features", name) from None
+        return self
 
     @pydantic.model_validator(mode="after")
     def _check_whole(self) -> Self:

@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 
 from shardmill import messages, storage
 from shardmill.errors import ConfigError
-from shardmill.spec.base import UnknownKey
+from shardmill.spec.base import FaultAt
 from shardmill.spec.config import Config
 from shardmill.spec.document import Document, Location
 from shardmill.spec.overrides import apply_override
@@ -106,7 +106,7 @@ def _describe_all(error: pydantic.ValidationError, data: Any, place_of: Callable
         # A union reports once for each member, and a list is also "too short" if an item fails.
         if not any(other[: len(location)] == location for other in faults) or details["type"] == "missing":
             cause = details.get("ctx", {}).get("error")
-            place = place_of((*location, cause.key) if isinstance(cause, UnknownKey) else location)
+            place = place_of((*location, *cause.keys) if isinstance(cause, FaultAt) else location)
             keys = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)[1:]
             text = ": ".join(filter(None, [place, messages.printable(keys), _describe(details)]))
             faults[(*location, details["loc"][-1]) if details["type"] == "missing" else location] = text
@@ -137,7 +137,7 @@ def _describe(details: ErrorDetails) -> str:
         choices = re.findall(r"'([^']*)'", context.get("expected_tags") or context["expected"])
         given = str(context.get("tag", value))
         what = context.get("discriminator", "'value'")[1:-1]
-        return f"unknown {what} {messages.quote(given)}. {messages.suggest(given, choices)}"
+        return f"unknown {what} {messages.quote(given)}. {messages.suggest(given, choices, limit=len(choices))}"
     if kind in ("too_short", "string_too_short"):
         return "this cannot be empty."
     if expected := _EXPECTED.get(kind.split("_")[0]):

@@ -45,3 +45,11 @@ def test_compressed_bytes_do_not_depend_on_how_the_input_is_divided(compression)
         outputs.append(b"".join(parts))
     assert outputs[0] == outputs[1]
     assert zlib.decompress(outputs[0], wbits=47) == FRAMES
+
+
+@pytest.mark.parametrize("pack", PACKERS.values(), ids=PACKERS)
+def test_an_impossible_length_is_refused_before_the_record_is_read(project, pack):
+    length = (2**31).to_bytes(8, "little")
+    header = length + reference.frame(length)[-4:]  # A frame ends in its payload's checksum.
+    with pytest.raises(DataLossError, match="data, record 1: its length is given as 2,147,483,648 bytes"):
+        read(project.write("data", pack(reference.frame(b"a") + header + bytes(9000))))

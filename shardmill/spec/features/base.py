@@ -14,10 +14,14 @@ import pydantic
 
 from shardmill import messages
 from shardmill.spec.base import ONE_OR_MORE, Model, Name, Names
+from shardmill.spec.limits import Limits
 from shardmill.spec.templates import split_template
 
 StoredKind = Literal["int64", "float32", "bytes"]
 Dimensions = tuple[int | None, ...]
+
+_MOST_VALUES = 2**31 - 1
+"""A value takes at least a byte of its record, and protobuf allows no more bytes than this."""
 
 
 def _parse_shape(value: Any) -> Any:
@@ -96,6 +100,9 @@ class BaseFeature(Model):
     def stride(self) -> int:
         """The number of values in a row, or in each step along its unknown dimension."""
         return math.prod(size for size in self.dimensions if size is not None)
+
+    def check_size(self, limits: Limits) -> None:
+        """Raises ValueError if its options alone, whatever the data, would make a row too large."""
 
     # How it is stored
 
@@ -218,6 +225,16 @@ class ValueFeature(BaseFeature):
     def filling(self, constant: Any) -> list[Any]:
         """Makes a row's values from `default` or `value`. One value fills a fixed shape."""
         return constant if isinstance(constant, list) else [constant] * self.stride
+
+    def check_size(self, limits: Limits) -> None:
+        if self.stride > _MOST_VALUES:
+            raise ValueError(f"the shape {self.shape_text} has more values than a record can hold. Correct it.")
+        value_bytes = self.number_type.itemsize if self.number_type else 8
+        if self.constants and self.stride * value_bytes > limits.row_bytes:
+            raise ValueError(
+                f"filling the shape {self.shape_text} takes {self.stride * value_bytes:,} bytes a row, which is "
+                f"{limits.exceeded('row_bytes')}. Correct `shape`, or raise the limit."
+            )
 
     def _parse_constant(self, constant: Any) -> Any:
         if isinstance(constant, dict) or None in _flatten(constant):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -10,6 +11,7 @@ import pydantic
 
 from shardmill.spec.base import ANY_CASE
 from shardmill.spec.features.base import BaseFeature, Dimensions, Template
+from shardmill.spec.limits import Limits
 
 
 class Image(BaseFeature):
@@ -49,6 +51,13 @@ class Image(BaseFeature):
     @property
     def type_text(self) -> str:
         return f"{self.type} {list(self.dimensions)}" if self.resize else self.type
+
+    def check_size(self, limits: Limits) -> None:
+        if self.resize and math.prod(self.resize) > limits.image_pixels:
+            raise ValueError(
+                f"`resize` makes {math.prod(self.resize):,} pixels, which is {limits.exceeded('image_pixels')}. "
+                "Correct it, or raise the limit."
+            )
 
     @pydantic.model_validator(mode="after")
     def _check_options(self) -> Self:
