@@ -26,7 +26,7 @@ if __name__ == "__main__":
     from shardmill.steps.publish import describe
     from shardmill.steps.shuffle import writer
 
-    for module, name in ((encoder, "measure"), (writer, "choose_sample"), (describe, "statistics_of")):
+    for module, name in ((encoder, "measure"), (writer, "take_sample"), (describe, "statistics_of")):
         setattr(module, name, timed(getattr(module, name)))
     atexit.register(lambda: print(sum(SPENT)))
     main()

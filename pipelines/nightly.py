@@ -15,12 +15,13 @@ from shardmill import messages, storage
 from shardmill.errors import ConfigError, ShardmillError, SupersededError
 from shardmill.spec.config import Config
 from shardmill.spec.loading import ConfigLike, load_config
-from shardmill.steps.freshness.changes import changes_since
+from shardmill.steps.freshness.changes import changes_since, class_changes
 from shardmill.steps.freshness.recipe import recipe_of
 from shardmill.steps.monitor import Progress
 from shardmill.steps.publish.checks import require_same_dataset
 from shardmill.steps.read.listing import Listed, list_here
 from shardmill.steps.usercode.transform import UserTransform
+from shardmill.storage.failures import describe_os_error
 from shardmill.versions.draft import Draft, clear_leftovers
 from shardmill.versions.history import History
 from shardmill.versions.locate import Version
@@ -54,11 +55,11 @@ def _decide(config: Config, output: Output, force: bool) -> _Decision:
     require_same_dataset(config, latest.manifest)
     recipe, listed = recipe_of(config, UserTransform.of(config)), list_here(config)
     sources = [item.files for item in listed]
-    reasons = changes_since(latest, config, recipe, sources)
+    reasons = changes_since(latest, config, recipe, sources) or class_changes(latest, config)
     if reasons:
-        for name, _ in History(output).holds():
+        for name, hold in History(output).holds():
             rolled_back = _open(output, name)
-            if rolled_back and not changes_since(rolled_back, config, recipe, sources):
+            if rolled_back and not changes_since(rolled_back, config, hold.comparable(recipe), sources):
                 return _Decision(base, [], latest, name, listed)
     return _Decision(base, reasons, latest, None, listed)
 
@@ -82,9 +83,14 @@ def _summarize(version: Version) -> dict[str, Any]:
     } | {key: run.get(key, []) for key in ("rejects", "detected", "warnings")}
 
 
-def _skipped(decision: _Decision) -> dict[str, Any]:
+def _skipped(decision: _Decision, config: Config) -> dict[str, Any]:
     assert decision.latest is not None
     warnings = [warning for item in decision.listed or () for warning in item.warnings]
+    if config.transform and config.watch is None:
+        warnings.append(
+            f"A change to a file that the transform {config.transform} opens would not be noticed. "
+            "List those files under `watch`, or set `watch: []` if it opens none."
+        )
     if decision.held:
         warnings.append(
             f"The sources and config are still those of {decision.held}, which was rolled back. "
@@ -107,7 +113,10 @@ def _plan(config: Config, decision: _Decision) -> dict[str, Any]:
     ]
     planned = {"status": "planned", "warnings": warnings}
     would_prune = history.expired(config.keep, config.keep_for, coming=int(bool(decision.reasons)))
-    return (planned if decision.reasons else _skipped(decision)) | {"sources": sources, "would_prune": would_prune}
+    return (planned if decision.reasons else _skipped(decision, config)) | {
+        "sources": sources,
+        "would_prune": would_prune,
+    }
 
 
 def _tidy(config: Config, output: Output, summary: dict[str, Any]) -> None:
@@ -128,11 +137,10 @@ def _explained(output: Output) -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise ShardmillError(
                 f"Cannot write to {messages.path(output.folder)}: {error.strerror}.\n"
-                "A build needs room for about twice the uncompressed dataset. Free some, or choose another --output."
+                "A build needs room for twice the uncompressed dataset, or three times if its sources are compressed "
+                "or binary. Free some, or choose another --output."
             ) from error
-        place = messages.path(error.filename or output.folder)
-        advice = "" if storage.is_url(place) else "\nCheck the path and its permissions."
-        raise ShardmillError(f"Cannot use {place}: {error.strerror or error}.{advice}") from error
+        raise ShardmillError(f"Cannot use {describe_os_error(error, output.folder)}") from error
 
 
 @contextlib.contextmanager
@@ -164,7 +172,7 @@ def _attempt(
             return {"reasons": decision.reasons} | result
         summary = {"status": "built"} | _summarize(result)
     else:
-        summary = _skipped(decision)
+        summary = _skipped(decision, config)
     _tidy(config, output, summary)
     return {"reasons": decision.reasons} | summary
 

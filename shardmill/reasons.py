@@ -10,6 +10,8 @@ class Reason(NamedTuple):
     """A predicate of the row or of one feature, such as "is missing". It is what rejects.jsonl gives."""
     remedy: str = ""
     """A sentence that says how to accept such rows, where the config has a way."""
+    detail: str = ""
+    """What is particular to one row, such as an error's message. It is the `value` in rejects.jsonl."""
 
 
 MISSING = Reason("is missing", "To accept missing values, give the feature a `default`, or `optional: true`.")

@@ -25,6 +25,8 @@ class Origin(NamedTuple):
     plan: beam.PCollection
     """It has one element: the Plan, or None for rows that came from no `ReadSources`."""
     scans: beam.PCollection | None
+    transform: str | None = None
+    """The `transform` that the rows have been through."""
 
 
 class ReadSources(beam.PTransform):
@@ -81,9 +83,9 @@ class ReadSources(beam.PTransform):
         chunks = spread(scanned, "Chunks", PlacedChunk, lambda chunk: (chunk.input, chunk.rows_before))
         blocks = chunks | steps.each(make_block, plan=plan, config=config, has_user_step=job.has_user_step)
         if job.transform and job.has_user_step:  # Otherwise it is called when a Block is parsed.
-            blocks |= steps.each(apply_transform, transform=job.transform)
+            blocks |= steps.each(apply_transform, transform=job.transform, max_rejects=config.max_rejects)
         blocks.element_type = Block
-        blocks.shardmill_origin = Origin(plan, scans)
+        blocks.shardmill_origin = Origin(plan, scans, config.transform)
         return blocks
 
     def infer_output_type(self, _: Any) -> type:
@@ -100,3 +102,16 @@ def origin_of(elements: beam.PCollection) -> Origin | None:
             return None
         [elements] = inputs
     return elements.shardmill_origin
+
+
+def transforms_before(elements: beam.PCollection) -> set[str | None]:
+    """Names the `transform` of each ReadSources that a PCollection comes from, by whatever steps."""
+    found, waiting, seen = set(), [elements], set()
+    while waiting:
+        item = waiting.pop()
+        if hasattr(item, "shardmill_origin"):
+            found.add(item.shardmill_origin.transform)
+        elif id(item) not in seen:
+            seen.add(id(item))
+            waiting += inputs_of(item)
+    return found

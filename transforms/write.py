@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,11 +17,14 @@ from shardmill.steps.fit.fitting import fitters_of
 from shardmill.steps.freshness.recipe import recipe_of
 from shardmill.steps.publish.checks import require_same_dataset
 from shardmill.steps.publish.describe import Launch
+from shardmill.steps.usercode.transform import UserTransform
 from shardmill.transforms.job import Job
-from shardmill.transforms.read import Origin, origin_of
+from shardmill.transforms.read import Origin, origin_of, transforms_before
 from shardmill.transforms.stages import BatchRows, CheckKeys, EncodeRows, FitFeatures, Publish, ShuffleIntoShards
 from shardmill.versions.draft import Draft
 from shardmill.versions.output import LATEST, Output
+
+_IN_PROCESS_RUNNERS = ("FnApiRunner", "SwitchingDirectRunner", "BundleBasedDirectRunner")
 
 
 class WriteDataset(beam.PTransform):
@@ -52,7 +57,19 @@ class WriteDataset(beam.PTransform):
                 "step in between with `-> Block`."
             )
 
-    def _begin(self, pipeline: beam.Pipeline) -> Job:
+    def _transform_left(self, rows: Any) -> UserTransform | None:
+        """Gives the config's `transform`, unless a ReadSources has already applied it."""
+        name = self._config.transform
+        if not name or name in transforms_before(rows):
+            return None
+        if origin_of(rows) is None:
+            raise ConfigError(
+                f"The config's `transform` ({name}) takes the Blocks of ReadSources, and this PCollection has none.\n"
+                "Do its work in a step of your own, and pass `overrides={'transform': None}`."
+            )
+        return UserTransform.of(self._config)
+
+    def _begin(self, pipeline: beam.Pipeline, transform: UserTransform | None) -> Job:
         """Claims a version's name, for a user's own pipeline."""
         config, output = self._config, Output(self._config.output_folder)
         base = output.target_of(LATEST)
@@ -62,12 +79,17 @@ class WriteDataset(beam.PTransform):
         recipe["config"]["made_by"] = "WriteDataset"  # What other steps did is unknown, so no build may skip for it.
         launch = Launch(recipe, type(pipeline.runner).__name__, time.time(), force=self._force)
         draft = Draft.following(output, base)
-        draft.begin()
-        return Job(config=config, has_user_step=True, draft=draft, launch=launch, earlier_cache=newest_cache(output))
+        attendant = None
+        if launch.runner in _IN_PROCESS_RUNNERS:  # The draft is then dead once the pipeline or its process is gone.
+            attendant = contextlib.ExitStack()
+            weakref.finalize(pipeline, attendant.close)
+        draft.begin(attendant)
+        cache = newest_cache(output)
+        return Job(config=config, transform=transform, draft=draft, launch=launch, earlier_cache=cache)
 
     def expand(self, rows: Any) -> Any:
         self._check(rows)
-        job = self._job or self._begin(rows.pipeline)
+        job = self._job or self._begin(rows.pipeline, self._transform_left(rows))
         origin = origin_of(rows)
         if origin is None:
             origin = Origin(plan=rows.pipeline | "NoPlan" >> beam.Create([None], reshuffle=False), scans=None)

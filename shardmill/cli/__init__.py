@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import logging
-import os
 import signal
 import sys
 import warnings
@@ -187,6 +186,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # It carries JSON and YAML, whatever the locale.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # Under nohup, a closed terminal ends nothing.
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         app(prog_name="shardmill")
     except SystemExit as done:
@@ -195,5 +196,7 @@ def main() -> None:
         _complain("Error", error)
         process.end(error.exit_status)
     except OSError as error:
-        _complain("Error", f"{messages.path(error.filename or os.curdir)}: {error.strerror or error}.")
+        from shardmill.storage.failures import describe_os_error
+
+        _complain("Error", describe_os_error(error))
         sys.exit(1)

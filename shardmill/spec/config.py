@@ -50,6 +50,8 @@ class Config(Model):
     split_by: Names = ()
     split_from: Name | None = None
     transform: str | None = None
+    watch: Annotated[tuple[Name, ...], ONE_OR_MORE] | None = None
+    """The files that the `transform` opens. An empty list says that it opens none."""
     shuffle: bool = True
     seed: Annotated[int, pydantic.Field(ge=0, lt=2**64)] = 0
     shard_size: Size = 128_000_000
@@ -161,7 +163,11 @@ class Config(Model):
             raise ValueError(f"`split_from` decides each row's split. Remove `{min(given)}`.")
         if {"shards", "shard_size"} <= self.model_fields_set:
             raise ValueError("`shards` and `shard_size` each decide the number of shards. Keep one.")
-        for path in (self.output or "", *(path for source in self.sources for path in source.paths)):
+        for path in (
+            self.output or "",
+            *(self.watch or ()),
+            *(path for source in self.sources for path in source.paths),
+        ):
             if "://" in path and not path.startswith(storage.SCHEMES):
                 raise ValueError(f"{messages.quote(path)} is a URL, and only gs:// and s3:// are supported.")
         if self.checks and not self.split_from:

@@ -8,11 +8,12 @@ rarely be so far apart.
 from __future__ import annotations
 
 import bisect
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from shardmill.statistics.model import Frequent, SplitStatistics
+from shardmill.statistics.model import FeatureStatistics, Frequent, Sampled, SplitStatistics
 
 ASPECTS = {"values": "values", "lengths": "lengths", "bytes": "sizes", "heights": "heights", "widths": "widths"}
 """The distributions of a sample, and what to call them."""
@@ -20,7 +21,7 @@ ASPECTS = {"values": "values", "lengths": "lengths", "bytes": "sizes", "heights"
 NOTABLE = 0.05
 _RARELY = 2.5
 """Two samples exceed this many times sqrt(1/n + 1/m) less than once in 100,000 times."""
-_RESOLUTION = 0.01
+_ONCE_IN = 100_000
 
 
 class Drift(NamedTuple):
@@ -28,10 +29,54 @@ class Drift(NamedTuple):
     aspect: str | None = None
 
 
-def _between_percentiles(a: Sequence[Any], b: Sequence[Any], chance: float) -> float:
+class _Sizes(NamedTuple):
+    """The sizes of the two samples."""
+
+    first: float
+    second: float
+
+    @property
+    def chance(self) -> float:
+        """The scale of the distances between random samples of these sizes."""
+        return math.sqrt(1 / max(self.first, 1) + 1 / max(self.second, 1))
+
+    def differ(self, first: float, second: float, tries: int = 1) -> bool:
+        """Tells whether chance cannot explain two shares of one thing, if it is one of so many that are tried.
+
+        This is the G-test. Unlike a bound on the gap alone, it knows that a small share varies little.
+        """
+        if first == second or not self.first or not self.second:
+            return False
+        pooled = (first * self.first + second * self.second) / (self.first + self.second)
+        evidence = self.first * _divergence(first, pooled) + self.second * _divergence(second, pooled)
+        return evidence > math.log(2 * tries * _ONCE_IN)
+
+
+def _divergence(share: float, expected: float) -> float:
+    """Takes Kullback and Leibler's divergence between two coins."""
+    pairs = ((share, expected), (1 - share, 1 - expected))
+    return sum(found * math.log(found / usual) for found, usual in pairs if found > 0 and usual > 0)
+
+
+def _between_single_shares(first: float, second: float, sizes: _Sizes, tries: int = 1) -> float:
+    gap = abs(first - second)
+    return gap if sizes.differ(first, second, tries) else 0
+
+
+def _between_quantiles(a: Sequence[Any], b: Sequence[Any], sizes: _Sizes, tries: int = 1) -> float:
     """Takes Kolmogorov and Smirnov's statistic, or 0 where chance could explain it."""
-    distance = max(abs(bisect.bisect(a, point, 1) - bisect.bisect(b, point, 1)) for point in {*a, *b}) / 100
-    return distance if distance > _RARELY * chance + _RESOLUTION else 0
+    steps = len(a) - 1
+    ranks = {tuple(sorted([bisect.bisect(a, point, 1) - 1, bisect.bisect(b, point, 1) - 1])) for point in {*a, *b}}
+    distance = max(high - low for low, high in ranks) / steps
+    if tries == 1 and distance > _RARELY * sizes.chance + 1 / steps:
+        return distance
+    # The true share at a rank may be up to one step higher. Either sample may be the one with the lower share.
+    swapped = _Sizes(sizes.second, sizes.first)
+    for low, high in sorted(ranks, key=lambda pair: pair[0] - pair[1]):
+        shares = (low + 1) / steps, high / steps
+        if high > low + 1 and sizes.differ(*shares, tries * steps) and swapped.differ(*shares, tries * steps):
+            return (high - low) / steps
+    return 0
 
 
 def _shares(counts: Mapping[str, int], total: int) -> dict[str, float]:
@@ -39,48 +84,67 @@ def _shares(counts: Mapping[str, int], total: int) -> dict[str, float]:
 
 
 def _between_shares(
-    a: Mapping[str, float], b: Mapping[str, float], chance: float, unlisted: tuple[float, float] = (0, 0)
+    a: Mapping[str, float], b: Mapping[str, float], sizes: _Sizes, unlisted: tuple[float, float] = (0, 0)
 ) -> float:
-    """Takes the total variation. A value that one side does not list may have up to its `unlisted` share."""
-    rise = sum(max(share - a.get(name, unlisted[0]), 0) for name, share in b.items())
-    fall = sum(max(share - b.get(name, unlisted[1]), 0) for name, share in a.items())
+    """Takes the total variation: of all values if chance cannot explain that, or else of those that stand out.
+
+    A value that one side does not list may have up to its `unlisted` share.
+    """
+    rises = [(a.get(name, unlisted[0]), share) for name, share in b.items() if share > a.get(name, unlisted[0])]
+    falls = [(share, b.get(name, unlisted[1])) for name, share in a.items() if share > b.get(name, unlisted[1])]
+    distance = max(sum(abs(first - second) for first, second in pairs) for pairs in (rises, falls))
     # Chance moves each of many classes a little, and that adds up.
-    spread = sum(math.sqrt(max(a.get(name, 0), b.get(name, 0))) for name in sorted({*a, *b}))
-    distance = max(rise, fall)
-    return distance if distance > chance * (0.4 * spread + _RARELY) else 0
+    names = sorted({*a, *b})
+    spread = sum(math.sqrt(max(a.get(name, 0), b.get(name, 0))) for name in names)
+    if distance > sizes.chance * (0.4 * spread + _RARELY):
+        return distance
+    return max(sum(_between_single_shares(*pair, sizes, len(names)) for pair in pairs) for pairs in (rises, falls))
 
 
-def _between_frequent(a: Frequent, b: Frequent, chance: float) -> float:
+def _between_frequent(a: Frequent, b: Frequent, sizes: _Sizes) -> float:
     first, second = (item.top[-1][1] / item.count if item.distinct > len(item.top) else 0 for item in (a, b))
-    of_top = _between_shares(_shares(dict(a.top), a.count), _shares(dict(b.top), b.count), chance, (first, second))
+    of_top = _between_shares(_shares(dict(a.top), a.count), _shares(dict(b.top), b.count), sizes, (first, second))
     if a.percentiles and b.percentiles:
-        return max(of_top, _between_percentiles(a.percentiles, b.percentiles, chance))
+        return max(of_top, _between_quantiles(a.percentiles, b.percentiles, sizes))
     return of_top
 
 
-def _chance(first: float, second: float) -> float:
-    """Gives the scale of the distances between random samples of these two sizes."""
-    return math.sqrt(1 / max(first, 1) + 1 / max(second, 1))
+def _exact_distances(a: FeatureStatistics, b: FeatureStatistics, records: _Sizes, present: _Sizes) -> Iterator[Drift]:
+    shares = (a.missing + a.defaulted) / records.first, (b.missing + b.defaulted) / records.second
+    yield Drift(_between_single_shares(*shares, records), "missing values")
+    shares = a.not_finite / max(a.values, 1), b.not_finite / max(b.values, 1)
+    yield Drift(_between_single_shares(*shares, present), "NaNs and infinities")
+    if a.classes is not None and b.classes is not None and a.values and b.values:
+        yield Drift(_between_shares(_shares(a.classes, a.values), _shares(b.classes, b.values), present), "classes")
+
+
+def _sampled_distances(a: Sampled, b: Sampled, sizes: _Sizes) -> Iterator[Drift]:
+    for aspect, label in ASPECTS.items():
+        first, second = getattr(a, aspect), getattr(b, aspect)
+        if first and second:
+            yield Drift(_between_quantiles(first.percentiles, second.percentiles, sizes), label)
+    if a.frequent and b.frequent:
+        yield Drift(_between_frequent(a.frequent, b.frequent, sizes), "values")
+    if a.positions and b.positions and len(a.positions) == len(b.positions):
+        for position, (first, second) in enumerate(zip(a.positions, b.positions, strict=True)):
+            yield Drift(_between_quantiles(first, second, sizes, len(a.positions)), f"values at position {position}")
 
 
 def _distances(name: str, before: SplitStatistics, after: SplitStatistics) -> Iterator[Drift]:
     a, b = before.features[name], after.features[name]
-    gap = abs(before.share_missing(name) - after.share_missing(name))
-    yield Drift(gap if gap > _RARELY * _chance(before.records, after.records) else 0, "missing values")
+    records = _Sizes(before.records, after.records)
     # The values of one record go together, so it is records that count as a sample's size.
-    present = before.records - a.missing, after.records - b.missing
-    gap = abs(a.not_finite / max(a.values, 1) - b.not_finite / max(b.values, 1))
-    yield Drift(gap if gap > _RARELY * _chance(*present) else 0, "NaNs and infinities")
-    if a.classes is not None and b.classes is not None and a.values and b.values:
-        shares = _shares(a.classes, a.values), _shares(b.classes, b.values)
-        yield Drift(_between_shares(*shares, _chance(*present)), "classes")
-    chance = _chance(*(n * s.sample_records / s.records for n, s in zip(present, (before, after), strict=True)))
-    for aspect, label in ASPECTS.items():
-        first, second = getattr(a.sampled, aspect), getattr(b.sampled, aspect)
-        if first and second:
-            yield Drift(_between_percentiles(first.percentiles, second.percentiles, chance), label)
-    if a.sampled.frequent and b.sampled.frequent:
-        yield Drift(_between_frequent(a.sampled.frequent, b.sampled.frequent, chance), "values")
+    present = _Sizes(before.records - a.missing, after.records - b.missing)
+    sampled = _Sizes(
+        present.first * before.sample_records / before.records, present.second * after.sample_records / after.records
+    )
+    yield from _exact_distances(a, b, records, present)
+    yield from _sampled_distances(a.sampled, b.sampled, sampled)
+    if a.sampled.positions or not b.sampled.positions:  # Otherwise an older release did not count by position.
+        counts = list(itertools.zip_longest(a.defaulted_at or (), b.defaulted_at or (), fillvalue=0))
+        for position, (first, second) in enumerate(counts):
+            distance = _between_single_shares(first / before.records, second / after.records, records, len(counts))
+            yield Drift(distance, f"missing values at position {position}")
 
 
 def drift(name: str, before: SplitStatistics, after: SplitStatistics) -> Drift:

@@ -49,6 +49,8 @@ class Sampled(_Entry):
     bytes: Distribution | None = None
     heights: Distribution | None = None
     widths: Distribution | None = None
+    positions: list[list[Number]] | None = None
+    """Evenly spaced quantiles of each position in a vector of fixed shape."""
 
 
 class FeatureStatistics(_Entry):
@@ -58,12 +60,19 @@ class FeatureStatistics(_Entry):
     """Records that leave it out."""
     defaulted: int = 0
     """Records that hold its `default` in place of a missing value."""
+    defaulted_at: list[int] | None = None
+    """For each position in a vector of fixed shape, the other records that hold its `default` there."""
     values: int
     not_finite: int = 0
     min: Number | None = None
     max: Number | None = None
     classes: dict[str, int] | None = None
     sampled: Sampled = pydantic.Field(default_factory=Sampled)
+
+    @property
+    def unfilled(self) -> int:
+        """The rows that had no value in their source: of a vector, at its emptiest position."""
+        return self.missing + self.defaulted + max(self.defaulted_at or [0])
 
 
 class SplitStatistics(_Entry):
@@ -72,9 +81,8 @@ class SplitStatistics(_Entry):
     features: dict[str, FeatureStatistics]
 
     def share_missing(self, name: str) -> float:
-        """Computes the share of rows that had no value for a feature in their source."""
-        feature = self.features[name]
-        return (feature.missing + feature.defaulted) / max(self.records, 1)
+        """Gives the share of rows that had no value in their source."""
+        return self.features[name].unfilled / max(self.records, 1)
 
 
 class Statistics(_Entry):

@@ -15,9 +15,11 @@ from shardmill.codec.data import Array, Parsed
 from shardmill.media import images
 from shardmill.spec import features as spec
 from shardmill.statistics import totals
-from shardmill.statistics.model import Distribution, Frequent, Histogram, Sampled, SplitStatistics, Statistics
+from shardmill.statistics.model import Distribution, Frequent, Histogram, Number, Sampled, SplitStatistics, Statistics
 
-_MOST_RECORDS, _LEAST_RECORDS, _MOST_BYTES = 10_000, 256, 8 << 20
+FEW_RECORDS = 256
+_MOST_RECORDS, _USUAL_BYTES, _MOST_BYTES = 10_000, 8 << 20, 32 << 20
+_MOST_POSITIONS, _FEW_POSITIONS = 10_000, 64
 _BINS, _TOP, _LONGEST_TEXT = 24, 24, 80
 
 Sample = Mapping[str, Parsed]
@@ -26,7 +28,8 @@ Sample = Mapping[str, Parsed]
 
 def sample_size(records: int, size: int) -> int:
     """Decides how many records to aim for, in a split of so many records and bytes."""
-    return min(records, _MOST_RECORDS, max(_LEAST_RECORDS, _MOST_BYTES * records // max(size, 1)))
+    usual, most = (limit * records // max(size, 1) for limit in (_USUAL_BYTES, _MOST_BYTES))
+    return min(records, _MOST_RECORDS, max(usual, min(FEW_RECORDS, most), 1))
 
 
 def as_text(value: bytes) -> str:
@@ -116,6 +119,22 @@ def _aspects(name: str, feature: spec.AnyFeature, sample: Sample) -> dict[str, A
     return {key: np.sort(values, kind="stable" if values.itemsize == 1 else None) for key, values in found.items()}
 
 
+def _by_position(parsed: Parsed, feature: spec.AnyFeature) -> list[list[Number]] | None:
+    """Finds the quantiles at each position of a fixed vector, since one of its columns may go wrong alone."""
+    if feature.is_image or feature.is_variable or not 1 < feature.stride <= _MOST_POSITIONS:
+        return None
+    numbers = totals.numbers_in(parsed, feature)
+    if numbers is None or not len(numbers) or len(numbers) % feature.stride:
+        return None
+    columns = numbers.reshape(-1, feature.stride).T.copy()
+    columns.sort(axis=1, kind="stable" if columns.itemsize == 1 else None)
+    step = 1 if feature.stride <= _FEW_POSITIONS else 5
+    quantiles = columns[:, _ranks(columns.shape[1])[::step]]
+    if quantiles.dtype.kind == "f":  # JSON has no NaN, which sorts last.
+        quantiles = np.nan_to_num(quantiles, nan=np.finfo(quantiles.dtype).max) + 0
+    return quantiles.tolist()
+
+
 def _summarize(name: str, feature: spec.AnyFeature, samples: Mapping[str, Sample]) -> dict[str, Sampled]:
     """Summarizes a feature in each split. The histograms share their edges, so that they can be compared."""
     aspects = {split: _aspects(name, feature, sample) for split, sample in samples.items()}
@@ -128,6 +147,8 @@ def _summarize(name: str, feature: spec.AnyFeature, samples: Mapping[str, Sample
             setattr(summaries[split], aspect, _distribution(values, edges))
             if aspect == "values" and values.dtype.kind != "f" and not feature.packed_type:
                 summaries[split].frequent = _frequent(values)
+    for split, sample in samples.items():
+        summaries[split].positions = _by_position(sample[name], feature)
     if feature.holds_strings and not feature.is_hashed:
         for split, sample in samples.items():
             summaries[split].frequent = _frequent(sample[name].values)

@@ -12,6 +12,12 @@ from shardmill.spec import features as spec
 from shardmill.statistics.model import FeatureStatistics, Number
 
 
+def _add_counts(first: Integers | None, second: Integers | None) -> Integers | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return first + second
+
+
 class Totals(NamedTuple):
     """The exact statistics of one feature in some records."""
 
@@ -22,9 +28,9 @@ class Totals(NamedTuple):
     min: Number | None = None
     max: Number | None = None
     class_counts: Integers | None = None
+    defaulted_at: Integers | None = None
 
     def plus(self, other: Totals) -> Totals:
-        counts = [item for item in (self.class_counts, other.class_counts) if item is not None]
         return Totals(
             self.missing + other.missing,
             self.defaulted + other.defaulted,
@@ -32,7 +38,8 @@ class Totals(NamedTuple):
             self.not_finite + other.not_finite,
             min((item for item in (self.min, other.min) if item is not None), default=None),
             max((item for item in (self.max, other.max) if item is not None), default=None),
-            np.sum(counts, axis=0) if counts else None,
+            _add_counts(self.class_counts, other.class_counts),
+            _add_counts(self.defaulted_at, other.defaulted_at),
         )
 
     def describe(self, feature: spec.AnyFeature) -> FeatureStatistics:
@@ -40,7 +47,8 @@ class Totals(NamedTuple):
         if names is not None:
             counts = [0] * len(names) if self.class_counts is None else self.class_counts.tolist()
             classes = dict(zip(names, counts, strict=True))
-        return FeatureStatistics(**self._asdict(), classes=classes)
+        defaulted_at = None if self.defaulted_at is None else self.defaulted_at.tolist()
+        return FeatureStatistics.model_validate(self._asdict() | {"defaulted_at": defaulted_at, "classes": classes})
 
 
 SplitTotals = dict[tuple[str, str], Totals]

@@ -39,11 +39,23 @@ def join(folder: str, path: str) -> str:
     return f"{scheme}://{os.path.normpath(key)}" if is_url(path) else path
 
 
+def _relative_on_disk(path: str, start: str) -> str:
+    """Allows for links: a `..` that follows one leads to the parent of its target."""
+    plain = os.path.relpath(path, start)
+    if os.pardir not in plain and os.pardir not in path:
+        return plain
+    folder, name = os.path.split(path)
+    real = os.path.normpath(os.path.join(os.path.realpath(folder), name))
+    if os.path.realpath(os.path.join(start, plain)) == os.path.realpath(real):
+        return plain
+    return os.path.relpath(real, os.path.realpath(start))
+
+
 def relative(path: str, start: str) -> str:
     """Writes a path as seen from `start`, so that `join` turns it back. It stays whole if it is in another store."""
     if not is_url(path) and not is_url(start):
         is_below = path.startswith(f"{start}/") and "/." not in path and "//" not in path and not path.endswith("/")
-        return path[len(start) + 1 :] if is_below else os.path.relpath(path, start)
+        return path[len(start) + 1 :] if is_below else _relative_on_disk(path, start)
     if path.split("/")[:3] != start.split("/")[:3]:
         return path
     return os.path.relpath("/" + path.partition("://")[2], "/" + start.partition("://")[2])

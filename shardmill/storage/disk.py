@@ -14,6 +14,7 @@ from io import BufferedReader
 from typing import BinaryIO
 
 from shardmill.storage.base import Entry, Store
+from shardmill.storage.failures import blaming
 
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
 
@@ -105,7 +106,7 @@ class Disk(Store):
     def create(self, path: str, scratch: str, durable: bool) -> Iterator[BinaryIO]:
         temporary = _temporary(scratch)
         try:
-            with open(temporary, "xb") as file:
+            with blaming(path), open(temporary, "xb") as file:
                 yield file
                 if durable:
                     file.flush()

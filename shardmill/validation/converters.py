@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -164,10 +165,15 @@ class StringConverter(Converter[spec.String]):
         return map_values(rows, self._hash) if self.feature.is_hashed else rows
 
 
+@functools.lru_cache(16)
+def _class_array(classes: tuple[str, ...]) -> pa.Array:
+    return pa.array([name.encode() for name in classes], pa.large_binary())
+
+
 class LabelConverter(Converter[spec.Label]):
     def _classes(self) -> pa.Array:
         assert self.feature.classes is not None, "classes are inferred before validation"
-        return pa.array([name.encode() for name in self.feature.classes], pa.large_binary())
+        return _class_array(self.feature.classes)
 
     def names(self, cells: pa.Array) -> Scalars:
         """Reads cells as the names of classes, known or not."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardmill.codec.data import Flags
+from shardmill.codec.data import Flags, Integers
 from shardmill.reasons import Reason
 
 
@@ -35,6 +35,8 @@ class Findings:
         self.accepted = np.ones(rows, np.bool_)
         self.defaulted: dict[str, Flags] = {}
         """For each feature with a `default`, the rows that took it."""
+        self.defaulted_at: dict[str, tuple[Integers, Integers]] = {}
+        """For each vector of fixed shape, the row and the position of each single value that took it."""
         self._causes: list[tuple[str, Reason]] = []
         self._cause_of = np.zeros(rows, np.int32)
         self._notices: list[tuple[Notice, Flags]] = []

@@ -55,6 +55,13 @@ def _missing_rows(items: Items, missing: Flags, feature: ValueFeature) -> tuple[
     return absent, [Fault(wrong & ~absent, Reason(reason))]
 
 
+def _places_of(missing: Flags, row_splits: Integers, absent: Flags) -> tuple[Integers, Integers]:
+    """Finds the row of each missing value, and its position there. Rows that are absent as a whole are left out."""
+    found = np.flatnonzero(missing[row_splits[0] : row_splits[-1]]) + row_splits[0]
+    rows = np.searchsorted(row_splits, found, "right") - 1
+    return rows[~absent[rows]], (found - row_splits[rows])[~absent[rows]]
+
+
 def validate_values(name: str, feature: ValueFeature, columns: Sequence[pa.Array], findings: Findings) -> pa.Array:
     """Converts a feature's columns, and tells `findings` what is wrong with them.
 
@@ -72,6 +79,8 @@ def validate_values(name: str, feature: ValueFeature, columns: Sequence[pa.Array
             faults.append(Fault(items.any_in_row(missing) & ~absent, Reason("has a missing value among its others")))
         else:
             values = _replace(values, missing, converter.constants([feature.default]))
+            if not feature.is_variable:
+                findings.defaulted_at[name] = _places_of(missing, items.row_splits, absent)
     rows = _rows(values, items.row_splits, feature)
     if feature.default is not None:
         rows = _replace(rows, absent, _constant_row(feature.default, feature))

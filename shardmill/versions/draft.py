@@ -167,8 +167,11 @@ class Draft:
     def is_dead(self) -> bool:
         """Checks whether its build is over.
 
-        Without a lock to tell, it is dead if it is very old, or if a later build has long overtaken it.
+        It is if it has failed and a later build has overtaken it. Otherwise its lock tells or, without one, its age.
         """
+        is_overtaken = self.version < (self.output.target_of(LATEST) or "")
+        if is_overtaken and storage.is_file(self.scratch(_FAILURE)):
+            return True
         with self.output.locked():
             alive = storage.read_if_there(self.scratch(_ALIVE))
             if alive is None:
@@ -178,8 +181,7 @@ class Draft:
                 if held is not None:
                     return not held
         now = datetime.datetime.now(datetime.UTC)
-        is_overtaken = self.version <= (self.output.target_of(LATEST) or "")
-        longest = _OVERTAKEN_FOR if is_overtaken else _LONGEST_BUILD
+        longest = _OVERTAKEN_FOR if is_overtaken or self.is_published else _LONGEST_BUILD
         return self.is_set_aside or now - (time_of(self.version) or now) > longest
 
     def _end(self) -> bool:

@@ -31,6 +31,13 @@ class Hold(NamedTuple):
     """The checksums of those of its files that the version gone back to did not have."""
     changed_recipe: bool
 
+    def comparable(self, recipe: Mapping[str, Any]) -> dict[str, Any]:
+        """Leaves out of a recipe what an upgrade alone changes, since that does not mend a held file."""
+        parts = {name: part for name, part in recipe.items() if name in self.recipe or name != "implied"}
+        if self.files and "encoder" in self.recipe:
+            parts["encoder"] = self.recipe["encoder"]
+        return parts
+
     def returning(self, new: Version, old: Version | None) -> list[str]:
         """Lists the held files that a new version would bring back as they were."""
         published = old.input_checksums if old else {}
@@ -44,7 +51,7 @@ class Hold(NamedTuple):
         """
         if new.manifest.fingerprint == self.fingerprint:
             return "has the same records as"
-        if recipe != self.recipe:
+        if self.comparable(recipe) != self.recipe:
             return None
         if not self.files:
             return "has the same config as" if self.changed_recipe else None
@@ -168,7 +175,15 @@ class History:
         """
         if keep is None:
             return []
-        versions, bad, now = self.output.versions(), self.rolled_back(), datetime.datetime.now(datetime.UTC)
+        # Whether a version is published takes requests to tell, and most nights nothing would expire even if all were.
+        if not self._expired_among(self.output.own_names(), keep, keep_for, coming):
+            return []
+        return self._expired_among(self.output.versions(), keep, keep_for, coming)
+
+    def _expired_among(
+        self, versions: list[str], keep: int, keep_for: datetime.timedelta | None, coming: int
+    ) -> list[str]:
+        bad, now = self.rolled_back(), datetime.datetime.now(datetime.UTC)
         newest = versions[::-1]
         newest_good = [version for version in newest if version not in bad]
         kept = {*newest[: keep - coming], *newest_good[: keep - coming], *self.pinned()}
@@ -181,10 +196,13 @@ class History:
         """Removes the expired versions, and what all but the newest kept for reuse. Returns those removed."""
         output, expired = self.output, self.expired(keep, keep_for)
         pruned = [v for v in expired if Draft(output, v).retract(functools.partial(self._is_wanted, v))]
-        versions, holding = output.versions(), dict(self.holds())
-        spent = (version for version in self.rolled_back() if version not in versions and version not in holding)
-        storage.remove(*(self._mark_path(version, _ROLLED_BACK) for version in spent))
-        for version in output.own_names(CACHE):
-            if version < max(versions, default=""):
-                storage.remove_tree(output.path(CACHE, version))
+        if rolled_back := self.rolled_back():
+            holding = dict(self.holds())
+            spent = [version for version in rolled_back if version not in holding and not output.is_published(version)]
+            storage.remove(*(self._mark_path(version, _ROLLED_BACK) for version in spent))
+        if caches := output.own_names(CACHE):
+            newest = next(filter(output.is_published, reversed(output.own_names())), "")
+            for version in caches:
+                if version < newest:
+                    storage.remove_tree(output.path(CACHE, version))
         return pruned

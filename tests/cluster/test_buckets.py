@@ -60,6 +60,19 @@ def test_build_verify_skip_roll_back_and_read(shop, bucket):
     assert storage.names_in(output) == [".cache", last["version"], "classes.json", "latest"]
 
 
+def test_a_night_with_nothing_new_asks_no_more_as_versions_pile_up(project, proxies):
+    bucket = Bucket("s3", proxies["s3"])
+    project.write("data.csv", "n\n1\n")
+    project.config({"n": "int64"}, output=bucket / "out", keep=5)
+    counts = []
+    for _ in range(3):
+        project.night(force=True)
+        bucket.proxy.requests.clear()
+        assert project.night()["status"] == "unchanged"
+        counts.append(len(bucket.proxy.requests))
+    assert counts == [counts[0]] * 3
+
+
 def test_every_other_format_and_init(project, proxies):
     bucket, numbers = Bucket("s3", proxies["s3"]), np.arange(5)
     pyarrow.parquet.write_table(pa.table({"label": numbers}), parquet := io.BytesIO())

@@ -1,4 +1,5 @@
 import datetime
+import gc
 import runpy
 import sys
 
@@ -147,3 +148,30 @@ def test_a_dataset_is_read_back(shop):
     assert Built(shop.folder / "again" / "latest").shards() == built.shards()
     with pytest.raises(ConfigError, match="Did you mean 'test'"):
         ReadDataset(shop.output, "tset")
+
+
+def test_the_two_configs_may_be_in_different_folders(project):
+    project.write("logs/rows.csv", "n\n1\n2\n")
+    reading = project.write("logs/read.yaml", "sources: {format: csv, paths: rows.csv}")
+    project.write("rows.csv", "n\n7\n")
+    with beam.Pipeline(FnApiRunner()) as pipeline:
+        pipeline | ReadSources(reading) | WriteDataset(project.config({"n": "int64"}))
+    assert project.latest.column("n") == [1, 2]
+    assert project.latest.manifest["sources"][0]["path"] == "logs/rows.csv"
+    assert '"logs/rows.csv"' in (project.latest.folder / "inputs.jsonl").read_text()
+
+
+def test_the_next_build_clears_a_pipeline_that_failed_or_never_ran(project):
+    config = project.config({"n": "int64"}, key="n", shuffle=True)
+
+    def pipeline_of(numbers):
+        pipeline = beam.Pipeline(FnApiRunner())
+        pipeline | beam.Create([{"n": n} for n in numbers]) | WriteDataset(config)
+        return pipeline
+
+    pipeline_of([1])
+    with pytest.raises(Exception, match="must be unique"):
+        pipeline_of([1, 1]).run()
+    gc.collect()
+    pipeline_of([1, 2]).run()
+    assert not (project.output / ".drafts").exists()

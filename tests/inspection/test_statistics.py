@@ -103,3 +103,13 @@ def test_every_type(project):
         ("image", "widths", [20, 40]),
     ]:
         assert found[name]["sampled"][aspect]["percentiles"][::100] == expected
+
+
+@pytest.mark.parametrize("shuffle", [True, False])
+def test_large_records_give_a_small_sample_that_is_never_empty(project, monkeypatch, shuffle):
+    monkeypatch.setattr("shardmill.statistics.sample._USUAL_BYTES", 500)
+    monkeypatch.setattr("shardmill.statistics.sample._MOST_BYTES", 2500)
+    project.write("data.csv", "text\n" + "".join(f"{n:01000}\n" for n in range(200)))
+    built = project.build({"text": "string"}, shuffle=shuffle)
+    assert built.statistics["train"]["sample_records"] == 2
+    assert project.run(tuning=TINY).statistics == built.statistics

@@ -62,10 +62,19 @@ def test_a_released_rollback_still_holds(nightly):
     assert (summary["status"], summary["records"]) == ("held", 40)
 
 
-def test_a_released_version_is_not_built_again(nightly):
+def test_a_released_rollback_still_refuses_its_file_beside_new_ones(nightly):
+    (nightly / "days" / "3.csv").write_text(day_of_visits(3, ["ant"]))
+    with pytest.raises(shardmill.CheckError, match=r"still holds 'days/2\.csv'"):
+        shardmill.build(nightly / "config.yaml")
+
+
+def test_a_released_version_is_built_again_once_with_the_same_shards(nightly):
+    """The encoder has been corrected since, and only a build can tell whether this dataset was affected."""
     (nightly / "days" / "2.csv").unlink()
-    summary = shardmill.build(nightly / "config.yaml")
-    assert (summary["status"], summary["records"]) == ("unchanged", 40)
+    before = shardmill.load(nightly / "out").manifest["splits"]
+    assert shardmill.build(nightly / "config.yaml")["reasons"] == ["there is another version of 'shardmill'"]
+    assert shardmill.load(nightly / "out").manifest["splits"] == before
+    assert shardmill.build(nightly / "config.yaml")["status"] == "unchanged"
 
 
 def test_later_nights_keep_the_released_class_ids_and_pin(nightly):

@@ -1,8 +1,10 @@
 """A dataset is whole or absent."""
 
+import errno
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -102,14 +104,14 @@ def test_a_write_that_the_system_refuses(published):
     assert_clear_failure(result, 1, "Cannot write to out", "--output")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt(published, number):
     published.write("data.csv", "n\n" + "1\n" * 1_000_000)
     process = subprocess.Popen(
         [sys.executable, "-m", "shardmill", "build", "config.yaml", "--workers=2"],
         cwd=published.folder,
         env=os.environ | {"SHARDMILL_CODEC": "reference"},  # Slow enough to be caught at work.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -119,6 +121,26 @@ def test_an_interrupt(published, number):
     process.send_signal(number)
     stdout, stderr = process.communicate(timeout=120)
     assert_clear_failure(subprocess.CompletedProcess([], process.returncode, stdout, stderr), 1, "Interrupted")
+
+
+def test_a_write_that_finds_no_room_names_its_file(published, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2, 2))
+
+    for command, name in (
+        (["report", published.output, "--output", tmp_path / "page.html"], "page.html"),
+        (["versions", shutil.copytree(published.output, tmp_path / "out", True), "--pin", "latest"], ".pinned"),
+    ):
+        assert_clear_failure(run_cli(*command, preexec_fn=limit), 1, f"{name}: File too large", "Free some room")
+
+
+def test_too_many_open_files_is_not_blamed_on_permissions(published, monkeypatch):
+    def refuse(path):
+        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE), path)
+
+    monkeypatch.setattr("shardmill.steps.freshness.changes.checksum_of", refuse)
+    with pytest.raises(ShardmillError, match=r"data\.csv: Too many open files\.\nRaise the limit"):
+        published.night()
 
 
 def test_overlapping_builds_cannot_give_an_id_two_meanings(project):

@@ -52,7 +52,7 @@ def test_only_content_counts(built):
 def test_a_build_says_why(built, monkeypatch):
     assert reasons(built, overrides={"features.n.max": 5}) == ["the config has changed at 'features.n.max'"]
     with monkeypatch.context() as patch:
-        patch.setattr(recipe, "ENCODER", 2)
+        patch.setattr(recipe, "ENCODER", recipe.ENCODER + 1)
         assert reasons(built) == ["there is another version of 'shardmill'"]
     (built.folder / "data/a.csv").rename(built.folder / "data/b.csv")
     assert reasons(built) == ["'data/b.csv' is new", "'data/a.csv' is no longer read"]

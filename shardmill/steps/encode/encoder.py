@@ -28,6 +28,11 @@ def measure(rows: ValidRows, columns: dict[str, Column]) -> totals.SplitTotals:
         for name, defaulted in part.findings.defaulted.items():
             count = np.count_nonzero(defaulted if len(chosen) == part.size else defaulted[chosen])
             found[split, name] = found[split, name]._replace(defaulted=int(count))
+        for name, (at_rows, positions) in part.findings.defaulted_at.items():
+            positions = positions[np.isin(at_rows, chosen, kind="table")]
+            if len(positions):
+                counts = np.bincount(positions, minlength=part.features[name].stride)
+                found[split, name] = found[split, name]._replace(defaulted_at=counts)
     return found
 
 

@@ -83,7 +83,8 @@ def joined(parts: Iterable[SavedRejects]) -> Iterator[bytes]:
 def _describe(record: dict[str, Any], folder: str) -> str:
     place = describe_place(record["source"], record["line"], folder)
     if record["feature"] is None:
-        return f"{place}: the row {record['reason']}: {messages.quote(record['text'])}"
+        detail = f" ({messages.printable(messages.shorten(record['value']))})" if record["value"] else ""
+        return f"{place}: the row {record['reason']}{detail}: {messages.quote(record['text'])}"
     described = f"{place}: {messages.printable(record['feature'])} {record['reason']}"
     is_the_place = not record["line"] and record["value"] == record["text"]
     if record["value"] and not is_the_place:

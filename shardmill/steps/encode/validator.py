@@ -23,6 +23,7 @@ from shardmill.steps.encode.rejects import Reject, SavedRejects, cell_text, save
 from shardmill.steps.monitor import Monitor, Phase
 from shardmill.steps.read.blocks import Block, ParsedRows, position_of
 from shardmill.steps.read.elements import Element, RowParser
+from shardmill.steps.usercode.watching import Digests
 from shardmill.validation.files import FileAccess
 from shardmill.validation.findings import Notice
 from shardmill.validation.table import Cells, Validated, validate, with_paths
@@ -56,6 +57,8 @@ class BlockReport:
     """The number of images that came from the cache."""
     cached: bytes
     """Its part of the next cache's index."""
+    imported: Digests
+    """The modules that the `transform` has imported from elsewhere."""
 
 
 def _rejects_in(part: Validated, cells: Cells, positions: Integers) -> Iterator[Reject]:
@@ -86,7 +89,9 @@ class BlockValidator:
         memo = cache if config.reuse else None
         access = FileAccess(files, rows.folder, config.folder, self.file_bytes, config.limits, memo)
 
-        rejects = [Reject(row, None, reason, None) for row, reason in rows.unreadable]
+        rejects = [
+            Reject(row, None, reason, reason.detail.encode(errors="replace") or None) for row, reason in rows.unreadable
+        ]
         notices = Counter({Notice("", text): count for text, count in rows.notices if count})
         for part in validate(cells, len(rows.positions), features, access):
             cache.flush()
@@ -107,6 +112,7 @@ class BlockValidator:
             referred=self._save_referred(files),
             reused=cache.hits,
             cached=cache.places,
+            imported=self.parser.transform.imported_files() if self.parser.transform else {},
         )
 
     def _is_sure_to_fail(self, block: Block) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.metadata
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -12,16 +13,21 @@ from shardmill import machine, messages, storage
 from shardmill.errors import DataLossError
 from shardmill.sources.base import File
 from shardmill.spec.config import Config
+from shardmill.steps.fit.classes import ClassFitter
 from shardmill.steps.freshness.recipe import Recipe
+from shardmill.steps.usercode.watching import Digests, digest_of
 from shardmill.storage.checksums import checksum_of
 from shardmill.versions import tfds
+from shardmill.versions.history import History
 from shardmill.versions.inputs import InputFile
 from shardmill.versions.locate import Version
 from shardmill.versions.manifest import REJECTS
+from shardmill.versions.output import CLASSES, Output
 from shardmill.versions.sizes import check_sizes
 
 _PARTS = {
     "config": "the config has changed at",
+    "implied": "the config has changed at",
     "transform": "the transform has changed in",
     "encoder": "there is another version of",
 }
@@ -40,6 +46,8 @@ def _differing_keys(old: Any, new: Any, above: str = "") -> Iterator[str]:
 
 def _recipe_changes(old: Recipe, new: Recipe) -> Iterator[str]:
     for part, text in _PARTS.items():
+        if part == "implied" and (part not in old or part not in new or old.get("config") != new["config"]):
+            continue  # An older release did not record it, or the reason has been given.
         if keys := list(_differing_keys(old.get(part, {}), new[part])):
             named = [key for key in keys if key != "feature_order"] or ["features"]
             yield f"{text} {messages.listing(named, 3)}"
@@ -50,6 +58,39 @@ def _library_changes(used: dict[str, str]) -> Iterator[str]:
     for name, version in used.items():
         if version not in (found.version for found in importlib.metadata.distributions(name=name)):
             yield f"there is another version of {name!r}"
+
+
+def _import_changes(imported: Digests, folder: str) -> Iterator[str]:
+    """Compares the modules that the `transform` imported from elsewhere than the config's folder."""
+    entries = {path: storage.stat(storage.join(folder, path)) for path in imported}
+    if changed := [path for path, entry in entries.items() if not entry or digest_of(entry) != imported[path]]:
+        yield f"{_PARTS['transform']} {messages.listing(changed, 3)}"
+
+
+def _folder_changes(earlier_folder: str, config: Config, sources: Sequence[Sequence[File]]) -> Iterator[str]:
+    """Notices a renamed class folder that holds the config, and so is not in the paths from there."""
+    if earlier_folder == config.folder:
+        return
+    for source, files in zip(config.sources, sources, strict=True):
+        if source.format != "images":
+            continue
+        for folder in sorted({os.path.dirname(file.path) for file in files}):
+            earlier = os.path.join(earlier_folder, storage.relative(folder, config.folder))
+            if os.path.basename(os.path.normpath(earlier)) != os.path.basename(folder):
+                yield f"the folder {messages.quote(os.path.basename(folder))} has been renamed"
+
+
+def class_changes(version: Version, config: Config) -> list[str]:
+    """Notices an edit of the output folder's classes. Those that a rolled-back version added are none."""
+    output, changes = Output(config.output_folder), []
+    inferred = [name for name, feature in config.features.items() if ClassFitter.is_needed(feature)]
+    listed = output.known_classes() if inferred else {}
+    for name in inferred:
+        used, known = list(version.manifest.features[name].class_names or ()), listed.get(name, [])
+        has_moved = known[: len(used)] != used[: len(known)]
+        if has_moved or (len(known) > len(used) and not History(output).rolled_back()):
+            changes.append(f"{CLASSES} has changed for {name!r}")
+    return changes
 
 
 def _about(names: Sequence[str], one: str, many: str) -> Iterator[str]:
@@ -116,5 +157,10 @@ def changes_since(version: Version, config: Config, recipe: Recipe, sources: Seq
     made = version.run_record()
     if not made.get("recipe"):
         return ["the latest version does not record how it was made"]
-    changes = [*_recipe_changes(made["recipe"], recipe), *_library_changes(made.get("guessed_by", {}))]
+    changes = [
+        *_recipe_changes(made["recipe"], recipe),
+        *_library_changes(made.get("guessed_by", {})),
+        *_import_changes(made.get("imported", {}), config.folder),
+        *_folder_changes(made.get("folder", config.folder), config, sources),
+    ]
     return changes or list(_input_changes(config, sources, records))

@@ -14,10 +14,11 @@ from shardmill.steps.usercode.transform import UserTransform
 
 Recipe = dict[str, Any]
 
-ENCODER = 1
+ENCODER = 2
 """Raise it whenever the same sources and config could give other records or rejects than before."""
 
-_NO_BEARING = ("output", "runner", "keep", "keep_for", "checks", "reuse", "allow_missing_days", "classes_file")
+_NO_BEARING = ("output", "runner", "keep", "keep_for", "checks", "reuse", "allow_missing_days", "classes_file", "watch")
+"""Keys that are not in a recipe's `config`: they decide nothing, or are recorded by what they lead to."""
 
 
 def resolved(value: Any) -> Any:
@@ -47,10 +48,24 @@ def encoder_of(config: Config) -> dict[str, Any]:
     return encoder
 
 
+def implied(config: Config) -> dict[str, Any]:
+    """Collects what decides a build although `resolved` does not show it, such as the order of a mapping's keys."""
+    facts: dict[str, Any] = {"splits": config.split_names}
+    for index, source in enumerate(config.sources):
+        for key, value in source:
+            if isinstance(value, dict):
+                facts[f"sources.{index}.{key}"] = list(value)
+        if source.days:
+            facts[f"sources.{index}.allow_missing_days"] = source.allow_missing_days
+    return facts
+
+
 def recipe_of(config: Config, transform: UserTransform | None) -> Recipe:
     modules = transform.source() if transform else {}
+    digests = {file: xxhash.xxh3_128_hexdigest(source) for file, source in modules.items()}
     return {
         "config": resolved(config) | {"feature_order": list(config.features)},
-        "transform": {file: xxhash.xxh3_128_hexdigest(source) for file, source in modules.items()},
+        "implied": implied(config),
+        "transform": digests | (transform.watched if transform else {}),
         "encoder": encoder_of(config),
     }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from shardmill import messages
 from shardmill.errors import ConfigError
@@ -12,30 +12,12 @@ from shardmill.spec.changes import feature_changes
 from shardmill.spec.checks import EVERY, Checks, limit_for
 from shardmill.spec.config import Config
 from shardmill.statistics.drift import drift
-from shardmill.statistics.model import Statistics
-from shardmill.versions.locate import Version
+from shardmill.statistics.model import FeatureStatistics
+from shardmill.steps.publish.candidate import Candidate
 from shardmill.versions.manifest import Manifest
 
 _SMALL_SPLIT = 100
 """In fewer records than this, a share says little."""
-
-
-class Candidate(NamedTuple):
-    """A version, with what the checks compare."""
-
-    version: Version
-    statistics: Statistics
-    recipe: dict[str, Any]
-
-    @property
-    def manifest(self) -> Manifest:
-        return self.version.manifest
-
-    @property
-    def counts(self) -> dict[str, int]:
-        """The records of each split, and their sum under EVERY."""
-        counts = {name: split.records for name, split in self.manifest.splits.items()}
-        return {EVERY: sum(counts.values())} | counts
 
 
 def _subject(split: str) -> str:
@@ -67,18 +49,28 @@ def _count_changes(old: Candidate, new: Candidate, checks: Checks) -> Iterator[s
             )
 
 
+def _emptiest(name: str, splits: list[FeatureStatistics]) -> str:
+    """Names a feature or, where single values of a vector are missing, the position that has the fewest."""
+    counts = [feature.defaulted_at for feature in splits if feature.defaulted_at]
+    if not counts:
+        return repr(name)
+    sums = list(map(sum, zip(*counts, strict=True)))
+    return f"position {sums.index(max(sums))} of {name!r}"
+
+
 def _too_much_missing(new: Candidate, checks: Checks) -> Iterator[str]:
     for name in new.manifest.features:
         limit = limit_for(name, checks.max_missing)
         if limit is None:
             continue
         features = {split: statistics.features[name] for split, statistics in new.statistics.splits.items()}
-        counts = {split: feature.missing + feature.defaulted for split, feature in features.items()}
+        counts = {split: feature.unfilled for split, feature in features.items()}
         judged = {split: count for split, count in counts.items() if new.counts[split] >= _SMALL_SPLIT}
         for split, count in ({EVERY: sum(counts.values())} | judged).items():
             if count > limit * new.counts[split]:
                 found = f"{count / new.counts[split]:.1%} of {_subject(split)}"
-                yield f"max_missing: {name!r} is missing in {found}, and the limit is {_limit(limit)}."
+                what = _emptiest(name, list(features.values()) if split == EVERY else [features[split]])
+                yield f"max_missing: {what} is missing in {found}, and the limit is {_limit(limit)}."
                 break
 
 

@@ -13,7 +13,6 @@ from typing import Any
 
 import shardmill
 from shardmill import codec
-from shardmill.codec.data import Spans
 from shardmill.shards.records import RecordParser
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
@@ -27,6 +26,7 @@ from shardmill.steps.publish import sources
 from shardmill.steps.read.plan import Plan
 from shardmill.steps.read.scanning import ScanResult
 from shardmill.steps.shuffle.layout import KEYS, Layout
+from shardmill.steps.shuffle.sample import read_sample
 from shardmill.steps.shuffle.writer import WrittenShard
 from shardmill.versions.manifest import FORMAT_VERSION, Manifest, Split, fingerprint
 
@@ -77,7 +77,7 @@ def manifest_of(outcome: Outcome, config: Config) -> Manifest:
         compression=config.compression,
         rows_read=counts.read,
         rejected=counts.rejected,
-        sources=sources.source_entries(outcome.scans),
+        sources=sources.source_entries(outcome.scans, config.folder),
         splits=splits,
     )
     return Manifest.model_validate_json(manifest.to_json())  # As it will be read: never publish what cannot be.
@@ -86,8 +86,8 @@ def manifest_of(outcome: Outcome, config: Config) -> Manifest:
 def statistics_of(outcome: Outcome, manifest: Manifest) -> Statistics:
     parse, samples = RecordParser(manifest.features), {}
     for split in {item.split for item in outcome.shards}:
-        frames = b"".join(item.sample for item in outcome.shards if item.split == split)
-        samples[split] = parse(Spans.between(frames, codec.scan(frames)[0]).payloads())
+        runs = [run for item in outcome.shards if item.split == split for run in item.sample]
+        samples[split] = parse(read_sample(runs, outcome.layout.splits[split]).payloads())
     records = {name: split.records for name, split in manifest.splits.items()}
     return sample.assemble(manifest.features, records, outcome.totals, samples)
 
@@ -146,5 +146,7 @@ def run_record(
         "detected": sources.detected_in(outcome.scans) + _inferred_date_orders(outcome.features, config.features),
         "warnings": [*sources.warnings_of(outcome.scans), *outcome.tally.warnings, *empty, *warnings],
         "recipe": launch.recipe,
+        "imported": {path: digest for report in reports for path, digest in report.imported.items()},
+        "folder": config.folder,
         "guessed_by": {name: version for scan in outcome.scans for name, version in scan.libraries.items()},
     }

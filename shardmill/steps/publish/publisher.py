@@ -20,7 +20,9 @@ from shardmill.steps.encode.validator import BlockReport
 from shardmill.steps.fit.classes import ClassFitter
 from shardmill.steps.monitor import Monitor, Phase
 from shardmill.steps.publish import describe, sources
-from shardmill.steps.publish.checks import Candidate, breaking_changes, failed_checks
+from shardmill.steps.publish.candidate import Candidate
+from shardmill.steps.publish.checks import breaking_changes, failed_checks
+from shardmill.steps.publish.classes import class_warnings, vanished_classes
 from shardmill.steps.publish.describe import Launch, Outcome
 from shardmill.steps.read.plan import Plan
 from shardmill.steps.read.scanning import ScanResult
@@ -48,6 +50,7 @@ def _previous_version(draft: Draft) -> Candidate | None:
 
 def _warnings(old: Candidate, new: Candidate, history: History) -> Iterator[str]:
     yield from itertools.islice(breaking_changes(old, new), _MOST_FAILURES)
+    yield from itertools.islice(vanished_classes(old, new), _MOST_FAILURES)
     if not old.statistics.splits:
         yield "The last version's statistics cannot be read, so drift was not checked."
     for version, hold in history.holds():
@@ -120,7 +123,9 @@ class Publisher:
         self._write(STATISTICS, [statistics.to_json().encode()])
         for name, content in tfds.metadata(manifest).items():
             self._write(name, [content])
-        warnings = list(_warnings(old, new, History(self.draft.output))) if old else []
+        warnings = list(class_warnings(old, new, self._inferred_labels))
+        if old:
+            warnings += _warnings(old, new, History(self.draft.output))
         record = describe.run_record(outcome, manifest, warnings, self.config, self.launch)
         self._write(RUN, [json.dumps(record, indent=2).encode(), b"\n"])
         self._write(MANIFEST, [manifest.to_json().encode()])
@@ -144,9 +149,12 @@ class Publisher:
             raise _not_published(failures, remedies, self.draft.set_aside())
         return list(objections)
 
+    @property
+    def _inferred_labels(self) -> list[str]:
+        return [name for name, feature in self.config.features.items() if ClassFitter.is_needed(feature)]
+
     def _remember_classes(self, features: Features) -> None:
-        inferred = [name for name, feature in self.config.features.items() if ClassFitter.is_needed(feature)]
-        classes = {name: list(features[name].class_names or ()) for name in inferred}
+        classes = {name: list(features[name].class_names or ()) for name in self._inferred_labels}
         self.draft.output.add_classes(classes, self.draft.scratch())
 
 

@@ -3,31 +3,30 @@
 from __future__ import annotations
 
 import io
-import itertools
 from collections.abc import Iterator, Sequence
 
 from shardmill import storage
 from shardmill.sources.files import changed_error
 from shardmill.steps.encode.validator import BlockReport
-from shardmill.steps.places import describe_paths
+from shardmill.steps.places import describe_paths, source_name
 from shardmill.steps.read.scanning import ScanResult, in_source_order
 from shardmill.storage.checksums import checksum_of
 from shardmill.versions import inputs
 from shardmill.versions.manifest import SourceEntry
 
 
-def _added_up(entries: Sequence[SourceEntry]) -> SourceEntry:
+def _added_up(entries: Sequence[SourceEntry], path: str) -> SourceEntry:
     sums = {key: sum(getattr(entry, key) for entry in entries) for key in ("files", "bytes", "rows")}
     checksum = sum(int(entry.xxh3_128, 16) for entry in entries) % 2**128
-    return entries[0].model_copy(update={**sums, "xxh3_128": f"{checksum:032x}"})
+    return entries[0].model_copy(update={**sums, "path": path, "xxh3_128": f"{checksum:032x}"})
 
 
-def source_entries(scans: Sequence[ScanResult]) -> list[SourceEntry]:
+def source_entries(scans: Sequence[ScanResult], folder: str) -> list[SourceEntry]:
     """Makes the manifest's `sources`. The inputs of one folder of images make one entry."""
     parts: dict[tuple[int, str], list[SourceEntry]] = {}
     for scan in in_source_order(scans):
         parts.setdefault((scan.source, scan.path), []).append(scan.entry)
-    return [_added_up(entries) for entries in parts.values()]
+    return [_added_up(entries, source_name(path, folder)) for (_, path), entries in parts.items()]
 
 
 def detected_in(scans: Sequence[ScanResult]) -> list[str]:
@@ -56,9 +55,18 @@ def _require_unchanged(file: inputs.InputFile, folder: str) -> inputs.InputFile:
     return file._replace(stamp=None)
 
 
+def _input_lines(lines: bytes, start: str, folder: str) -> bytes:
+    """Checks the files in some lines, whose paths are from `start`, and gives them with paths from `folder`."""
+    files = [_require_unchanged(file, start) for file in inputs.from_lines(io.BytesIO(lines))]
+    if start != folder:
+        files = [file._replace(path=storage.relative(storage.join(start, file.path), folder)) for file in files]
+    return inputs.to_lines(files)
+
+
 def input_lines(scans: Sequence[ScanResult], reports: Sequence[BlockReport], folder: str) -> Iterator[bytes]:
     """Makes inputs.jsonl. Raises DataError if a file has changed since it was read."""
-    listed = (scan.files for scan in in_source_order(scans))
-    referred = (storage.read(report.referred) for report in reports if report.referred)
-    for part in itertools.chain(listed, referred):
-        yield inputs.to_lines(_require_unchanged(file, folder) for file in inputs.from_lines(io.BytesIO(part)))
+    for scan in in_source_order(scans):
+        yield _input_lines(scan.files, scan.folder, folder)
+    for report in reports:
+        if report.referred:
+            yield _input_lines(storage.read(report.referred), folder, folder)

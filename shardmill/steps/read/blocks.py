@@ -6,32 +6,35 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from shardmill import messages
-from shardmill.codec import arrow
 from shardmill.codec.data import Integers
 from shardmill.errors import DataError
+from shardmill.reasons import Reason
 from shardmill.sources import SPLIT_FROM, format_of
-from shardmill.sources.base import Format, Rows
+from shardmill.sources.base import Format, Rows, Unreadable
+from shardmill.spec.base import rejects_allowed
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
+from shardmill.steps.places import describe_place
 from shardmill.steps.read.columns import cells_in, parse_all, parse_for
 from shardmill.steps.read.plan import Plan
 from shardmill.steps.read.scanning import PlacedChunk
-from shardmill.steps.usercode.transform import UserTransform
+from shardmill.steps.usercode.calling import call_on_rows, require_same_rows
+from shardmill.steps.usercode.transform import UserTransform, own_traceback
 from shardmill.validation.table import Cells
 
 
-def _require_same_rows(result: Any, count: int, doer: str, place: str) -> pa.RecordBatch:
-    if not isinstance(result, pa.RecordBatch | pa.Table):
-        raise DataError(f"{doer} returned {type(result).__name__}. Return an Arrow RecordBatch.")
-    if result.num_rows != count:
-        raise DataError(
-            f"{doer} made {result.num_rows:,} rows of {count:,} in {place}.\n"
-            "It must return the same rows, in the same order."
-        )
-    return arrow.as_batch(result)
+def _without(rows: Rows, failed: tuple[Unreadable, ...]) -> Rows:
+    """Makes some rows unreadable."""
+    if not failed:
+        return rows
+    kept = ~np.isin(rows.positions, [item.row for item in failed])
+    columns = {name: column.filter(kept) for name, column in rows.columns.items()}
+    unreadable = [*rows.unreadable, *failed]
+    return dataclasses.replace(rows, columns=columns, positions=rows.positions[kept], unreadable=unreadable)
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,6 +52,8 @@ class Block:
     _parser: tuple[Features, Format[Any, Any]] | None = None
     """What parses every column, for a user's code. Without such code, rows are parsed only as they are encoded."""
     _batch: pa.RecordBatch | None = None
+    _failed: tuple[Unreadable, ...] = ()
+    """The rows that the config's `transform` failed on."""
     _parsed: list[Rows] = field(default_factory=list, compare=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -61,7 +66,7 @@ class Block:
     def _rows(self) -> Rows:
         assert self._parser is not None
         if not self._parsed:
-            self._parsed.append(parse_all(*self._parser, self._chunk.load()))
+            self._parsed.append(_without(parse_all(*self._parser, self._chunk.load()), self._failed))
         return self._parsed[0]
 
     @property
@@ -82,7 +87,7 @@ class Block:
     def replace(self, batch: pa.RecordBatch | pa.Table) -> Block:
         """Makes a Block of the same rows, in the same order, with other columns."""
         rows = self._rows
-        checked = _require_same_rows(batch, len(rows.positions), "A step", rows.describe())
+        checked = require_same_rows(batch, len(rows.positions), "A step", rows.describe())
         return dataclasses.replace(self, _batch=checked)
 
 
@@ -110,12 +115,29 @@ def position_of(block: Block) -> tuple[int, int]:
     return block._first_row, block._total_rows
 
 
-def apply_transform(block: Block, transform: UserTransform) -> Block:
-    if not len(block._rows.positions):
+def _transform_failure(row: int, error: Exception) -> Unreadable:
+    text = f"makes the transform fail with {type(error).__name__}"
+    return Unreadable(row, Reason(text, detail=messages.shorten(str(error), 500)))
+
+
+def apply_transform(block: Block, transform: UserTransform, max_rejects: str) -> Block:
+    """Passes a block through the config's `transform`. A row that it fails on is rejected, if that is allowed."""
+    rows = block._rows
+    if not len(rows.positions):
         return block
-    batch, place = block.batch, block._rows.describe()
-    result = _require_same_rows(transform(batch, place), len(batch), f"The transform {transform.name}", place)
-    return dataclasses.replace(block, _batch=result)
+    doer, place = f"The transform {transform.name}", rows.describe()
+    called = call_on_rows(transform.load(), block.batch, rejects_allowed(max_rejects, block._total_rows), doer, place)
+    errors = {int(rows.positions[index]): error for index, error in called.failures.items()}
+    if called.gave_up:
+        row, error = errors.popitem()
+        others = f", and on {messages.count(len(errors), 'row')} before it" if errors else ""
+        raise DataError(
+            f"{doer} failed on {describe_place(rows.path(row), int(rows.lines[row]), '')}{others}:\n"
+            f"{own_traceback(error)}\nCorrect the row or the transform, or raise `max_rejects`."
+        ) from error
+    failed = tuple(_transform_failure(row, error) for row, error in errors.items())
+    batch = called.joined(doer, place) if called.results else block.batch.slice(0, 0)
+    return dataclasses.replace(block, _batch=batch, _failed=block._failed + failed, _parsed=[_without(rows, failed)])
 
 
 def parse_block(block: Block, features: Features, config: Config, transform: UserTransform | None) -> ParsedRows:
@@ -128,7 +150,7 @@ def parse_block(block: Block, features: Features, config: Config, transform: Use
         return ParsedRows(rows, cells, block._first_row, block._split)
     block = dataclasses.replace(block, _parsed=list(block._parsed))  # So that the waiting element stays small.
     if transform:
-        block = apply_transform(block, transform)
+        block = apply_transform(block, transform, config.max_rejects)
     place = f"The result of {config.transform or 'the steps before WriteDataset'}"
     cells = cells_in(block.batch, features, place) if len(block._rows.positions) else {}
     return ParsedRows(block._rows, cells, block._first_row, block._split)

@@ -69,6 +69,8 @@ class ScanResult:
     warnings: Sequence[str]
     files: bytes
     """Its lines of inputs.jsonl."""
+    folder: str
+    """The folder of the config that read it, which the paths in `files` start from."""
     days: set[str]
     """The patterns of a window that matched it."""
     empty_days: Collection[str]
@@ -124,6 +126,7 @@ def _scan_result(input: Input, scanned: Scanned, rows: int, config: Config) -> S
         libraries={name: importlib.metadata.version(name) for name in scanned.libraries},
         warnings=input.warnings,
         files=to_lines(_input_files(input, scanned, config.folder)),
+        folder=config.folder,
         days={day for file in input.files for day in file.days},
         empty_days=input.empty_days,
     )

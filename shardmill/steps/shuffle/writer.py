@@ -11,16 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from shardmill import codec
-from shardmill.codec.data import Flags, Hashes, Integers, Spans, offsets_of
+from shardmill.codec.data import Hashes, Integers, Spans, offsets_of
 from shardmill.shards.files import shard_name, write_shard
 from shardmill.spec.config import Config
-from shardmill.statistics.sample import sample_size
-from shardmill.steps.hashing import hash_numbers
 from shardmill.steps.monitor import Monitor, Phase
 from shardmill.steps.shuffle.layout import KEYS, Layout, SplitLayout
 from shardmill.steps.shuffle.merge import KeyRange, Merger
 from shardmill.steps.shuffle.partition import Group
-from shardmill.steps.shuffle.runs import key_order
+from shardmill.steps.shuffle.runs import Run, key_order
+from shardmill.steps.shuffle.sample import take_sample
 from shardmill.versions.draft import Draft
 from shardmill.versions.manifest import Shard
 
@@ -29,8 +28,8 @@ from shardmill.versions.manifest import Shard
 class WrittenShard:
     split: str
     shard: Shard
-    sample: bytes
-    """The frames of its records that are in the split's sample."""
+    sample: list[Run]
+    """Its records that are in the split's sample."""
     finished: float
 
 
@@ -42,14 +41,6 @@ def sort_frames(keys: Hashes, frames: Spans) -> Spans:
         tied = order[np.searchsorted(ordered, key) : np.searchsorted(ordered, key, "right")]
         tied[:] = [index for _, index in sorted(zip(frames.select(tied).payloads().tolist(), tied, strict=True))]
     return frames.select(order)
-
-
-def choose_sample(keys: Hashes, split: SplitLayout, is_shuffled: bool) -> Flags | slice:
-    """Picks the head of a shuffled split. In source order the keys are row numbers, so they are hashed first."""
-    wanted = sample_size(split.records, split.bytes)
-    if wanted == split.records:
-        return slice(None)
-    return (keys if is_shuffled else hash_numbers(keys, 0)) < np.uint64(2**64 * wanted // split.records)
 
 
 @dataclass(frozen=True)
@@ -64,14 +55,15 @@ class ShardWriter:
 
         def sorted_ranges() -> Iterator[tuple[bytes, Integers]]:
             for keys, frames in ranges:
-                sample.append(codec.join(frames.select(choose_sample(keys, split, self.config.shuffle))))
+                if taken := take_sample(keys, frames, split, self.config.shuffle, self.merger.stash):
+                    sample.append(taken)
                 ordered = sort_frames(keys, frames)
                 yield codec.join(ordered), offsets_of(ordered.ends - ordered.starts)
                 self.monitor.advance(Phase.WRITE, len(keys))
 
         file_name = shard_name(name, number, split.shards, compression)
         shard = write_shard(self.draft.create, file_name, compression, sorted_ranges())
-        return WrittenShard(name, shard, b"".join(sample), time.time())
+        return WrittenShard(name, shard, sample, time.time())
 
     def write_group(self, group: Group, layout: Layout) -> Iterator[WrittenShard]:
         (name, number), pieces = group

@@ -22,14 +22,19 @@ import xxhash
 class _Sources(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self, root: str, folder: str, code: Mapping[str, bytes]) -> None:
         self.root, self._folder, self._code = root, folder, code
+        self.others: set[str] = set()
+        """The other modules that these have imported so far."""
         self._own = {file.partition("/")[0].removesuffix(".py") for file in code} - sys.stdlib_module_names
 
     def _import(
         self, name: str, scope: Any = None, local: Any = None, names: Sequence[str] = (), level: int = 0
     ) -> Any:
         top = name.partition(".")[0]
-        if level or top not in self._own:
+        if level:
             return builtins.__import__(name, scope, local, names, level)
+        if top not in self._own:
+            self.others.update([name, *(f"{name}.{item}" for item in names or ())])
+            return builtins.__import__(name, scope, local, names)
         module = builtins.__import__(f"{self.root}.{name}", scope, local, names)
         return module if names else sys.modules[f"{self.root}.{top}"]
 
@@ -53,9 +58,26 @@ class _Sources(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         )
 
 
-def import_from(name: str, folder: str, code: Mapping[str, bytes]) -> ModuleType:
-    """Imports a module from `code`, which has the source of each file by its path in the folder."""
-    root = "shardmill_transform_" + xxhash.xxh3_64_hexdigest(repr((folder, sorted(code.items()))).encode())
-    if not any(isinstance(finder, _Sources) and finder.root == root for finder in sys.meta_path):
-        sys.meta_path.insert(0, _Sources(root, folder, code))
-    return importlib.import_module(f"{root}.{name}")
+def _finder_for(folder: str, code: Mapping[str, bytes], watched: Mapping[str, str]) -> _Sources:
+    content = repr((folder, sorted(code.items()), sorted(watched.items()))).encode()
+    root = "shardmill_transform_" + xxhash.xxh3_64_hexdigest(content)
+    for finder in sys.meta_path:
+        if isinstance(finder, _Sources) and finder.root == root:
+            return finder
+    finder = _Sources(root, folder, code)
+    sys.meta_path.insert(0, finder)
+    return finder
+
+
+def import_from(name: str, folder: str, code: Mapping[str, bytes], watched: Mapping[str, str]) -> ModuleType:
+    """Imports a module from `code`, which has the source of each file by its path in the folder.
+
+    It is imported afresh when a `watched` file has changed, since it may have read that file on import.
+    """
+    return importlib.import_module(f"{_finder_for(folder, code, watched).root}.{name}")
+
+
+def others_imported(folder: str, code: Mapping[str, bytes], watched: Mapping[str, str]) -> list[ModuleType]:
+    """Lists the modules outside `code` that it has imported in this process."""
+    names = sorted(_finder_for(folder, code, watched).others.copy())
+    return [sys.modules[name] for name in names if sys.modules.get(name)]
