@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from typing import NamedTuple
 
@@ -11,11 +12,18 @@ from shardmill.codec.data import Array
 from shardmill.errors import DataError
 
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
+_UNKNOWN_SIZES = 0x7FFE0000
+"""A recorder that writes to a pipe gives its samples a size of 0, or else one of about 2 or 4 GiB."""
 
 
 class Wav(NamedTuple):
     audio: Array
     sample_rate: int
+
+
+def _starts_a_section(contents: bytes, at: int) -> bool:
+    has_name = re.fullmatch(rb"[\w ]{4}", contents[at : at + 4]) is not None
+    return has_name and at + 8 + int.from_bytes(contents[at + 4 : at + 8], "little") <= len(contents)
 
 
 def _sections(contents: bytes) -> dict[bytes, bytes]:
@@ -24,8 +32,10 @@ def _sections(contents: bytes) -> dict[bytes, bytes]:
     at = 12
     while at + 8 <= len(contents) and b"data" not in sections:
         name, size = struct.unpack_from("<4sI", contents, at)
+        if name == b"data" and size == 0 and not _starts_a_section(contents, at + 8):
+            size = len(contents) - at - 8
         sections[name] = contents[at + 8 : at + 8 + size]
-        if len(sections[name]) < size < 0x7FFFF000:  # A larger size means that the writer did not know it.
+        if len(sections[name]) < size < _UNKNOWN_SIZES:
             raise DataError("This WAV file was cut. Copy it again.")
         at += 8 + size + size % 2
     return sections
