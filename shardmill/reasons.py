@@ -16,3 +16,4 @@ class Reason(NamedTuple):
 
 MISSING = Reason("is missing", "To accept missing values, give the feature a `default`, or `optional: true`.")
 NOT_UTF8 = Reason("is not valid UTF-8", "To say how the file was saved, set `encoding` on the source.")
+NOT_THERE = Reason("names a file that is not there")

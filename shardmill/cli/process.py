@@ -8,6 +8,7 @@ import os
 import platform
 import sys
 import threading
+import warnings
 from typing import NoReturn
 
 _BEAMS_OPTIONAL_IMPORTS = (
@@ -32,10 +33,11 @@ def _keep_freed_memory() -> None:
 
 
 def prepare_for_build() -> None:
-    """Tunes memory and threads. Call it before NumPy and Arrow are imported."""
+    """Tunes memory, threads and warnings. Call it before NumPy and Arrow are imported."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin.
     _keep_freed_memory()
     gc.set_threshold(1_000_000)  # Importing Beam makes many objects, and no garbage.
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # They name no file, and the build has its own limit of pixels.
 
 
 def import_beam_for_local_use() -> None:

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import functools
 import io
 import math
 import re
 import struct
+import threading
 import zlib
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 import simplejpeg
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from shardmill import codec
 from shardmill.codec.data import WEIGHT_BITS, Array, Taps
+from shardmill.media import metadata
+
+T = TypeVar("T")
 
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
@@ -24,6 +31,18 @@ _OWN_CHANNELS = {"1": 1, "L": 1, "RGBA": 4}
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 _LOST_PIXELS = re.compile(r"premature end|bad (Huffman|arithmetic) code|instead of RST", re.IGNORECASE)
 _SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}|GIF8[79]a", re.DOTALL)
+_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+"""What each EXIF orientation asks for."""
+_RAISING_THE_LIMIT = threading.Lock()
 
 DECODE_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error, zlib.error, Image.DecompressionBombError)
 """What Pillow raises for a damaged file."""
@@ -33,41 +52,103 @@ class UnsupportedImage(ValueError):
     """An image is whole, but cannot be used. The message is a predicate, such as "has 32-bit pixels"."""
 
 
+class Condition(enum.Enum):
+    """The state of a file whose picture can be decoded."""
+
+    SOUND = enum.auto()
+    UNTIDY = enum.auto()
+    """Some decoders would refuse the file, but the picture is whole."""
+    DOUBTFUL = enum.auto()
+    """The picture ends before its data does. Either junk was added, or a part was overwritten."""
+
+
 def has_signature(head: bytes) -> bool:
     """Checks whether a file starts as one of FORMATS does."""
     return _SIGNATURE.match(head) is not None
 
 
 def open_image(data: bytes) -> Image.Image:
-    """Reads the header alone. The content decides the format."""
-    return Image.open(io.BytesIO(data), formats=FORMATS)
+    """Reads the header alone, without any metadata that Pillow would refuse. The content decides the format."""
+    try:
+        return Image.open(io.BytesIO(metadata.without_large_chunks(data)), formats=FORMATS)
+    except UnidentifiedImageError:
+        if not data.startswith(_JPEG_START):
+            raise
+    bare, exif = metadata.split_jpeg(data)
+    image = Image.open(io.BytesIO(bare), formats=FORMATS)
+    if exif:
+        image.info["exif"] = exif
+    return image
+
+
+def with_pixel_limit(most_pixels: int, work: Callable[[], T]) -> T:
+    """Does some work with Pillow, on an image that may have up to `most_pixels`.
+
+    Pillow's only limit is global, and guards the rest of the program too. So it is raised only for an image that it
+    has refused, and only while that one is worked on.
+    """
+    with contextlib.suppress(Image.DecompressionBombError, Image.DecompressionBombWarning):
+        return work()
+    with _RAISING_THE_LIMIT:
+        usual, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, most_pixels
+        try:
+            return work()
+        finally:
+            Image.MAX_IMAGE_PIXELS = usual
 
 
 def is_jpeg(image: Image.Image) -> bool:
     return image.format in ("JPEG", "MPO")
 
 
-def check_whole(data: bytes, image: Image.Image) -> bool:
+def _libjpeg_complaint(data: bytes) -> str:
+    """Decodes a JPEG at an eighth of its size. Returns the first warning or error, which is empty if there is none."""
+    try:
+        simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1)
+    except ValueError as error:
+        return str(error)
+    return ""
+
+
+def _is_only_padded(data: bytes) -> bool:
+    """Checks whether a JPEG's one flaw is zeros before its end, as some cameras write."""
+    picture = data.rpartition(_JPEG_END)[0].rstrip(b"\0")
+    # The picture's own last byte may be a zero too.
+    return any(not _libjpeg_complaint(picture + last + _JPEG_END) for last in (b"", b"\0"))
+
+
+def examine(data: bytes, image: Image.Image) -> Condition:
     """Reads a file to its end, as strictly as TensorFlow or more so, which Pillow's decoders do not.
 
-    Raises one of DECODE_ERRORS if the picture is damaged. Returns False if only the file is untidy.
+    Raises one of DECODE_ERRORS if the picture is damaged.
     """
     if image.format == "PNG":
         open_image(data).verify()
-        return data.rfind(_PNG_END) > 0
-    if is_jpeg(image):
-        try:
-            simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1)  # At an eighth of its size.
-        except ValueError as error:
-            if _LOST_PIXELS.search(str(error)):
-                raise
-            return False
-    return True
+        is_tidy = data.rfind(_PNG_END) > 0 and metadata.without_large_chunks(data) is data
+        return Condition.SOUND if is_tidy else Condition.UNTIDY
+    complaint = _libjpeg_complaint(data) if is_jpeg(image) else ""
+    if _LOST_PIXELS.search(complaint):
+        raise ValueError(complaint)
+    if "extraneous bytes" in complaint and not _is_only_padded(data):
+        return Condition.DOUBTFUL
+    return Condition.UNTIDY if complaint else Condition.SOUND
 
 
-def is_rotated(image: Image.Image) -> bool:
-    """Checks whether an EXIF tag says to turn or flip the stored pixels."""
-    return image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
+def needed_turn(image: Image.Image) -> Image.Transpose | None:
+    """Finds how EXIF says to turn or flip the stored pixels. As in a viewer, a block of junk says nothing."""
+    if image.format == "PNG":
+        image.load()  # Its EXIF may follow its pixels, and their errors must not be taken for the block's.
+    try:
+        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # Pillow's parser raises whatever the junk leads it to.
+        return None
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """Turns an image as its EXIF says. Pillow's `exif_transpose` also writes the tags anew, and fails on odd ones."""
+    image.load()  # This alone turns a TIFF, and removes its tag.
+    turn = needed_turn(image)
+    return image if turn is None else image.transpose(turn)
 
 
 def to_eight_bits(image: Image.Image) -> Image.Image:
@@ -158,7 +239,7 @@ def _decode_plain_jpeg(data: bytes, size: tuple[int, int] | None) -> Array | Non
 
 def decode(data: bytes, channels: int | None, size: tuple[int, int] | None = None) -> Array:
     """Decodes an image as TensorFlow does: with no EXIF rotation, and dropping an unwanted alpha channel."""
-    if channels == 3 and data.startswith(b"\xff\xd8"):
+    if channels == 3 and data.startswith(_JPEG_START):
         pixels = _decode_plain_jpeg(data, size)
         if pixels is not None:
             return resize_pixels(pixels, size) if size else pixels

@@ -20,8 +20,11 @@ import xxhash
 from shardmill import messages, storage
 from shardmill.codec.data import Buffer
 from shardmill.errors import DataError
+from shardmill.reasons import NOT_THERE, Reason
 
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+
+_SPECIAL = Reason("names a pipe or a device, and not a file")
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b\x08": gzip.open,
@@ -146,25 +149,37 @@ class ReferredFiles:
                 return data
         raise changed_error(path)
 
-    def find(self, cell: bytes, folder: str) -> tuple[bytes, Callable[[], bytes]] | None:
-        """Finds the file that a cell names. Returns its digest, and a function that gives its content."""
+    def find(
+        self, cell: bytes, folder: str, fence: Callable[[str], Reason | None]
+    ) -> tuple[str, bytes, Callable[[], bytes]] | Reason:
+        """Finds the file that a cell names, or says why there is none. `fence` says why a path may not be read.
+
+        Returns the file's path, its digest, and a function that gives its content.
+        """
+        reason = NOT_THERE
+        if b"\0" in cell:
+            return reason
         # As written first: the others are for a space after the delimiter, and for a list made on Windows.
         for spelling in dict.fromkeys([cell, cell.strip(), cell.strip().replace(b"\\", b"/")]):
             name = os.fsdecode(spelling)
             path = os.path.join(folder, name)
             if path in self._known:
-                return self._known[path][1], functools.partial(self._read_known, path)
+                return path, self._known[path][1], functools.partial(self._read_known, path)
             if storage.is_url(name) and not name.startswith(storage.SCHEMES):
                 continue
             if name.startswith("~"):  # In a cell it is part of a name, and not the home folder.
                 name = f"./{name}"
             path = storage.join(folder, name)
+            if refusal := fence(path):
+                reason = refusal
+                continue
             entry = storage.stat(path)
-            if entry is None or entry.is_folder:
+            if entry is None or entry.is_folder or entry.is_special:
                 self.seen.append((path, None, b""))
+                reason = _SPECIAL if entry and entry.is_special else reason
                 continue
             data = read_whole(path, entry.size)
             digest = xxhash.xxh3_128_digest(data)
             self.seen.append((path, entry, digest))
-            return digest, functools.partial(bytes, data)
-        return None
+            return path, digest, functools.partial(bytes, data)
+        return reason

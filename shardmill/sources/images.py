@@ -34,6 +34,7 @@ def _relative(file: File) -> str:
 _COLUMNS: dict[str, Callable[[File], bytes]] = {
     "image": lambda file: os.fsencode(_relative(file)),
     "label": lambda file: _portable(os.path.basename(os.path.dirname(file.path))),
+    "grandparent": lambda file: _portable(os.path.basename(os.path.dirname(os.path.dirname(file.path)))),
     "path": lambda file: _portable(_relative(file)),
     "stem": lambda file: _portable(os.path.splitext(os.path.basename(file.path))[0]),
 }

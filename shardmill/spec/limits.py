@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pydantic
 
-from shardmill.spec.base import Model, Size
+from shardmill.spec.base import Model, Names, Size
 
 
 class Limits(Model):
@@ -14,6 +14,8 @@ class Limits(Model):
     image_pixels: pydantic.PositiveInt = 178_000_000
     config_values: pydantic.PositiveInt = 500_000
     """The most values in a config, after YAML's aliases are expanded."""
+    files_under: Names | None = None
+    """The only folders, relative to the config, in which a cell that is a whole path may name a file."""
 
     def exceeded(self, name: str) -> str:
         """Words a limit for a message, such as "over `limits.columns` (100,000)"."""

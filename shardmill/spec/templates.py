@@ -16,3 +16,12 @@ def split_template(template: str) -> tuple[list[str], list[str]]:
             names.append(name)
             literals.append("")
     return names, literals
+
+
+def fixed_folder(template: str) -> str | None:
+    """Finds the folder that a path's template names before its first field. It is None if the field decides that."""
+    start = split_template(template)[1][0]
+    folder = start[: start.rfind("/") + 1]
+    if not start or folder == "/" or folder.endswith("://"):
+        return None
+    return folder or "./"

@@ -23,8 +23,7 @@ def describe_place(source: str | None, line: int | None, folder: str) -> str:
     return f"{path}:{line}" if line else path
 
 
-def describe_paths(paths: Sequence[str]) -> str:
-    """Names the first path, and counts the others."""
-    if len(paths) == 1:
-        return messages.path(paths[0])
-    return f"{messages.path(paths[0])} and {messages.count(len(paths) - 1, 'other')}"
+def describe_paths(paths: Sequence[str], most: int = 1) -> str:
+    """Names the first path, or the first few, and counts the others."""
+    named = ", ".join(map(messages.path, paths[:most]))
+    return named if len(paths) <= most else f"{named} and {messages.count(len(paths) - most, 'other')}"

@@ -17,6 +17,8 @@ class Entry(NamedTuple):
     stamp: str = ""
     """It changes whenever the content does. In a bucket it is the store's checksum, and changes only then."""
     is_folder: bool = False
+    is_special: bool = False
+    """Whether it is a pipe, a socket or a device, which reading could wait on for ever."""
 
 
 class Store(abc.ABC):

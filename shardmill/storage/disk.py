@@ -90,7 +90,8 @@ class Disk(Store):
             raise
         # No program can set the change time back, as it can the modification time.
         stamp = f"{found.st_size}-{found.st_mtime_ns}-{found.st_ctime_ns}"
-        return Entry(path, found.st_size, stamp, stat.S_ISDIR(found.st_mode))
+        is_folder = stat.S_ISDIR(found.st_mode)
+        return Entry(path, found.st_size, stamp, is_folder, not is_folder and not stat.S_ISREG(found.st_mode))
 
     def entries(self, folder: str) -> list[Entry]:
         try:

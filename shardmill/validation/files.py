@@ -12,14 +12,16 @@ import pyarrow.compute as pc
 
 from shardmill.codec import arrow
 from shardmill.codec.data import Integers, Spans
-from shardmill.reasons import MISSING, Reason
+from shardmill.reasons import MISSING, NOT_THERE, Reason
 from shardmill.spec.features import AnyFeature, Bytes
 from shardmill.spec.limits import Limits
 from shardmill.spec.templates import split_template
 from shardmill.validation import text
+from shardmill.validation.fences import fence_of
 from shardmill.validation.findings import Fault, Findings, Notice
 
-NOT_THERE = Reason("names a file that is not there")
+Found = tuple[str, bytes, Callable[[], bytes]]
+"""A file's path, its digest, and a function that gives its content."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,13 @@ class Loaded:
     fault: Reason | None = None
     source_size: tuple[int, int] = (0, 0)
     """The image's size when upright, and before any resizing."""
+    doubt: tuple[str, str] | None = None
+    """A notice that names the file, and the file's path, which is empty if the cell holds the file itself."""
 
 
 class Finder(Protocol):
-    def find(self, cell: bytes, folder: str) -> tuple[bytes, Callable[[], bytes]] | None:
-        """Finds the file that a cell names. Returns its digest, and a function that gives its content."""
+    def find(self, cell: bytes, folder: str, fence: Callable[[str], Reason | None]) -> Found | Reason:
+        """Finds the file that a cell names, or says why there is none. `fence` says why a path may not be read."""
 
 
 class Memo(Protocol):
@@ -59,9 +63,12 @@ class FileAccess(NamedTuple):
     limits: Limits = Limits()
     memo: Memo | None = None
 
-    def find(self, cell: bytes, feature: AnyFeature) -> tuple[bytes, Callable[[], bytes]] | None:
+    def find(self, cell: bytes, feature: AnyFeature) -> Found | Reason:
+        """Finds the file that a feature's cell names, or says why there is none that it may read."""
+        if self.finder is None:
+            return NOT_THERE
         folder = self.template_folder if feature.template else self.cell_folder
-        return self.finder.find(cell, folder) if self.finder else None
+        return self.finder.find(cell, folder, fence_of(feature.template, self.limits.files_under, self.template_folder))
 
 
 def fill_template(template: str, columns: Sequence[pa.Array]) -> pa.Array:
@@ -80,7 +87,10 @@ def load_bytes(name: str, column: pa.Array, row: int, feature: Bytes, access: Fi
     if path is None:
         return Loaded(fault=None if feature.optional else MISSING)
     found = access.find(path, feature)
-    return Loaded(found[1](), digest=found[0]) if found else Loaded(fault=NOT_THERE)
+    if isinstance(found, Reason):
+        return Loaded(fault=found)
+    _, digest, read = found
+    return Loaded(read(), digest=digest)
 
 
 class FileColumn:
@@ -101,3 +111,7 @@ class FileColumn:
         for notice in {notice for file in self._loaded for notice in file.notices}:
             rows = np.array([notice in file.notices for file in self._loaded], np.bool_)
             findings.notice(Notice(name, notice), rows)
+        for row, file in enumerate(self._loaded):
+            if file.doubt:
+                notice, path = file.doubt
+                findings.notice(Notice(name, notice, file=path), np.arange(len(self._loaded)) == row)

@@ -26,6 +26,8 @@ class Notice(NamedTuple):
     """It has a place for {count}."""
     needs_every_row: bool = False
     """Whether it is shown only if it is true of every record of the dataset."""
+    file: str = ""
+    """A file that the warning must name. Notices that differ in this alone make one warning."""
 
 
 class Findings:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 import pyarrow as pa
 import xxhash
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from shardmill import codec
 from shardmill.codec import arrow
@@ -17,7 +17,7 @@ from shardmill.reasons import MISSING, Reason
 from shardmill.spec import features as spec
 from shardmill.spec.limits import Limits
 from shardmill.validation import text
-from shardmill.validation.files import NOT_THERE, FileAccess, Loaded
+from shardmill.validation.files import FileAccess, Loaded
 from shardmill.validation.lists import flatten_levels
 
 _ENCODINGS = {"JPEG": "jpeg", "MPO": "jpeg", "PNG": "png"}
@@ -29,6 +29,12 @@ _FLATTENED = "transparent images in {count} were put on a white ground. `channel
 _NARROWED = "16-bit images in {count} were scaled to 8 bits. A `bytes` feature keeps a file as it is."
 _FIRST_FRAME = "images of several frames or pages in {count} were cut to the first."
 _TIDIED = "images in {count} had flaws in their files, and were encoded again."
+_DOUBTFUL = (
+    "JPEGs in {count} hold more data than their pictures need, so a part may have been overwritten. "
+    "Look at them, and replace any that is garbled."
+)
+_NOT_PIXELS = Reason("is not uint8 [height, width] or [height, width, channels]")
+_NO_MEMORY = Reason("needs more memory to decode than there is")
 
 
 def _is_plain(encoding: str | None, mode: str, size: tuple[int, int], feature: spec.Image) -> bool:
@@ -54,7 +60,7 @@ def _convert_mask(data: bytes, image: Image.Image, feature: spec.Image, digest: 
     return Loaded(stored, (len(resized), resized.shape[1], 1), digest, source_size=image.size)
 
 
-def _changes(data: bytes, image: Image.Image, feature: spec.Image, tidy: bool) -> Iterator[str]:
+def _changes(data: bytes, image: Image.Image, feature: spec.Image, condition: images.Condition) -> Iterator[str]:
     """Yields a notice for each change that storing an image needs, other than turning it upright."""
     if feature.channels != 4 and image.has_transparency_data:
         yield _FLATTENED
@@ -62,26 +68,30 @@ def _changes(data: bytes, image: Image.Image, feature: spec.Image, tidy: bool) -
         yield _NARROWED
     if not images.is_jpeg(image) and getattr(image, "is_animated", False):
         yield _FIRST_FRAME
-    if not tidy:
+    if condition is images.Condition.UNTIDY:
         yield _TIDIED
+    if condition is images.Condition.DOUBTFUL:
+        yield _DOUBTFUL
 
 
-def _convert(data: bytes, digest: bytes, feature: spec.Image, most_pixels: int) -> Loaded:
+def _too_many_pixels(limits: Limits) -> str:
+    return f"has too many pixels: {limits.exceeded('image_pixels')}"
+
+
+def _convert(data: bytes, digest: bytes, feature: spec.Image, limits: Limits) -> Loaded:
     """Checks an image file, and converts it only if it cannot be stored as it is. Raises if it is unusable."""
     jpeg = None if feature.holds_class_ids else codec.read_jpeg(data)
-    needs_no_pillow = jpeg and not jpeg.has_metadata and jpeg.height * jpeg.width <= most_pixels
+    needs_no_pillow = jpeg and not jpeg.has_metadata and jpeg.height * jpeg.width <= limits.image_pixels
     if jpeg and needs_no_pillow and _is_plain("jpeg", images.MODES[jpeg.channels], jpeg[:2], feature):
         return _as_it_is(data, digest, jpeg[:2], feature)
-    if Image.MAX_IMAGE_PIXELS and most_pixels > Image.MAX_IMAGE_PIXELS:  # Pillow has no limit but a global one.
-        Image.MAX_IMAGE_PIXELS = None
     image: Image.Image = images.open_image(data)
-    if image.width * image.height > most_pixels:
-        raise Image.DecompressionBombError
-    tidy = jpeg is not None or images.check_whole(data, image)
+    if image.width * image.height > limits.image_pixels:
+        raise images.UnsupportedImage(_too_many_pixels(limits))
+    condition = images.Condition.SOUND if jpeg else images.examine(data, image)
     if feature.holds_class_ids:
         return _convert_mask(data, image, feature, digest)
-    turn = feature.exif == "apply" and images.is_rotated(image)
-    notices = tuple(_changes(data, image, feature, tidy))
+    turn = feature.exif == "apply" and images.needed_turn(image) is not None
+    notices = tuple(_changes(data, image, feature, condition))
     kind, size = _ENCODINGS.get(image.format or ""), (image.height, image.width)
     if not (turn or notices or "transparency" in image.info) and _is_plain(kind, image.mode, size, feature):
         if not images.is_jpeg(image):
@@ -93,7 +103,7 @@ def _convert(data: bytes, digest: bytes, feature: spec.Image, most_pixels: int) 
     encoding = feature.encoding
     if encoding == "original":
         encoding = "jpeg" if images.is_jpeg(image) and feature.channels != 4 else "png"
-    image = images.to_channels(ImageOps.exif_transpose(image) if turn else image, feature.channels)
+    image = images.to_channels(images.upright(image) if turn else image, feature.channels)
     source_size = image.size
     if feature.resize:
         image = images.resize(image, feature.resize)
@@ -104,12 +114,13 @@ def _convert(data: bytes, digest: bytes, feature: spec.Image, most_pixels: int) 
 def _from_pixels(column: pa.Array) -> bytes | None:
     """Encodes one row of [height, width] or [height, width, channels] as a PNG."""
     values, levels = flatten_levels(column)
-    shape = [int(splits[1]) for splits in levels]
+    shape = [int(splits[1]) if len(splits) > 1 else 0 for splits in levels]
     if (
         values.type != pa.uint8()
         or shape[2:] not in ([], [1], [3], [4])
         or len(shape) < 2
         or len(values) != math.prod(shape)
+        or len(values) == 0
     ):
         return None
     pixels = arrow.numbers(values).reshape(shape[:2] if shape[2:] == [1] else shape)
@@ -118,12 +129,14 @@ def _from_pixels(column: pa.Array) -> bytes | None:
 
 def _convert_or_reject(data: bytes, digest: bytes, feature: spec.Image, limits: Limits) -> Loaded:
     try:
-        return _convert(data, digest, feature, limits.image_pixels)
-    except Image.DecompressionBombError:
-        return Loaded(fault=Reason(f"has too many pixels: {limits.exceeded('image_pixels')}"))
+        return images.with_pixel_limit(limits.image_pixels, lambda: _convert(data, digest, feature, limits))
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        return Loaded(fault=Reason(_too_many_pixels(limits)))
+    except MemoryError:
+        return Loaded(fault=_NO_MEMORY)
     except images.UnsupportedImage as error:
         return Loaded(fault=Reason(str(error)))
-    except images.DECODE_ERRORS as error:
+    except Exception as error:  # An odd file can lead Pillow to raise anything.
         if isinstance(error, UnidentifiedImageError):
             if not images.has_signature(data):
                 return Loaded(fault=Reason("is not JPEG, PNG, WebP, TIFF, BMP or GIF"))
@@ -139,9 +152,17 @@ def _load(name: str, digest: bytes, read: Callable[[], bytes], feature: spec.Ima
         return remembered if remembered.stored or remembered.fault else dataclasses.replace(remembered, stored=read())
     data = read()
     loaded = _convert_or_reject(data, digest, feature, access.limits)
-    if access.memo:
+    if access.memo and loaded.fault != _NO_MEMORY:
         access.memo.put(name, digest, dataclasses.replace(loaded, stored=None) if loaded.stored is data else loaded)
     return loaded
+
+
+def _pointed_out(loaded: Loaded, path: str) -> Loaded:
+    """Has the warning about a doubtful image name its file, since only its user can tell whether it is right."""
+    if _DOUBTFUL not in loaded.notices:
+        return loaded
+    others = tuple(notice for notice in loaded.notices if notice != _DOUBTFUL)
+    return dataclasses.replace(loaded, notices=others, doubt=(_DOUBTFUL, path))
 
 
 def load_image(name: str, column: pa.Array, row: int, feature: spec.Image, access: FileAccess) -> Loaded:
@@ -149,7 +170,7 @@ def load_image(name: str, column: pa.Array, row: int, feature: spec.Image, acces
     if column[row].is_valid and arrow.is_list(column.type) and not text.is_text(column.type.value_type):
         data = _from_pixels(column.slice(row, 1))
         if data is None:
-            return Loaded(fault=Reason("is not uint8 [height, width] or [height, width, channels]"))
+            return Loaded(fault=_NOT_PIXELS)
     else:
         cell = column[row].as_py()
         if isinstance(cell, list) and len(cell) < 2:
@@ -159,5 +180,8 @@ def load_image(name: str, column: pa.Array, row: int, feature: spec.Image, acces
             return Loaded(fault=None if feature.optional else MISSING)
         if not images.has_signature(data) or b"\0" not in data:
             found = access.find(data, feature)
-            return _load(name, *found, feature, access) if found else Loaded(fault=NOT_THERE)
-    return _load(name, xxhash.xxh3_128_digest(data), lambda: data, feature, access)
+            if isinstance(found, Reason):
+                return Loaded(fault=found)
+            path, digest, read = found
+            return _pointed_out(_load(name, digest, read, feature, access), path)
+    return _pointed_out(_load(name, xxhash.xxh3_128_digest(data), lambda: data, feature, access), "")

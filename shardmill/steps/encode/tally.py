@@ -13,9 +13,12 @@ from shardmill.spec.config import Config
 from shardmill.steps.counts import RowCounts
 from shardmill.steps.encode.rejects import SavedRejects, fail_on_rejects
 from shardmill.steps.encode.validator import BlockReport
+from shardmill.steps.places import describe_paths
 from shardmill.steps.read.plan import Plan
 from shardmill.validation.findings import Notice
 from shardmill.versions.draft import Draft
+
+_MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -26,15 +29,24 @@ class Tally:
     warnings: list[str]
 
 
+def _see(files: set[str] | None) -> str:
+    return f" See {describe_paths(sorted(files), _MOST_NAMED)}." if files else ""
+
+
 def _warnings(reports: Sequence[BlockReport], records: int) -> list[str]:
     notices: Counter[Notice] = Counter()
+    files: dict[Notice, set[str]] = {}
     for report in reports:
-        notices.update(report.notices)
+        for notice, count in report.notices.items():
+            general = notice._replace(file="")
+            notices[general] += count
+            if notice.file:
+                files.setdefault(general, set()).add(notice.file)
     warnings = []
     for notice, count in sorted(notices.items()):
         if count == records or not notice.needs_every_row:
             subject = f"Feature {notice.feature!r}: " if notice.feature else "In the sources, "
-            warnings.append(subject + notice.text.format(count=messages.count(count, "row")))
+            warnings.append(subject + notice.text.format(count=messages.count(count, "row")) + _see(files.get(notice)))
     return warnings
 
 

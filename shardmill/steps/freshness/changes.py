@@ -102,7 +102,7 @@ def _is_unchanged(config: Config, listed: dict[str, File], record: InputFile) ->
     """Compares a file with its record: by the store's own checksum in a bucket, and by content on a disk."""
     path = config.locate(record.path)
     found = listed.get(record.path) or (storage.stat(path) if record.source is None else None)
-    if found is None or getattr(found, "is_folder", False):
+    if found is None or getattr(found, "is_folder", False) or getattr(found, "is_special", False):
         return record.bytes is None
     if found.size != record.bytes:
         return False
