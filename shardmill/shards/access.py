@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
+import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -48,8 +51,8 @@ class ShardReader:
         self._cached = cache.fitting(shards) if cache and self.is_remote else 0
         if cache and self._cached:
             cache.make_room(shards[: self._cached])
-        self._open = functools.lru_cache(_MOST_OPEN_SHARDS)(self._open_whole)
-        self._opened: set[int] = set()
+        self._opened: collections.OrderedDict[int, IndexedFrames] = collections.OrderedDict()
+        self._opening: dict[tuple[int, int], threading.Lock] = {}
         self._filled = [number for number, shard in enumerate(shards) if shard.records]
         self._files = OpenFiles()
         self._streams: dict[int, CompressedShard] = {}
@@ -115,9 +118,14 @@ class ShardReader:
         return IndexedFrames(data, offsets - start if start else offsets)
 
     def _open_whole(self, shard: int) -> IndexedFrames:
-        frames = self._read(shard, 0, self._shards[shard].records, _read_range)
-        self._opened.add(shard)
-        return frames
+        """Maps or downloads a shard, once, however many threads want it."""
+        with self._opening.setdefault((shard, os.getpid()), threading.Lock()):  # A fork may copy a lock that is held.
+            frames = self._opened.get(shard)
+            if frames is None:
+                frames = self._opened[shard] = self._read(shard, 0, self._shards[shard].records, _read_range)
+                if len(self._opened) > _MOST_OPEN_SHARDS:
+                    self._opened.popitem(last=False)
+            return frames
 
     def _each(self, function: Callable[..., IndexedFrames], *arguments: Iterable[Any]) -> list[IndexedFrames]:
         """Maps a function over its arguments, on several threads if the shards are in a bucket."""
@@ -146,7 +154,9 @@ class ShardReader:
             return self._gather_ranges(numbers)
         else:
             wanted = np.flatnonzero(np.bincount(self._shards_of(numbers))).tolist()
-        opened = map(self._open, wanted) if self._opened.issuperset(wanted) else self._each(self._open, wanted)
+        opened = list(filter(None, map(self._opened.get, wanted)))
+        if len(opened) < len(wanted):
+            opened = self._each(self._open_whole, wanted)
         return codec.gather(opened, self._starts[wanted], numbers)
 
     def damage_error(self, number: int) -> DataLossError:
