@@ -9,6 +9,7 @@ import os
 import queue
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any
@@ -20,6 +21,14 @@ AUTOTUNE = -1
 
 JOIN_SECONDS = 2
 """A thread that is stuck in users' code for longer is left to end by itself."""
+
+
+def _is_interrupted() -> bool:
+    """Tells whether this thread is cleaning up after Ctrl-C."""
+    error = sys.exception()
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
 
 
 def _can_wait_for(thread: threading.Thread) -> bool:
@@ -41,9 +50,9 @@ class Task:
         self._function()
         self._function = None
 
-    def wait(self, timeout: float | None = None) -> None:
-        """Waits until the thread is back in the pool."""
-        if _can_wait_for(self._thread):
+    def wait(self, timeout: float) -> None:
+        """Waits until the thread is back in the pool, or the time is up. After Ctrl-C it does not wait."""
+        if _can_wait_for(self._thread) and not _is_interrupted():
             self.done.wait(timeout)
 
 
@@ -203,6 +212,8 @@ class _ParallelCalls:
 
     def stop(self) -> None:
         """Cancels the calls that have not begun, and gives the threads back."""
+        if self._is_stopped:
+            return
         self._is_stopped = True
         for result in list(self._results):
             result.cancel()
@@ -210,8 +221,9 @@ class _ParallelCalls:
             self._waiting.put(None)
         # Only the main thread waits for users' code, which could itself be waiting for any other thread.
         if not self._results or threading.current_thread() is threading.main_thread():
+            deadline = time.monotonic() + JOIN_SECONDS
             for task in self._tasks:
-                task.wait()
+                task.wait(deadline - time.monotonic())
 
 
 def map_in_order(function: Callable[[Any], Any], items: Iterable[Any], threads: int, pool: ThreadPool) -> Iterator[Any]:
@@ -289,6 +301,8 @@ class _ReadAhead:
             raise self._failure
 
     def stop(self) -> None:
+        if self._is_stopped:
+            return
         with self._changed:
             self._is_stopped = True
             self._changed.notify_all()

@@ -1,4 +1,5 @@
 import multiprocessing
+import signal
 import subprocess
 import sys
 import threading
@@ -8,6 +9,7 @@ import pytest
 
 import shardmill
 from shardmill import Dataset, machine
+from shardmill.reader import threads
 from shardmill.reader.threads import ThreadPool, map_in_order
 from tests.reader.conftest import reader_threads, wait_until
 from tests.support import image_file, listed, noise
@@ -139,4 +141,29 @@ def test_a_program_ends_with_an_iterator_still_open():
 
 def test_a_thread_ends_inside_a_filter_that_passes_nothing_more():
     assert next(iter(Dataset.range(10**12).filter(lambda x: x < 1).prefetch(2))) == 0
+    wait_until(lambda: not reader_threads())
+
+
+@pytest.mark.parametrize("in_the_loop", [False, True], ids=["while waiting", "in the loop's body"])
+def test_ctrl_c_does_not_wait_for_a_slow_map(in_the_loop, monkeypatch):
+    if in_the_loop:
+        monkeypatch.setattr(threads, "JOIN_SECONDS", 0.01)
+    began, released, ended = threading.Event(), threading.Event(), []
+
+    def slow(number):
+        if number:
+            began.set()
+            ended.append(released.wait(30))
+        elif not in_the_loop:
+            began.wait()
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            released.wait(30)
+        return number
+
+    with pytest.raises(KeyboardInterrupt):
+        for _ in ENDLESS.map(slow, num_parallel_calls=2):
+            began.wait()
+            raise KeyboardInterrupt
+    assert ended == []
+    released.set()
     wait_until(lambda: not reader_threads())
