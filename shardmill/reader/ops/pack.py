@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,11 +16,15 @@ from shardmill.errors import ConfigError
 from shardmill.reader.context import ReadContext
 from shardmill.reader.cursors import ChainCursor, Cursor
 from shardmill.reader.elements import collate
-from shardmill.reader.elements.ragged import expand_ranges
+from shardmill.reader.elements.ragged import Ragged, expand_ranges
 from shardmill.reader.elements.selections import Selection, Slices
 from shardmill.reader.nodes import IndexedNode, Node, StreamNode
 
 _TOKENS_PER_FETCH = 1 << 18
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | Ragged) or getattr(value, "ndim", 0) > 0
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,24 @@ class Packing:
             raise ConfigError(f"pack needs the feature {self.feature!r}, which the elements lack. {suggestion}")
         return element[self.feature]
 
+    def warn_of_others(self, element: Mapping[str, Any]) -> None:
+        """Names the lists that the windows leave out, since they may belong to the tokens, as labels do."""
+        others = [name for name, value in element.items() if name != self.feature and _is_list(value)]
+        if others:
+            warnings.warn(
+                f"pack keeps only {self.feature!r}, and leaves out {messages.listing(others)}. Pack each list by "
+                f"itself and zip the windows. If they are not needed, load with features=[{self.feature!r}].",
+                stacklevel=1,
+            )
+
     def check(self, tokens: Array) -> None:
         """Checks that the tokens are a list of integers, of a type that can hold `eos`."""
         if tokens.ndim != 1 or (tokens.size and tokens.dtype.kind not in "iu"):
             raise ConfigError(f"pack needs {self.feature!r} to be a list of integers, before any batch.")
-        if tokens.size and not np.iinfo(tokens.dtype).min <= (self.eos or 0) <= np.iinfo(tokens.dtype).max:
+        if (
+            tokens.dtype.kind in "iu"
+            and not np.iinfo(tokens.dtype).min <= (self.eos or 0) <= np.iinfo(tokens.dtype).max
+        ):
             raise ConfigError(f"eos is {self.eos}, which {self.feature!r}, of {tokens.dtype}, cannot hold.")
 
 
@@ -109,6 +127,8 @@ def _count_tokens(node: IndexedNode, packing: Packing) -> Integers:
         for positions in node.position_ranges():
             _, starts = _fetch_tokens(node, positions, packing, context)
             lengths.append(np.diff(starts))
+        for element in node.cursor(context).read(1):
+            packing.warn_of_others(element)
     return offsets_of(np.concatenate(lengths))
 
 
@@ -128,19 +148,27 @@ class _PackCursor(ChainCursor):
         super().__init__()
         self._source = source
         self._packing = packing
-        self._leftover: Array = np.empty(0, np.uint8)  # Any type of token takes over from this one.
+        self._leftover: Array = np.empty(0, np.int64)
+        self._dtype: np.dtype[Any] | None = None
+        """The type of the tokens so far. An empty list, which may have any, does not count."""
+        self._is_first = True
 
     def next_part(self) -> Iterable[Any]:
         """Adds the next element's tokens to those left over, and returns the windows that they fill."""
         packing = self._packing
-        tokens = np.asarray(packing.tokens_of(next(self._source)))
+        element = next(self._source)
+        tokens = np.asarray(packing.tokens_of(element))
         packing.check(tokens)
-        parts = [self._leftover]
+        if self._is_first:
+            self._is_first = False
+            packing.warn_of_others(element)
         if tokens.size:
-            parts.append(tokens)
-        if packing.eos is not None:
-            parts.append(np.array([packing.eos]))
-        joined = np.concatenate(parts)
+            self._dtype = tokens.dtype if self._dtype is None else np.promote_types(self._dtype, tokens.dtype)
+        dtype = self._dtype
+        if dtype is None:
+            dtype = tokens.dtype if tokens.dtype.kind in "iu" else self._leftover.dtype
+        end = np.array([] if packing.eos is None else [packing.eos], dtype)
+        joined = np.concatenate([self._leftover, tokens, end], dtype=dtype, casting="unsafe")
         whole = len(joined) // packing.length * packing.length
         self._leftover = joined[whole:]
         return [{packing.feature: window} for window in joined[:whole].reshape(-1, packing.length)]
