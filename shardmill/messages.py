@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
@@ -70,3 +70,9 @@ def path(location: str | os.PathLike[str]) -> str:
     absolute = os.path.abspath(location)
     relative = os.path.relpath(absolute)
     return printable(absolute if relative.startswith(os.pardir) else relative)
+
+
+def paths(locations: Sequence[str], most: int = 1) -> str:
+    """Names the first path, or the first few, and counts the others."""
+    named = ", ".join(map(path, locations[:most]))
+    return named if len(locations) <= most else f"{named} and {count(len(locations) - most, 'other')}"

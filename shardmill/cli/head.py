@@ -7,7 +7,8 @@ import itertools
 from shardmill import messages
 from shardmill.errors import ConfigError
 from shardmill.inspection.records import as_json, read_values
-from shardmill.versions.locate import Version, find_dataset
+from shardmill.shards.finding import find_dataset
+from shardmill.versions.locate import Version
 
 
 def run_head(paths: list[str], count: int, split: str | None) -> None:

@@ -7,7 +7,8 @@ import os
 from shardmill import messages, storage
 from shardmill.cli import display
 from shardmill.shards import indexes
-from shardmill.versions.locate import Version, find_dataset
+from shardmill.shards.finding import find_dataset
+from shardmill.versions.locate import Version
 
 
 def run_index(patterns: list[str], dali: str | None) -> None:

@@ -8,8 +8,9 @@ from shardmill import messages
 from shardmill.cli import display
 from shardmill.codec.streams import read_checked_frames
 from shardmill.errors import DataLossError
+from shardmill.shards.finding import find_dataset
 from shardmill.shards.verify import verify_version
-from shardmill.versions.locate import Version, find_dataset
+from shardmill.versions.locate import Version
 
 _MOST_PROBLEMS_SHOWN = 10
 

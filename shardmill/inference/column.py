@@ -5,6 +5,7 @@ Each candidate is tried with the build's own validation, so what is proposed bui
 
 from __future__ import annotations
 
+import itertools
 import os
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 
 from shardmill import storage
 from shardmill.codec import arrow
+from shardmill.codec.data import Integers
 from shardmill.media import images
 from shardmill.spec import features as spec
 from shardmill.validation import text
@@ -92,6 +94,16 @@ def _lossy_example(values: pa.Array, narrowed: pa.Array, present: Any) -> str | 
     exact = converter_of(_CANDIDATES["float64"]).convert(values).values
     lost = arrow.flags(pc.not_equal(narrowed.cast(pa.string()).cast(pa.float64()), exact)) & present
     return repr(exact[int(lost.argmax())].as_py()) if lost.any() else None
+
+
+def _is_uneven(levels: list[Integers]) -> bool:
+    """Checks whether any row holds lists of different lengths side by side, as no array does."""
+    rows = np.arange(len(levels[0]) - 1)
+    for outer, inner in itertools.pairwise(levels):
+        rows = np.repeat(rows, np.diff(outer))  # The row that each of the inner lists is in.
+        if ((np.diff(rows) == 0) & (np.diff(inner, 2) != 0)).any():
+            return True
+    return False
 
 
 class ColumnProfile:
@@ -202,6 +214,8 @@ class ColumnProfile:
         values, levels = flatten_levels(column.drop_null())
         if len(levels) > 1 and column.flatten().null_count:
             self.problem = "its lists hold nulls in place of lists"
+        elif len(levels) > 1 and _is_uneven(levels):
+            self.problem = "its lists differ in length within one row"
         values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
         if not levels and text.is_text(values.type):
             values = values.filter(~text.is_empty(values))

@@ -5,27 +5,29 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from typing import Any
 
 from shardmill import codec, messages, storage
+from shardmill.codec.sidecars import is_named_as_sidecar
 from shardmill.codec.streams import SNIFF_BYTES, detect_compression
 from shardmill.errors import ConfigError, DataError
+from shardmill.inference.layout import Source
 from shardmill.media import images
 from shardmill.sources import FORMATS
 from shardmill.sources.csv import CsvFormat
-from shardmill.sources.files import SourceStream, refuse_foreign
+from shardmill.sources.files import SourceStream
 from shardmill.sources.idx import idx_rank
 from shardmill.sources.listing import all_files
 from shardmill.sources.textual import decimals
 from shardmill.sources.textual.chunking import Head
 from shardmill.sources.textual.encodings import TextStream
+from shardmill.sources.textual.foreign import refuse_foreign
 from shardmill.spec.sources import CsvSource, ImagesSource
 
-Source = dict[str, Any]
-
-_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test", "t10k": "test"}
-_SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "validation")
-_DOCUMENT = re.compile(r"(?i)^(readme|licen[cs]e|copying|notice)\b|\.(md|rst|pdf|html?|ya?ml|py|sh)$")
+_DOCUMENT = re.compile(
+    r"(?i)^(readme|licen[cs]e|copying|notice)\b|\.(md|rst|pdf|html?|ya?ml|py|sh)$|^(_.*|state|features|manifest|schema)\.json$"
+)
+_HAVE_SIDECARS = ("tfrecord", "parquet")
+_MAY_BE_DATA = (".csv", ".tsv", ".jsonl", ".png", ".npy")
 _MOST_SNIFFED = 200
 _SAMPLE_LINE = re.compile(r"[-+\d.eE ,]*\d[ ,][-+\d.eE ,]+/[^/]+\s*")
 _IMAGES = FORMATS["images"](ImagesSource(format="images", paths=(".",)))
@@ -121,28 +123,14 @@ def _has_header(first: list[str], rows: list[list[str]]) -> bool:
     return are_consecutive and (len(numbers) > 4 or (numbers[0] == 0 and fill_the_row))
 
 
-def _image_sources(path: str) -> list[Source]:
-    """Makes a source of a folder of images, or one for each split if it has `train/CLASS/` beside `val/CLASS/`."""
-    folders = sorted(os.path.basename(entry.path) for entry in storage.entries(path) if entry.is_folder)
-    folders = [name for name in folders if not name.startswith((".", "__"))]
-    if len(folders) > 1 and all(name.lower() in _SPLITS for name in folders):
-        return [
-            {"format": "images", "paths": os.path.join(path, name), "split": _SPLITS[name.lower()]} for name in folders
-        ]
-    return [{"format": "images", "paths": path}]
-
-
 def _idx_sources(files: list[str]) -> list[Source]:
-    """Pairs each IDX file of images with its labels, and takes splits from the files' names."""
+    """Pairs each IDX file of images with its labels."""
     sources = []
     for path in [path for path in files if idx_rank(_head(path)) > 1] or files:
         folder, name = os.path.split(path)
         labels = os.path.join(folder, re.sub(r"idx\d", "idx1", name.replace("images", "labels")))
         paired = {"labels": labels} if labels != path and storage.is_file(labels) else {}
         sources.append({"format": "idx", "paths": path} | paired)
-    splits = [_SPLITS.get(re.split(r"[-_.]", os.path.basename(source["paths"]))[0]) for source in sources]
-    if len(sources) > 1 and all(splits):
-        return [source | {"split": split} for source, split in zip(sources, splits, strict=True)]
     return sources
 
 
@@ -152,6 +140,18 @@ def _text_source(path: str, files: list[str], encoding: str | None) -> Source:
     refuse_foreign(example, _head(example))
     options = _text_options(example, encoding)
     return {"format": options["format"], "paths": path} | options
+
+
+def _main_kind(kinds: dict[str, str]) -> str:
+    """Finds the format of most files. Notes and indexes beside TFRecords or Parquet do not count, though tables do."""
+    if not set(kinds.values()).isdisjoint(_HAVE_SIDECARS):
+        kinds = {
+            file: kind
+            for file, kind in kinds.items()
+            if kind in _HAVE_SIDECARS or file.endswith(_MAY_BE_DATA) or not is_named_as_sidecar(file)
+        }
+    counts = Counter(kinds.values())
+    return max(counts, key=lambda kind: (counts[kind], kind in _HAVE_SIDECARS))
 
 
 def detect_sources(paths: list[str], encoding: str | None) -> list[Source]:
@@ -166,16 +166,14 @@ def detect_sources(paths: list[str], encoding: str | None) -> list[Source]:
         if not files:
             raise ConfigError(f"There are no files in {messages.path(path)}.")
         kinds = {file: sniff(file) for file in files[:: len(files) // _MOST_SNIFFED + 1]}
-        kind = Counter(kinds.values()).most_common(1)[0][0]
+        kind = _main_kind(kinds)
         chosen = [file for file in kinds if kinds[file] == kind]
         if kind == "numpy" and len({re.sub(r"\d+", "", os.path.basename(f)) for f in chosen if f.endswith(".npy")}) > 1:
             raise ConfigError(
                 f"The arrays in {messages.path(path)} look like columns, and each file would be more rows.\n"
                 "Save them in one file, with numpy.savez."
             )
-        if kind == "images":
-            sources += _image_sources(path)
-        elif kind == "idx":
+        if kind == "idx":
             sources += _idx_sources(chosen)
         else:
             source = _text_source(path, chosen, encoding) if kind == "text" else {"format": kind, "paths": path}

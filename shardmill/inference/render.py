@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,14 +13,19 @@ import yaml
 
 from shardmill import messages
 from shardmill.errors import DataError
-from shardmill.inference.detect import Source, detect_sources
+from shardmill.inference.classes import class_column, classes_in
+from shardmill.inference.detect import detect_sources
+from shardmill.inference.layout import Source, SourceFiles, by_split, with_files
 from shardmill.inference.proposal import Proposal, propose_all
 from shardmill.inference.table import TableProfile, profile_sources
 
-_IMAGE_FEATURES = [
-    Proposal("image", {"type": "image"}, "Add resize: [224, 224] to store them at one size."),
-    Proposal("label", {"type": "label"}, "Each file's folder. If a CSV has the labels, run init on that instead."),
-]
+_IMAGE = Proposal("image", {"type": "image"}, "Add resize: [224, 224] to store them at one size.")
+_OR_A_CSV = "If a CSV has the labels, run init on that instead"
+_LABELS = {
+    "label": Proposal("label", {"type": "label"}, f"Each file's folder. {_OR_A_CSV}."),
+    "grandparent": Proposal("label", {"type": "label", "column": "grandparent"}, "The folder above each file's own."),
+    None: Proposal("label", None, f"the images are in no class folders. {_OR_A_CSV}"),
+}
 _PLAIN_WORD = re.compile(r"[A-Za-z_][\w./-]*", re.ASCII)
 _KEY_NAME = re.compile(r"(?i)id$|key|^id|index|number")
 
@@ -97,21 +103,36 @@ def _dataset_name(path: str) -> str:
     return re.sub(r"\W+", "_", stem).strip("_") or "dataset"
 
 
-def _render(name: str, basis: str, sources: list[Source], proposals: list[Proposal], table: TableProfile) -> str:
+def _render(
+    name: str, basis: str, sources: list[Source], proposals: list[Proposal], table: TableProfile, notes: list[str]
+) -> str:
     """Lays the config out a line at a time, since PyYAML writes no comments."""
+    for note in notes:  # The config is usually sent to a file, unread.
+        warnings.warn(note, stacklevel=1)
     width = min(max(len(_yaml(proposal.name)) for proposal in proposals) + 1, 32)
     lines = [
         f"# Inferred from {basis}. Paths are relative to this file, so save it in the current folder.",
         f"name: {_yaml(name)}",
         "sources:",
         *(f"  - {_yaml(source)}" for source in sources),
-        *(f"  # {note}" for note in _assumptions(sources, table)),
+        *(f"  # {note}" for note in [*notes, *_assumptions(sources, table)]),
         "features:",
         *(_feature_line(proposal, width) for proposal in proposals),
         *(f"# {line}" for line in _suggestions(sources, proposals, table)),
         f"output: {_yaml(f'out/{name}')}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _render_images(name: str, found: list[SourceFiles], notes: list[str]) -> str:
+    """Proposes a config for folders of images. Where there are classes, a split that has none is left out."""
+    column, sources = class_column(found), []
+    for source in found:
+        if column is None or classes_in(source, column):
+            sources.append(source.options)
+        else:
+            notes = [*notes, f"Left out {_yaml(source.options['paths'])}: its images are in no class folders."]
+    return _render(name, "the folders' names", sources, [_IMAGE, _LABELS[column]], TableProfile(), notes)
 
 
 def infer_config(
@@ -121,10 +142,11 @@ def infer_config(
     on_progress: Callable[[int], None] = lambda rows: None,
 ) -> str:
     """Reads the data at some paths, and proposes a config for it. Returns the YAML."""
-    sources = detect_sources(paths, encoding)
+    found, notes = by_split([with_files(source) for source in detect_sources(paths, encoding)])
+    sources = [source.options for source in found]
     name = _dataset_name(paths[0])
     if all(source["format"] == "images" for source in sources):
-        return _render(name, "the folders' names", sources, _IMAGE_FEATURES, TableProfile())
+        return _render_images(name, found, notes)
 
     table = profile_sources(sources, most_rows, on_progress)
     if any("pattern" in source for source in sources) and table.unreadable:  # Then they are plain lines.
@@ -139,4 +161,4 @@ def infer_config(
         reasons = [_feature_line(proposal, 0) for proposal in proposals[:5]]
         raise DataError("\n".join(["No column can be a feature.", *reasons]))
     basis = f"{'the first' if most_rows else 'all'} {messages.count(table.rows, 'row')}"
-    return _render(name, basis, sources, proposals, table)
+    return _render(name, basis, sources, proposals, table, notes)

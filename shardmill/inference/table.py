@@ -9,18 +9,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
-import pydantic
 
 from shardmill import messages
 from shardmill.errors import DataError
 from shardmill.inference.column import ColumnProfile
-from shardmill.sources import FORMATS
+from shardmill.inference.layout import format_for
 from shardmill.sources.base import Chunk, ChunkSize, Format, Rows, Wanted
 from shardmill.sources.listing import list_files
 from shardmill.sources.textual import decimals
 from shardmill.sources.textual.chunking import Lines
 from shardmill.spec.columns import fold
-from shardmill.spec.sources import Source
 from shardmill.validation import text
 
 _CHUNK = ChunkSize(64 << 20, 1 << 16)
@@ -108,8 +106,7 @@ def profile_sources(
     table = TableProfile()
     size = _CHUNK._replace(rows=min(_CHUNK.rows, most_rows or _CHUNK.rows))
     for options in sources:
-        source = pydantic.TypeAdapter(Source).validate_python(options)
-        format = FORMATS[source.format](source, folder=os.getcwd())
+        format = format_for(options)
         rows_before = table.rows
         for chunk in _chunks(format, size, table.detected):
             names = Counter(format.discover(chunk))

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from shardmill import messages
 from shardmill.inspection import foreign
+from shardmill.shards.finding import find_dataset
 from shardmill.spec import features as spec
 from shardmill.statistics.model import SplitStatistics
-from shardmill.versions.locate import Version, find_dataset
+from shardmill.versions.locate import Version
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from shardmill.queues.waiting import note_taken
 from shardmill.reader.arguments import Paths, match_files, whole_number
 from shardmill.reader.dataset import Dataset
 from shardmill.reader.elements import collate
+from shardmill.shards.finding import Pins
 
 
 class Producer:
@@ -64,7 +65,7 @@ class Producer:
 
 def match_filenames_once(pattern: Paths) -> list[str]:
     """Lists the files that match some globs, sorted. A glob that matches nothing is an error."""
-    return match_files(pattern)
+    return list(map(Pins().pin, match_files(pattern)))
 
 
 def string_input_producer(
@@ -74,9 +75,17 @@ def string_input_producer(
     seed: int | None = None,
     capacity: int = 32,
 ) -> Producer:
-    """Produces strings, usually file names for a reader. Like the other producers, it has no use for `capacity`."""
+    """Produces strings, usually file names for a reader. Like the other producers, it has no use for `capacity`.
+
+    A path through an output folder's `latest` is given with the version that is the latest now.
+    """
     strings = [string_tensor] if isinstance(string_tensor, str | bytes | os.PathLike) else string_tensor
-    return Producer(Dataset.from_tensor_slices([os.fspath(item) for item in strings]), num_epochs, shuffle, seed)
+    pins = Pins()
+
+    def pin(name: str | bytes) -> str | bytes:
+        return pins.pin(name) if isinstance(name, str) else os.fsencode(pins.pin(os.fsdecode(name)))
+
+    return Producer(Dataset.from_tensor_slices([pin(os.fspath(item)) for item in strings]), num_epochs, shuffle, seed)
 
 
 def range_input_producer(

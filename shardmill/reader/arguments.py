@@ -11,7 +11,7 @@ import numpy as np
 from shardmill import machine
 from shardmill.errors import ConfigError
 from shardmill.reader.threads import AUTOTUNE
-from shardmill.versions.locate import find_files
+from shardmill.shards.finding import find_files
 
 Paths = str | bytes | os.PathLike[str] | Iterable[str | bytes | os.PathLike[str]]
 
@@ -39,12 +39,12 @@ def prefetch_depth(buffer_size: int) -> int:
     return _DEFAULT_DEPTH if buffer_size == AUTOTUNE else whole_number("buffer_size", buffer_size, 1)
 
 
-def match_files(patterns: Paths) -> list[str]:
+def match_files(patterns: Paths, *, tfrecords: bool = False) -> list[str]:
     """Lists the files that some paths, globs or folders name."""
     listed = [patterns] if isinstance(patterns, str | bytes | os.PathLike) else list(patterns)
     if not listed:
         raise ConfigError("The list of files is empty. Check whatever made it.")
-    return find_files(map(os.fsdecode, listed))
+    return find_files(map(os.fsdecode, listed), tfrecords=tfrecords)
 
 
 def dtype_name(dtype: Any) -> str:

@@ -35,7 +35,7 @@ from shardmill.reader.ops.prefetch import Prefetch, StreamPrefetch
 from shardmill.reader.ops.repeat import Repeat, StreamRepeat
 from shardmill.reader.ops.shuffle import Shuffle, StreamShuffle
 from shardmill.reader.ops.slicing import Shard, Skip, StreamShard, StreamSkip, StreamTake, Take
-from shardmill.reader.sources.files import Files, TFRecords
+from shardmill.reader.sources.files import Files, ListedFiles, TFRecords
 from shardmill.reader.sources.memory import Generated, Range, TensorSlices
 from shardmill.reader.sources.version import Load
 from shardmill.reader.threads import AUTOTUNE
@@ -100,7 +100,7 @@ class Dataset:
     @staticmethod
     def list_files(file_pattern: Paths, shuffle: bool = True, seed: int | None = None) -> Dataset:
         """Lists the paths that match some globs. A glob that matches nothing is an error."""
-        paths = Dataset.from_tensor_slices(sorted(set(match_files(file_pattern))))
+        paths = Dataset(ListedFiles(sorted(set(match_files(file_pattern)))))
         return paths.shuffle(seed=seed) if shuffle else paths
 
     # Order
@@ -236,6 +236,7 @@ class Dataset:
 
         The last tokens, too few for a window, are dropped. Put it before `shuffle`: on indexed data it
         counts every record's tokens now, and the windows can then be shuffled, distributed and resumed.
+        Other features are left out, with a warning for those that are lists.
 
         >>> texts = Dataset.from_tensor_slices({"ids": [[1, 2], [3, 4], [5, 6]]})
         >>> [window["ids"].tolist() for window in texts.pack("ids", 4, eos=0)]

@@ -26,10 +26,11 @@ from shardmill.reader.sources.memory import TensorSlices
 from shardmill.reader.sources.version import Load
 from shardmill.shards.access import SplitReader
 from shardmill.shards.cache import ShardCache
+from shardmill.shards.finding import Pins, is_our_manifest
 from shardmill.spec.base import parse_size
 from shardmill.spec.features import Features
 from shardmill.versions.locate import KEEP_IT, Version, find_version, list_versions, open_version
-from shardmill.versions.manifest import MANIFEST, read_manifest
+from shardmill.versions.manifest import read_manifest
 
 
 def _version_of_state(path: str, saved: Any) -> Version:
@@ -120,17 +121,18 @@ def load(
     return Dataset(Load(reader, Decoder(selected, decode, image_size), checksums, skip_damaged))
 
 
+def _pinned_files(filenames: Paths, *, tfrecords: bool = False) -> list[str]:
+    """Lists the files to read, by paths that stay right when `latest` moves."""
+    paths = match_files(filenames, tfrecords=tfrecords)
+    for path in filter(is_our_manifest, paths):
+        folder = messages.path(os.path.dirname(path))
+        raise ConfigError(f"{folder} is a built dataset. Open it with load, or name its shards: '{folder}/train-*'.")
+    return list(map(Pins().pin, paths))
+
+
 def _read_files(name: str, filenames: Paths | Dataset, format: FileFormat, num_parallel_reads: int | None) -> Node:
-    if isinstance(filenames, Dataset):
-        return Files(name, filenames._node, format, thread_count(num_parallel_reads))
-    paths = match_files(filenames)
-    for path in paths:
-        if os.path.basename(path) == MANIFEST:
-            folder = messages.path(os.path.dirname(path))
-            raise ConfigError(
-                f"{folder} is a built dataset. Open it with load, or name its shards: '{folder}/train-*'."
-            )
-    return Files(name, TensorSlices(paths), format, thread_count(num_parallel_reads))
+    paths = filenames._node if isinstance(filenames, Dataset) else TensorSlices(_pinned_files(filenames))
+    return Files(name, paths, format, thread_count(num_parallel_reads))
 
 
 class TFRecordDataset(Dataset):
@@ -155,9 +157,10 @@ class TFRecordDataset(Dataset):
         format = TFRecords(parse_compression(compression_type), checksums, skip_damaged)
         indexed = None
         if not isinstance(filenames, Dataset):
-            filenames = match_files(filenames)
+            paths = _pinned_files(filenames, tfrecords=True)
+            filenames = Dataset.from_tensor_slices(paths)
             if format.compression in (None, "none") and thread_count(num_parallel_reads) == 1 and not skip_damaged:
-                indexed = open_indexed(filenames)
+                indexed = open_indexed(paths)
         super().__init__(indexed or _read_files("TFRecordDataset", filenames, format, num_parallel_reads))
 
 

@@ -32,22 +32,6 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\xfd7zXZ\0": lzma.open,
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": lambda file: pa.CompressedInputStream(file, "zstd"),
 }
-_FOREIGN = {
-    rb"PK\x03\x04.*(xl/|\[Content_Types|opendocument)|\xd0\xcf\x11\xe0": "a spreadsheet workbook. Save it as CSV",
-    rb"PK\x03\x04": "a zip archive. Unpack it",
-    rb"MATLAB \d\.\d MAT-file": "a MATLAB file. Convert it with scipy.io.loadmat and numpy.savez",
-    rb"\x89HDF": "an HDF5 file. Convert it with h5py and numpy.savez",
-    rb".{257}ustar\0?[0 ]": "a tar archive. Unpack it",
-    rb"PAR1\x15": "a Parquet file. Use `format: parquet`",
-    rb"\x93NUMPY": "a NumPy file. Use `format: numpy`",
-}
-
-
-def refuse_foreign(path: str, head: bytes) -> None:
-    """Says what to do with a well-known kind of file that is not text."""
-    for signature, advice in _FOREIGN.items():
-        if re.match(signature, head[:4096], re.DOTALL):
-            raise DataError(f"{messages.path(path)} is {advice}.")
 
 
 class _Checksummed(io.RawIOBase):

@@ -6,12 +6,13 @@ import datetime
 import glob
 import os
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from shardmill import messages, storage
 from shardmill.errors import ConfigError, DataError
 from shardmill.sources.base import File, Format
+from shardmill.sources.commits import Commits
 from shardmill.spec.sources import BaseSource
 from shardmill.storage.globbing import Found, Listings, Walker, split_glob
 
@@ -21,9 +22,18 @@ class Listing(NamedTuple):
 
     files: list[File]
     skipped: list[str]
-    """Hidden files and folders, and files of other kinds."""
+    """Hidden files and folders, writers' bookkeeping, and files of other kinds."""
+    stale: list[str]
+    """Files that their writer has not committed, or has replaced."""
     empty_days: set[str]
     """The patterns of a window that match no data."""
+
+    def warnings(self, format: str) -> Iterator[str]:
+        """Says what was passed over."""
+        if self.skipped:
+            yield f"Skipped {messages.paths(self.skipped)}: hidden, no data, or not in the {format} format."
+        if self.stale:
+            yield f"Skipped {messages.paths(self.stale)}: replaced or never committed, by the Delta or Spark log."
 
 
 def _not_found(pattern: str, found: Found) -> ConfigError:
@@ -75,6 +85,7 @@ def list_files(
     walker, source = Walker(output, known), format.source
     files: dict[str, File] = {}
     empty: set[str] = set()
+    commits, stale = Commits(walker.listings, source.format == "parquet"), set[str]()
     for day, pattern in source.patterns(date):
         root, rest = split_glob(pattern, folder)
         if not rest and storage.real(root.path) == walker.avoid:
@@ -84,10 +95,18 @@ def list_files(
         found = walker.below(root, rest)
         entries = {entry.path: entry for entry in found.named + found.in_folders}
         paths = format.pick([entry.path for entry in found.named], [entry.path for entry in found.in_folders])
+        if rest or root.is_folder:  # A file that is named outright is data.
+            stale |= commits.stale(paths)
+            paths = [path for path in paths if path not in stale]
         if day and not any(entries[path].size for path in paths):
             empty.add(pattern)
         elif not found.has_match:
             raise _not_found(pattern, found)
+        elif not paths and stale & entries.keys():
+            raise DataError(
+                f"The source {pattern!r} holds only files that its Delta or Spark log does not have as current.\n"
+                "Wait for its writer to commit, or correct `paths`."
+            )
         elif not paths:
             raise DataError(f"The source {pattern!r} holds no {source.format} files. Add some, or correct `paths`.")
         walker.skipped.update(entries)
@@ -96,4 +115,5 @@ def list_files(
             file = files.setdefault(path, File(path, top, entries[path].size, entries[path].stamp))
             if day and pattern not in file.days:
                 files[path] = file._replace(days=(*file.days, pattern))
-    return Listing(sorted(files.values(), key=_source_order), sorted(walker.skipped - files.keys()), empty)
+    skipped = walker.skipped - files.keys()
+    return Listing(sorted(files.values(), key=_source_order), sorted(skipped - stale), sorted(skipped & stale), empty)

@@ -14,6 +14,7 @@ from google.protobuf.message import DecodeError
 from shardmill import codec, messages
 from shardmill.codec import arrow, reference
 from shardmill.codec.data import BadRecord, Kind, Parsed, Spans, offsets_of
+from shardmill.codec.sidecars import find_sidecars
 from shardmill.codec.streams import read_checked_frames
 from shardmill.errors import DataError
 from shardmill.reasons import Reason
@@ -68,6 +69,10 @@ class TfrecordFormat(Format[TfrecordSource, Examples]):
 
     def has_extension(self, path: str) -> bool:
         return "tfrec" in path.rpartition("/")[2].lower()
+
+    def pick(self, named: list[str], in_folders: list[str]) -> list[str]:
+        sidecars = find_sidecars(named + in_folders)
+        return super().pick(*([path for path in paths if path not in sidecars] for paths in (named, in_folders)))
 
     def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[Examples] | Scanned]:
         path, kinds, checksum = files[0].path, None, checksum_of(files[0].path)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 
 from shardmill import messages, storage
 
@@ -21,9 +20,3 @@ def describe_place(source: str | None, line: int | None, folder: str) -> str:
         return "in the PCollection"
     path = messages.path(storage.join(folder, source))
     return f"{path}:{line}" if line else path
-
-
-def describe_paths(paths: Sequence[str], most: int = 1) -> str:
-    """Names the first path, or the first few, and counts the others."""
-    named = ", ".join(map(messages.path, paths[:most]))
-    return named if len(paths) <= most else f"{named} and {messages.count(len(paths) - most, 'other')}"

@@ -6,13 +6,22 @@ import fnmatch
 import glob
 import itertools
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from shardmill import storage
+from shardmill import messages, storage
+from shardmill.errors import ConfigError
 from shardmill.storage.base import Entry
 
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "_success", ""}
+_WRITERS_FOLDERS = re.compile(
+    r"_temporary(-.*)?|_delta_log|_spark_metadata|_symlink_format_manifest|_impala_insert_staging|beam-temp-.+"
+)
+_WRITERS_FILES = re.compile(
+    r"_(committed|started)_\w+|_(common_)?metadata|_SUCCESS\..*|_MANIFEST(\.json)?|.*(\.crc|_\$folder\$|\._COPYING_)"
+    r"|dataset(_infos?|_dict|-metadata)\.json"
+)
 
 Listings = Mapping[str, list[Entry]]
 """The entries of some folders."""
@@ -28,6 +37,19 @@ class Found(NamedTuple):
     in_folders: list[Entry]
     """The files at any depth in the folders that the pattern names."""
     has_match: bool
+
+
+def is_hidden(name: str) -> bool:
+    """Checks whether a name is hidden, or is one that systems leave in any folder."""
+    return name.startswith((".", "~$")) or name.lower() in _CLUTTER
+
+
+def _is_no_data(entry: Entry, name: str, pattern: str) -> bool:
+    """Checks whether an entry is hidden or a writer's bookkeeping, and the pattern does not ask for its kind."""
+    if is_hidden(name):
+        return not (name.startswith(".") and pattern.startswith("."))
+    bookkeeping = _WRITERS_FOLDERS if entry.is_folder else _WRITERS_FILES
+    return entry.is_special or bool(bookkeeping.fullmatch(name) and not bookkeeping.fullmatch(pattern))
 
 
 def _existing(path: str) -> Entry | None:
@@ -48,7 +70,7 @@ def split_glob(pattern: str, folder: str) -> tuple[Entry, list[str]]:
 
 
 class Walker:
-    """Lists folders, each once. It keeps out of hidden files, loops of links, and one folder to `avoid`."""
+    """Lists folders, each once. It keeps out of what is no data, loops of links, and one folder to `avoid`."""
 
     def __init__(self, avoid: str | None = None, listings: Listings | None = None) -> None:
         self.avoid = avoid and storage.real(avoid)
@@ -62,12 +84,12 @@ class Walker:
         return self.listings[folder]
 
     def children(self, folder: str, pattern: str) -> Iterator[Entry]:
-        """Yields the entries of a folder whose names match a pattern, and notes the hidden ones as skipped."""
+        """Yields the entries of a folder whose names match a pattern, and notes those that are no data as skipped."""
         for entry in self._entries(folder):
             name = entry.path.rpartition("/")[2]
             if pattern != "*" and not fnmatch.fnmatchcase(name, pattern):
                 continue
-            if (name.startswith((".", "~$")) and not pattern.startswith(".")) or name.lower() in _CLUTTER:
+            if _is_no_data(entry, name, pattern):
                 self.skipped.add(entry.path)
             elif not entry.is_folder or storage.real(entry.path) != self.avoid:
                 yield entry
@@ -103,6 +125,9 @@ class Walker:
     def below(self, root: Entry, rest: list[str]) -> Found:
         """Finds what the parts of a pattern match under its root."""
         matches = list(self._match(root, rest))
+        for entry in matches:
+            if entry.is_special:
+                raise ConfigError(f"{messages.path(entry.path)} is a pipe or a device. Save its data in a file first.")
         folders = itertools.chain.from_iterable(self._folders(entry) for entry in matches if entry.is_folder)
         in_folders = [entry for folder in folders for entry in self.children(folder.path, "*") if not entry.is_folder]
         return Found(root, rest, [entry for entry in matches if not entry.is_folder], in_folders, bool(matches))

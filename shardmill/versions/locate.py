@@ -5,14 +5,12 @@ from __future__ import annotations
 import functools
 import json
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from shardmill import messages, storage
 from shardmill.errors import AGAIN, ConfigError, DataLossError
 from shardmill.statistics.model import Statistics
-from shardmill.storage.globbing import Walker
 from shardmill.versions.inputs import InputFile, from_lines
 from shardmill.versions.manifest import INPUTS, MANIFEST, RUN, STATISTICS, Manifest, Split, read_manifest
 from shardmill.versions.output import DRAFTS, FAILED, FAILED_REJECTS, LATEST, Output, time_of
@@ -69,7 +67,8 @@ class Version:
         return self.manifest.splits[name]
 
 
-def _follow(path: str) -> str:
+def follow(path: str) -> str:
+    """Resolves links, and the pointers of an output folder."""
     if os.path.basename(path) in (LATEST, FAILED) and (target := storage.of(path).read_pointer(path)):
         path = storage.join(os.path.dirname(path), target)
     return storage.real(path)
@@ -78,7 +77,7 @@ def _follow(path: str) -> str:
 def find_version(path: str) -> Version | None:
     """Finds the version that a folder is, or the latest in an output folder. Returns None if it is neither."""
     path = storage.absolute(path)
-    for folder in map(_follow, (path, os.path.join(path, LATEST))):
+    for folder in map(follow, (path, os.path.join(path, LATEST))):
         if storage.is_file(os.path.join(folder, MANIFEST)):
             return Version(folder, read_manifest(folder))
     if Output(path).target_of(LATEST) or any(storage.stat(os.path.join(path, n)) for n in (DRAFTS, FAILED_REJECTS)):
@@ -94,7 +93,7 @@ def find_version(path: str) -> Version | None:
 
 def open_version(path: str, name: str | None = None) -> Version:
     """Opens the latest version at a path, or the one of that name. Raises ConfigError."""
-    if name not in (None, LATEST) and os.path.basename(_follow(storage.absolute(path))) != name:
+    if name not in (None, LATEST) and os.path.basename(follow(storage.absolute(path))) != name:
         if version := find_version(os.path.join(path, name)):
             return version
         if storage.is_folder(path):
@@ -113,30 +112,3 @@ def list_versions(folder: str) -> list[str]:
     """Lists a folder's versions, oldest first, with any copies that were put there under other names."""
     folders = (os.path.basename(entry.path) for entry in storage.entries(folder) if entry.is_folder)
     return sorted(name for name in folders if name not in (LATEST, FAILED) and Output(folder).is_published(name))
-
-
-def find_files(patterns: Iterable[str]) -> list[str]:
-    """Expands files, globs and folders in the order given. The files of each are sorted, without hidden ones."""
-    files, walker = [], Walker()
-    for pattern in patterns:
-        output, latest, rest = pattern.partition(f"/{LATEST}/")
-        is_pointer = latest and storage.is_url(pattern) and storage.is_file(f"{output}/{LATEST}")
-        found = walker.find(f"{_follow(f'{output}/{LATEST}')}/{rest}" if is_pointer else pattern, "")
-        if not found.named and not found.in_folders:
-            place = "" if storage.is_url(pattern) else f", from the folder {os.getcwd()}"
-            raise ConfigError(f"No file matches {pattern!r}{place}. Check the path.")
-        files += sorted({entry.path for entry in found.named + found.in_folders}, key=os.fsencode)
-    return files
-
-
-def find_dataset(paths: list[str]) -> Version | list[str]:
-    """Finds the version that some paths name, or else the plain TFRecord files."""
-    if len(paths) == 1 and (version := find_version(paths[0])):
-        return version
-    files = find_files(paths)
-    if files[0].endswith((".yaml", ".yml")) and len(files) == 1:
-        raise ConfigError(f"{messages.path(files[0])} looks like a config. Name its `output` folder instead.")
-    if manifests := [file for file in files if os.path.basename(file) == MANIFEST]:
-        example = messages.path(os.path.dirname(manifests[0]))
-        raise ConfigError(f"Name one dataset at a time, such as {example}, or else TFRecord files alone.")
-    return files

@@ -249,3 +249,13 @@ def test_the_cache_is_bounded(large, tmp_path):
         if cached == 3 and local.manifest["compression"] == "none":
             assert sorted(values(shardmill.load(bucket / "out", **options).shuffle())) == list(range(60_000))
     assert (tmp_path / "mine.txt").exists()
+
+
+def test_what_spark_and_delta_leave_in_a_bucket_is_not_read(project, bucket):
+    for n, name in enumerate(["k=1/new", "k=1/old", "k=1/_temporary/0/part"]):
+        pyarrow.parquet.write_table(pa.table({"n": [n]}), project.write(f"t/{name}.parquet", ""))
+    log = '{"protocol": {"minReaderVersion": 1}}\n{"metaData": {"id": "t"}}\n{"add": {"path": "k=1/new.parquet"}}'
+    project.write(f"t/_delta_log/{0:020}.json", log)
+    bucket.upload(project.folder)
+    built = project.build({"n": "int64"}, {"format": "parquet", "paths": bucket / "t/k=1"})
+    assert (built.column("n"), "_temporary" in built.warnings[0], "old.parquet" in built.warnings[1]) == ([0], 1, 1)

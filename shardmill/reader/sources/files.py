@@ -21,7 +21,9 @@ from shardmill.reader.context import ReadContext
 from shardmill.reader.cursors import ChainCursor, Cursor
 from shardmill.reader.nodes import Node, StreamNode
 from shardmill.reader.ops.interleave import InterleaveCursor
+from shardmill.reader.sources.memory import TensorSlices
 from shardmill.reader.threads import in_background
+from shardmill.shards.finding import Pins
 
 
 class Record(bytes):
@@ -146,6 +148,17 @@ class FixedLengthRecords:
             )
 
 
+class ListedFiles(TensorSlices):
+    """Gives paths that stay right when `latest` moves. A saved state knows them as they were listed."""
+
+    def __init__(self, paths: list[str]) -> None:
+        self._as_listed = TensorSlices(paths)
+        super().__init__(list(map(Pins().pin, paths)))
+
+    def arguments(self) -> str:
+        return self._as_listed.arguments()
+
+
 class Files(StreamNode):
     """Reads the files that its parent names. With `at_once` above 1, it takes a record in turn from that many."""
 
@@ -158,12 +171,17 @@ class Files(StreamNode):
         self._at_once = at_once
 
     def cursor(self, context: ReadContext) -> Cursor:
-        paths = self.parent.cursor(context)
+        paths, pins = self.parent.cursor(context), Pins()
+        format = self.format
+
+        def read(path: str | bytes) -> Iterator[list[bytes]]:
+            return format(pins.pin(os.fsdecode(path)))
+
         if self._at_once == 1:
-            return _FilesCursor(paths, self.format)
+            return _FilesCursor(paths, read)
 
         def open_file(path: str | bytes, position: int) -> Iterator[bytes]:
-            return itertools.chain.from_iterable(in_background(self.format(os.fsdecode(path)), 1, context.pool))
+            return itertools.chain.from_iterable(in_background(read(path), 1, context.pool))
 
         return InterleaveCursor(paths, open_file, self._at_once, turn_length=1)
 
@@ -175,5 +193,4 @@ class _FilesCursor(ChainCursor):
         self._format = format
 
     def next_part(self) -> Iterable[bytes]:
-        path = os.fsdecode(next(self._paths))
-        return itertools.chain.from_iterable(self._format(path))
+        return itertools.chain.from_iterable(self._format(next(self._paths)))

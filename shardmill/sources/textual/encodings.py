@@ -7,7 +7,8 @@ import re
 
 from shardmill import messages
 from shardmill.errors import DataError
-from shardmill.sources.files import SourceStream, refuse_foreign
+from shardmill.sources.files import SourceStream
+from shardmill.sources.textual.foreign import refuse_foreign
 
 _SAMPLE_BYTES = 1 << 20
 _BYTE_ORDER_MARKS = {

@@ -13,7 +13,6 @@ from shardmill.spec.config import Config
 from shardmill.steps.counts import RowCounts
 from shardmill.steps.encode.rejects import SavedRejects, fail_on_rejects
 from shardmill.steps.encode.validator import BlockReport
-from shardmill.steps.places import describe_paths
 from shardmill.steps.read.plan import Plan
 from shardmill.validation.findings import Notice
 from shardmill.versions.draft import Draft
@@ -30,7 +29,7 @@ class Tally:
 
 
 def _see(files: set[str] | None) -> str:
-    return f" See {describe_paths(sorted(files), _MOST_NAMED)}." if files else ""
+    return f" See {messages.paths(sorted(files), _MOST_NAMED)}." if files else ""
 
 
 def _warnings(reports: Sequence[BlockReport], records: int) -> list[str]:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import io
 from collections.abc import Iterator, Sequence
 
-from shardmill import storage
+from shardmill import messages, storage
 from shardmill.sources.files import changed_error
 from shardmill.steps.encode.validator import BlockReport
-from shardmill.steps.places import describe_paths, source_name
+from shardmill.steps.places import source_name
 from shardmill.steps.read.scanning import ScanResult, in_source_order
 from shardmill.storage.checksums import checksum_of
 from shardmill.versions import inputs
@@ -34,13 +34,13 @@ def detected_in(scans: Sequence[ScanResult]) -> list[str]:
     paths: dict[tuple[str, ...], list[str]] = {}
     for scan in in_source_order(scans):
         paths.setdefault(scan.detected, []).append(scan.path)
-    return [f"{describe_paths(alike)}: {', '.join(found)}." for found, alike in paths.items() if found]
+    return [f"{messages.paths(alike)}: {', '.join(found)}." for found, alike in paths.items() if found]
 
 
 def warnings_of(scans: Sequence[ScanResult]) -> list[str]:
     warnings = [warning for scan in in_source_order(scans) for warning in scan.warnings]
     if empty := [scan.path for scan in in_source_order(scans) if not scan.entry.rows]:
-        warnings.append(f"There are no rows in {describe_paths(empty)}.")
+        warnings.append(f"There are no rows in {messages.paths(empty)}.")
     return warnings
 
 

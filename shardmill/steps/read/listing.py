@@ -12,7 +12,6 @@ from shardmill.sources import format_of
 from shardmill.sources.base import File
 from shardmill.sources.listing import check_days, list_files
 from shardmill.spec.config import Config
-from shardmill.steps.places import describe_paths
 from shardmill.storage.globbing import Listings, Walker, split_glob
 
 _THREADS = 16
@@ -80,12 +79,9 @@ def list_sources(config: Config, listings: Iterable[Listings]) -> Iterator[Liste
                 repeated.append(file.path)
         if not files:
             raise ConfigError(f"Every file of sources[{index}] is matched by an earlier source. Remove it.")
-        warnings = []
-        if listing.skipped:
-            skipped = describe_paths(listing.skipped)
-            warnings.append(f"Skipped {skipped}: hidden, or not in the {source.format} format.")
+        warnings = list(listing.warnings(source.format))
         if repeated:
-            skipped = describe_paths(repeated)
+            skipped = messages.paths(repeated)
             warnings.append(f"Skipped {skipped}: the same file is already read, by another path or source.")
         if missing_days:
             warnings.append(f"sources[{index}] has no data for {messages.listing(missing_days)}.")

@@ -8,12 +8,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from shardmill import messages
 from shardmill.errors import DataError
 from shardmill.sources.listing import check_days
 from shardmill.spec.config import Config
 from shardmill.spec.sources import Source
 from shardmill.steps.monitor import Monitor, Phase
-from shardmill.steps.places import describe_paths
 from shardmill.steps.read.scanning import ScanResult, in_source_order
 
 
@@ -32,7 +32,7 @@ def _require_rows(source: Source, scans: Sequence[ScanResult], date: datetime.da
     days = {day for scan in scans for day in (*scan.days, *scan.empty_days)}
     check_days(source, days - days_with_rows, date)
     if not any(scan.entry.rows for scan in scans):
-        paths = describe_paths([scan.path for scan in scans])
+        paths = messages.paths([scan.path for scan in scans])
         raise DataError(f"There are no rows in {paths}.\nExport the data again, or correct `paths`.")
 
 
