@@ -62,6 +62,7 @@ class ReadSources(beam.PTransform):
             listings=every(listings),
             config=job.config,
             transform=job.transform,
+            has_user_step=job.has_user_step,
             size=job.tuning.chunk_size(job.config.features),
             monitor=job.monitor,
         )

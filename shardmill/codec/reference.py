@@ -210,6 +210,12 @@ def feature_list(serialized: bytes) -> list[bytes]:
     return list(protos.FeatureList.FromString(serialized).feature)
 
 
+def feature_kind(serialized: bytes) -> Kind | None:
+    """Finds which list a Feature holds, if any. Raises DecodeError."""
+    field = protos.Feature.FromString(serialized).WhichOneof("kind")
+    return _KINDS[field] if field else None
+
+
 def feature_values(serialized: bytes) -> tuple[Kind | None, list[Any]]:
     """Parses a Feature into its kind and values. Raises DecodeError."""
     feature = protos.Feature.FromString(serialized)

@@ -16,6 +16,10 @@ from shardmill.sources.base import ChunkSize
 from shardmill.spec.limits import Limits
 
 
+def cut_error(path: str) -> DataError:
+    return DataError(f"{messages.path(path)} is shorter than its header says.\nCopy or export it again.")
+
+
 class ArrayStream(NamedTuple):
     """An array whose rows can be read in turn."""
 
@@ -32,7 +36,7 @@ class ArrayStream(NamedTuple):
         """Reads the next rows. Raises DataError if the file ends first."""
         data = self.read(rows * self.row_bytes)
         if len(data) != rows * self.row_bytes:
-            raise DataError(f"{messages.path(self.path)} is shorter than its header says.\nCopy or export it again.")
+            raise cut_error(self.path)
         return np.frombuffer(data, self.dtype).reshape(rows, *self.shape[1:])
 
 

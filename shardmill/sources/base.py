@@ -57,6 +57,8 @@ class Chunk(Generic[DetailT]):
     """Whatever the format needs in order to find and parse them."""
     content: Buffer | None = None
     """Their bytes, where a worker cannot seek to them, as in a compressed file."""
+    lacks: tuple[str, ...] = ()
+    """The columns that its file has not, though features read them from other files of the source."""
 
 
 @dataclass(frozen=True)
@@ -159,6 +161,8 @@ class Format(abc.ABC, Generic[SourceT, DetailT]):
 
     samples_columns: ClassVar[bool] = False
     """Whether rows name their own columns, so that only those of the first few are known."""
+    columns_vary: ClassVar[bool] = False
+    """Whether one file may lack a column that another has. Such a format defines `header`."""
 
     def __init__(
         self, source: SourceT, features: Features | None = None, limits: Limits | None = None, folder: str = ""
@@ -169,8 +173,12 @@ class Format(abc.ABC, Generic[SourceT, DetailT]):
         self.folder = folder
 
     def resolve(self, features: Features, available: Sequence[str], place: str) -> dict[str, list[str]]:
-        """Finds each feature's columns among those available. Raises ConfigError, which names `place`."""
-        return resolve_columns(features, available, place, sampled=self.samples_columns)
+        """Finds each feature's columns among those of one file. Raises ConfigError, which names `place`."""
+        return resolve_columns(features, available, place, sampled=self.samples_columns, partial=self.columns_vary)
+
+    def header(self, file: File) -> Sequence[str]:
+        """Lists a file's columns, reading as little of it as it can. A file with no rows may have none."""
+        raise NotImplementedError
 
     def check_width(self, path: str, columns: int) -> None:
         if columns > self.limits.columns:

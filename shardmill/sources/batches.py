@@ -12,8 +12,11 @@ from typing import Generic
 import numpy as np
 import pyarrow as pa
 
+from shardmill import messages
 from shardmill.sources import nesting
 from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned, SourceT, Wanted, describe_row
+from shardmill.sources.columnar.logical import to_plain
+from shardmill.spec.columns import absent_columns, columns_in
 from shardmill.storage.checksums import checksum_of
 
 
@@ -49,9 +52,21 @@ class BatchFormat(Format[SourceT, Numbered], Generic[SourceT]):
         """Lists the other files that each file's rows depend on."""
         return []
 
+    def needed_fields(self, path: str, fields: Sequence[pa.Field]) -> list[str]:
+        """Names those of a file's top-level fields that the features read, or all if no features are known."""
+        if not self.features:
+            return [field.name for field in fields]
+        known = nesting.paths_by_name(fields)
+        resolved = self.resolve(self.features, list(known), messages.path(path))
+        absent = absent_columns(resolved, list(known))
+        present = (column for column in columns_in(resolved) if column not in absent)
+        return list(dict.fromkeys(str(nesting.find_path(column, known)[0]) for column in present))
+
     def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[Numbered] | Scanned]:
         path, rows = files[0].path, 0
         checksums = {item: checksum_of(item) for item in (path, *self.companions())}
+        # It also has the columns that are not read, for the suggestion that a wrong name gets.
+        header = tuple(self.header(files[0])) if self.columns_vary else ()
         for batch in self.batches(path, size):
             names = tuple(map(nesting.name_of, nesting.leaf_paths(batch.schema)))
             self.check_width(path, len(names))
@@ -59,7 +74,8 @@ class BatchFormat(Format[SourceT, Numbered], Generic[SourceT]):
             with pa.ipc.new_stream(content, batch.schema) as writer:
                 writer.write(batch)
             if batch.num_rows:
-                yield Chunk(batch.num_rows, batch.nbytes, Numbered(path, rows, names), content.getvalue().to_pybytes())
+                detail = Numbered(path, rows, header or names)
+                yield Chunk(batch.num_rows, batch.nbytes, detail, content.getvalue().to_pybytes())
             rows += batch.num_rows
         yield Scanned(path, sum(checksums.values()), digests=checksums)
 
@@ -68,7 +84,9 @@ class BatchFormat(Format[SourceT, Numbered], Generic[SourceT]):
 
     def parse(self, chunk: Chunk[Numbered], wanted: Wanted) -> Rows:
         batch = pa.ipc.open_stream(chunk.content).read_next_batch()
-        known = {nesting.name_of(path): path for path in nesting.leaf_paths(batch.schema)}
-        paths = {name: nesting.find_path(name, known) for name in wanted}
-        columns = {name: nesting.select(batch[path[0]], path[1:]) for name, path in paths.items()}
+        known, columns = nesting.paths_by_name(batch.schema), {}
+        for name in wanted:
+            field, *steps = nesting.find_path(name, known)
+            keeps_type = wanted.as_written and not steps
+            columns[name] = batch[field] if keeps_type else nesting.select(to_plain(batch[field]), tuple(steps))
         return chunk.detail.rows(chunk.rows, columns)

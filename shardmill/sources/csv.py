@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import dataclasses
+import functools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -17,16 +19,28 @@ from shardmill.codec.data import Flags, Integers, Spans
 from shardmill.errors import ConfigError, DataError
 from shardmill.reasons import Reason
 from shardmill.sources.base import Chunk, ChunkSize, File, Rows, Scanned, Unreadable, Wanted
-from shardmill.sources.textual import decimals
-from shardmill.sources.textual.chunking import ChunkText, Head, LineFormat, Lines
+from shardmill.sources.textual import decimals, escapes
+from shardmill.sources.textual.chunking import ChunkText, Head, LineFormat, Lines, partitions_beside
 from shardmill.sources.textual.dialect import Dialect, detect_dialect
 from shardmill.sources.textual.encodings import TextStream
 from shardmill.sources.textual.lines import Quotes, Syntax, count_cells, find_rows, without_padding
+from shardmill.sources.textual.repeats import Repeat, Top
+from shardmill.spec.columns import absent_columns, columns_in, resolve_columns
 from shardmill.spec.sources import CsvSource
 
 _STRAY_QUOTE = Reason(
-    "has text after a closing quote", "If the file does not use quotes, set `quote: none` on the source."
+    "has text after a closing quote",
+    "If the file does not use quotes, set `quote: none` on the source. "
+    "If it puts a backslash before a quote, set `escapes: quoted`.",
 )
+_MAY_ESCAPE = "If a backslash escapes delimiters and line ends, as in MySQL's dumps, set `escapes: all` on the source."
+_JOINED = (
+    "If files were joined, list them in `paths` instead. If it is data, set `repeated_headers: keep` on the source."
+)
+_REPEATS = {
+    Repeat.HEADER: Reason("repeats the header", _JOINED),
+    Repeat.TITLE: Reason("repeats a line above the first row", _JOINED),
+}
 _OTHER_MARK = Reason(
     "has a number whose decimal mark is not the file's",
     'To say which it is, set `decimal: "."` or `decimal: ","` on the source.',
@@ -84,34 +98,78 @@ def _holds_numbers(cells: Sequence[str]) -> bool:
     return all(decimals.marks_that_fit(cell) for cell in cells if any(map(str.isdigit, cell)))
 
 
+def _columns_of(table: pa.Table, wanted: Sequence[int]) -> list[pa.Array]:
+    return [arrow.whole(table[str(index)]) for index in wanted]
+
+
 def _read_rows(
-    rows: Spans, syntax: Syntax, width: int, wanted: Sequence[int]
-) -> tuple[pa.Table, Integers, dict[int, Reason]]:
-    """Parses the rows that are well formed. Returns their cells, their positions, and the faults of the others."""
-    faults = dict.fromkeys(Quotes(rows.data, syntax).rows_with_strays(rows).tolist(), _STRAY_QUOTE)
+    rows: Spans, syntax: Syntax, width: int, wanted: Sequence[int], repeats: dict[int, Reason]
+) -> tuple[list[pa.Array], Integers, dict[int, Reason]]:
+    """Parses the rows that are well formed. Returns their columns, their positions, and the faults of the others."""
+    faults = dict.fromkeys(Quotes(rows.data, syntax).rows_with_strays(rows).tolist(), _STRAY_QUOTE) | repeats
     positions = np.arange(rows.size)
-    if not faults:
+    has_escapes = syntax.escapes != "none" and b"\\" in rows.data
+    if not faults and not has_escapes:
         with contextlib.suppress(pa.ArrowInvalid):
             table = read_cells(rows.data, syntax, width, wanted)
             if table.num_rows == rows.size:
-                return table, positions, faults
-    # Some rows are blank, or of another width.
+                return _columns_of(table, wanted), positions, faults
+    # Some rows may be blank, or of another width.
     widths = count_cells(rows, syntax)
     for row in np.flatnonzero(widths != width).tolist():
-        faults.setdefault(row, Reason(f"has {messages.count(widths[row], 'cell')}, not {width}"))
+        # From the end of the row before, since an escaped line end leaves its backslash there.
+        is_near_backslash = b"\\" in rows.data[max(rows.starts[row] - 2, 0) : rows.ends[row]]
+        remedy = _MAY_ESCAPE if is_near_backslash and syntax.escapes == "none" else ""
+        faults.setdefault(row, Reason(f"has {messages.count(widths[row], 'cell')}, not {width}", remedy))
     positions = np.delete(positions, list(faults))
-    return read_cells(_join_lines(rows.select(positions)), syntax, width, wanted), positions, faults
+    if has_escapes:
+        return escapes.read_escaped_cells(rows.select(positions), syntax, width, wanted), positions, faults
+    table = read_cells(_join_lines(rows.select(positions)), syntax, width, wanted)
+    return _columns_of(table, wanted), positions, faults
+
+
+def _find_repeats(text: ChunkText, detail: Lines) -> dict[int, Reason]:
+    """Finds the rows that repeat the header or a title. Raises DataError for a header in another order."""
+    repeats = detail.top.repeats_in(text.rows, detail.syntax)
+    for row, repeat in repeats.items():
+        if repeat is Repeat.REORDERED_HEADER:
+            raise DataError(
+                f"{messages.path(detail.extent.path)}:{text.lines[row]}: this is the header in another order, "
+                f"so the rows below it would be misread.\n{_JOINED}"
+            )
+    return {row: _REPEATS[repeat] for row, repeat in repeats.items()}
+
+
+def _is_valid(head: Head, dialect: Dialect, columns: Sequence[str] | None) -> bool:
+    """Checks that every row of a file's head is well formed, in some dialect."""
+    body = dataclasses.replace(head)
+    body.skip_lines(dialect.lines_before)
+    if not columns:
+        body.skip_row(dialect.syntax)
+    index = find_rows(body.data, dialect.syntax, final=head.final)
+    whole_rows = index.rows._replace(data=body.data[: index.consumed])
+    has_strays = len(Quotes(whole_rows.data, dialect.syntax).rows_with_strays(whole_rows)) > 0
+    if has_strays or (head.final and index.unclosed):
+        return False
+    return bool((count_cells(whole_rows, dialect.syntax) == len(_with_spares(columns or dialect.first, dialect))).all())
 
 
 class CsvFormat(LineFormat[CsvSource]):
     extensions = (".csv", ".tsv")
 
-    def _fits(self, names: list[str]) -> bool:
-        """Checks whether a header has the columns that the features need."""
+    def _has_every_column(self, path: str, names: list[str]) -> bool:
         try:
-            return bool(self.resolve(self.features, names, ""))
+            return bool(resolve_columns(self.features, [*names, *partitions_beside(names, path)], ""))
         except ConfigError:
             return False
+
+    def _has_enough_columns(self, path: str, names: list[str]) -> bool:
+        """Checks whether a header has a column that is read, and lacks only those that a file may lack."""
+        try:
+            resolved = self.resolve(self.features, [*names, *partitions_beside(names, path)], "")
+        except ConfigError:
+            return False
+        return len(absent_columns(resolved, names)) < len(columns_in(resolved))
 
     def read_dialect(self, stream: TextStream, head: Head) -> Dialect:
         """Detects how a file was saved, from its first lines."""
@@ -119,14 +177,36 @@ class CsvFormat(LineFormat[CsvSource]):
         sample = head.whole_lines(stream, self.limits)
         first_line = sample.partition(b"\n")[0].partition(b"\r")[0]
         self.check_width(stream.path, 1 + max(first_line.count(delimiter) for delimiter in b",;\t|"))
-        return detect_dialect(sample, self.source, usual, self._fits if self.features else None)
+        tests = (self._has_every_column, self._has_enough_columns) if self.features else ()
+        fits = [functools.partial(test, stream.path) for test in tests]
+
+        def detect(source: CsvSource) -> Dialect:
+            return detect_dialect(sample, source, usual, fits)
+
+        dialect = detect(self.source)
+        if self.source.escapes or b"\\" not in sample or "\\" in (self.source.delimiter, self.source.quote):
+            return dialect
+        return self._with_escapes(head, dialect, detect) or dialect
+
+    def _with_escapes(self, head: Head, plain: Dialect, detect: Callable[[CsvSource], Dialect]) -> Dialect | None:
+        """Finds the escapes that make a file valid, if it is not valid without any."""
+        is_valid = _is_valid(head, plain, self.source.columns)
+        has_unpaired_quotes = plain.syntax.quote is None and self.source.quote is None
+        for rule in ("quoted", "all"):
+            if is_valid and not (has_unpaired_quotes and rule == "quoted"):
+                continue
+            dialect = detect(self.source.model_copy(update={"escapes": rule}))
+            if escapes.may_explain(head.data, dialect.syntax) and _is_valid(head, dialect, self.source.columns):
+                return dataclasses.replace(dialect, notes=[*dialect.notes, f"backslashes as in `escapes: {rule}`"])
+        return None
 
     def _find_mark(self, path: str, names: Sequence[str], dialect: Dialect) -> str | None:
         """Infers the decimal mark from the columns that hold single numbers. Returns None if they show none."""
         rows = [row for row in dialect.sample if len(row) == len(names)]
         columns = dict(zip(names, zip(*rows, strict=True), strict=False))
         if self.features:
-            wanted = Wanted.of(self.resolve(self.features, names, messages.path(path)), self.features)
+            available = [*names, *partitions_beside(names, path)]
+            wanted = Wanted.of(self.resolve(self.features, available, messages.path(path)), self.features)
             is_whole = {name: dtype.kind != "f" for name, dtype in wanted.numbers().items()}
         else:
             is_whole = {name: False for name, column in columns.items() if _holds_numbers(column)}
@@ -139,18 +219,22 @@ class CsvFormat(LineFormat[CsvSource]):
             )
         return mark
 
+    def _skip_top(self, head: Head, dialect: Dialect) -> Top:
+        """Skips what is above the first row, and returns the lines that are no data if they come again."""
+        titles = head.skip_lines(dialect.lines_before)
+        header = b"" if self.source.columns else head.skip_row(dialect.syntax)
+        return Top() if self.source.repeated_headers == "keep" else Top.of(header, titles, dialect.syntax)
+
     def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[Lines] | Scanned]:
         with TextStream(files[0].path, self.source.encoding) as stream:
             head = Head.read(stream)
             dialect = self.read_dialect(stream, head)
-            head.skip_lines(dialect.lines_before)
-            if not self.source.columns:
-                head.skip_row(dialect.syntax)
+            top = self._skip_top(head, dialect)
             names = _with_spares(self.source.columns or dialect.first, dialect)
             mark: str | None = self.source.decimal
             if mark is None and dialect.sample:
                 mark = self._find_mark(stream.path, names, dialect)
-            yield from self.split_into_chunks(stream, head, dialect.syntax, names, size, decimal=mark)
+            yield from self.split_into_chunks(stream, head, dialect.syntax, names, size, decimal=mark, top=top)
             detected = [*stream.notes, *dialect.notes]
             if mark == "," and not self.source.decimal:
                 detected.append("decimal commas")
@@ -158,20 +242,22 @@ class CsvFormat(LineFormat[CsvSource]):
 
     def parse(self, chunk: Chunk[Lines], wanted: Wanted) -> Rows:
         names, syntax, mark = chunk.detail.names, chunk.detail.syntax, chunk.detail.decimal
-        indices = [index for index, name in enumerate(names) if name in wanted]
-        if len(indices) != len(wanted):
-            odd = next(name for name in wanted if names.count(name) != 1)
+        stored = {name: feature for name, feature in wanted.items() if name not in chunk.detail.partitions}
+        indices = [index for index, name in enumerate(names) if name in stored]
+        if len(indices) != len(stored):
+            odd = next(name for name in stored if names.count(name) != 1)
             raise DataError(
                 f"{messages.path(chunk.detail.extent.path)} has {'two columns' if odd in names else 'no column'} "
                 f"named {messages.quote(odd)}.\nRename one in the header."
             )
         text = ChunkText(chunk)
-        table, positions, faults = _read_rows(text.rows, syntax, len(names), indices)
-        cells = {names[index]: arrow.whole(table[str(index)]) for index in indices}
+        repeats = _find_repeats(text, chunk.detail)
+        columns, positions, faults = _read_rows(text.rows, syntax, len(names), indices, repeats)
+        cells = {names[index]: column for index, column in zip(indices, columns, strict=True)}
 
         misread = np.zeros(len(positions), np.bool_)
         numbers = wanted.numbers()
-        for name, feature in wanted.items():
+        for name, feature in stored.items():
             if name in numbers:
                 cells[name], wrong = decimals.standardize(cells[name], mark)
                 misread |= wrong
@@ -183,7 +269,7 @@ class CsvFormat(LineFormat[CsvSource]):
             positions = positions[~misread]
 
         rows = text.parsed(cells, positions, [Unreadable(*item) for item in faults.items()])
-        if text.has_quoted_line_ends:
+        if text.has_quoted_line_ends and syntax.quote:
             fused = _look_fused(text.rows, syntax, len(names))[positions]
             rows.notices.append((_FUSED, int(np.count_nonzero(fused))))
         return rows

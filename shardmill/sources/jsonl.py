@@ -168,7 +168,7 @@ class JsonlFormat(LineFormat[JsonlSource]):
             yield Scanned(stream.path, stream.checksum, tuple(stream.notes), libraries=stream.libraries)
 
     def discover(self, chunk: Chunk[Lines]) -> Sequence[str]:
-        return list(self._paths(ChunkText(chunk).rows))
+        return list(self._paths(ChunkText(chunk).rows) | chunk.detail.partitions)
 
     def is_string(self, name: str, rows: Rows) -> bool:
         """Checks whether the column's first value is written in quotes."""
@@ -179,7 +179,9 @@ class JsonlFormat(LineFormat[JsonlSource]):
     def parse(self, chunk: Chunk[Lines], wanted: Wanted) -> Rows:
         text, known = ChunkText(chunk), chunk.detail.paths
         literal = {name: (name,) for name in wanted if name not in known and f'"{name}"'.encode() in text.rows.data}
-        paths = {name: nesting.find_path(name, known | literal) for name in wanted}
+        paths = {
+            name: nesting.find_path(name, known | literal) for name in wanted if name not in chunk.detail.partitions
+        }
         if not wanted.as_written and self.limits.nesting > 1:
             columns = _parse_by_kernel(text.rows, paths)
             if columns:

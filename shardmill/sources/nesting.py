@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.codec import arrow
+from shardmill.sources.columnar.logical import is_list_view
 from shardmill.spec.columns import without_indices
 
 Step = str | int | None
@@ -23,16 +24,25 @@ def name_of(path: Path) -> str:
     return without_indices("".join("[]" if step is None else f".{step}" for step in path)[1:])
 
 
+def _storage_of(kind: pa.DataType) -> pa.DataType:
+    return kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
+
+
 def leaf_paths(fields: Iterable[pa.Field], above: Path = ()) -> Iterator[Path]:
     """Yields the path of each column in an Arrow schema. A map is a list of structs with a `key` and a `value`."""
     for field in fields:
         kind, path = field.type, (*above, field.name)
-        while arrow.is_list(kind):
+        while arrow.is_list(kind := _storage_of(kind)) or is_list_view(kind):
             kind, path = kind.field(0).type, (*path, None)
         if pa.types.is_struct(kind):
             yield from leaf_paths(kind, path)
         else:
             yield path
+
+
+def paths_by_name(fields: Iterable[pa.Field]) -> dict[str, Path]:
+    """Finds the path of each column in an Arrow schema, by its name."""
+    return {name_of(path): path for path in leaf_paths(fields)}
 
 
 def json_paths(value: Any, above: Path = ()) -> Iterator[Path]:

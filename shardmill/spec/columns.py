@@ -38,6 +38,10 @@ class _Header:
         similar = self._folded.get(fold(name), [])
         return similar[0] if len(similar) == 1 else None
 
+    def lacks(self, name: str) -> bool:
+        """Checks that no column could be meant: none in another case, and neither end of a range."""
+        return not any(self.find(part) or fold(part) in self._folded for part in (name, *name.split("..", 1)))
+
     def expand(self, column: str) -> list[str]:
         """Expands a range of columns. `p0..p783` counts, whatever the header's order, and others follow it."""
         if ".." not in column or self.find(column):
@@ -61,12 +65,19 @@ def _check_stack(name: str, feature: AnyFeature, count: int, place: str) -> None
 
 
 def resolve_columns(
-    features: Features, available: Sequence[str], place: str, *, sampled: bool = False, any_absent: bool = False
+    features: Features,
+    available: Sequence[str],
+    place: str,
+    *,
+    sampled: bool = False,
+    partial: bool = False,
+    any_absent: bool = False,
 ) -> dict[str, list[str]]:
     """Finds each feature's columns among those of one source. Constants and image dimensions have none.
 
     Where the names are only `sampled` from the first rows, a feature that may be absent can read any other.
-    With `any_absent`, every feature can.
+    Where they are `partial`, as one file's of many, so can a feature that takes missing values. With `any_absent`,
+    every feature can.
     """
     header, resolved = _Header(available), {}
     where = " in its first rows" if sampled else ""
@@ -83,7 +94,12 @@ def resolve_columns(
         columns = resolved[name] = [column for item in written for column in header.expand(item)]
         for index, column in enumerate(columns):
             found = header.find(column)
-            if found is None and not any_absent and not (sampled and feature.may_be_absent):
+            is_excused = (
+                any_absent
+                or (sampled and feature.may_be_absent)
+                or (partial and feature.takes_missing and header.lacks(column))
+            )
+            if found is None and not is_excused:
                 if not available:
                     raise ConfigError(f"{place} has no columns{where}. Check its `format`.")
                 raise ConfigError(
@@ -94,3 +110,14 @@ def resolve_columns(
         if len(columns) > 1 and not feature.template:
             _check_stack(name, feature, len(columns), place)
     return resolved
+
+
+def columns_in(resolved: dict[str, list[str]]) -> list[str]:
+    """Lists each column of a result of `resolve_columns` once."""
+    return list(dict.fromkeys(column for columns in resolved.values() for column in columns))
+
+
+def absent_columns(resolved: dict[str, list[str]], available: Sequence[str]) -> list[str]:
+    """Lists the columns of a result of `resolve_columns` that are not among those available."""
+    header = _Header(available)
+    return [column for column in columns_in(resolved) if header.find(column) is None]

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 
 from shardmill import messages
-from shardmill.spec.base import ONE_OR_MORE, Model, Name, Names, require_distinct
+from shardmill.spec.base import ANY_CASE, ONE_OR_MORE, Model, Name, Names, require_distinct
 from shardmill.spec.dates import write_day
 from shardmill.spec.features.numbers import RawDtype
 from shardmill.spec.templates import split_template
@@ -125,13 +125,17 @@ class CsvSource(LineSource):
     columns: Annotated[Names, pydantic.Field(min_length=1)] | None = None
     delimiter: Annotated[str, pydantic.BeforeValidator(_parse_character)] | None = None
     quote: Annotated[str, pydantic.BeforeValidator(_parse_quote)] | None = None
+    escapes: Annotated[Literal["none", "quoted", "all"], ANY_CASE] | None = None
     decimal: Literal[".", ","] | None = None
+    repeated_headers: Annotated[Literal["reject", "keep"], ANY_CASE] = "reject"
     skip_rows: pydantic.NonNegativeInt | None = None
 
     @pydantic.model_validator(mode="after")
     def _check_dialect(self) -> Self:
         if self.delimiter == (self.quote or '"'):
             raise ValueError("`delimiter` and `quote` must differ.")
+        if self.escapes in ("quoted", "all") and "\\" in (self.delimiter, self.quote):
+            raise ValueError("with `escapes`, a backslash can be neither `delimiter` nor `quote`.")
         return self
 
 

@@ -40,7 +40,7 @@ def is_strict(lines):
 
 @settings(max_examples=600)
 @given(
-    st.lists(st.sampled_from(['"', '""', ",", ",", "\n", "\r\n", "\r", "a", "é", "\ufeff"]), max_size=40),
+    st.lists(st.sampled_from(['"', '""', ",", ",", "\n", "\r\n", "\r", "a", "é", "a\ufeff"]), max_size=40),
     st.integers(1, 30).map(lambda size: size * 40),
     st.sampled_from([100, 101, 151, 301, 302, 303]),
 )

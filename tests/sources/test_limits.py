@@ -4,10 +4,16 @@ import gzip
 import struct
 import subprocess
 import sys
+import tracemalloc
 import zlib
 
 import pytest
 
+from shardmill import DataError
+from shardmill.sources.base import ChunkSize, File
+from shardmill.sources.csv import CsvFormat
+from shardmill.spec.limits import Limits
+from shardmill.spec.sources import CsvSource
 from tests.support import image_file, noise
 
 CAPPED = (
@@ -56,3 +62,16 @@ def test_limits_can_be_moved(project):
     assert project.build({"a": "string"}, source, limits={"nesting": 71}).rejects == []
     with pytest.raises(Exception, match=r"data:1: this row is over `limits.row_bytes` \(200\)"):
         project.build({"a": "string"}, source, limits={"row_bytes": 200})
+
+
+@pytest.mark.parametrize("line", [b"a\n", b'""\n'])
+def test_an_open_quote_is_refused_without_an_index_of_its_lines(project, line):
+    path = project.write("data.csv", b'text\n"\n' + line * 20_000_000)
+    format = CsvFormat(CsvSource(format="csv", paths="x", delimiter=","), limits=Limits(row_bytes=30_000_000))
+    tracemalloc.start()
+    try:
+        with pytest.raises(DataError, match=r"data\.csv:2: a quote opens .* `limits.row_bytes`"):
+            list(format.scan([File(str(path), "", 0)], ChunkSize(1 << 20, 1000)))
+        assert tracemalloc.get_traced_memory()[1] < 6 * 30_000_000
+    finally:
+        tracemalloc.stop()

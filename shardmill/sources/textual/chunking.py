@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,17 +11,21 @@ from typing import Any, Generic
 import numpy as np
 import pyarrow as pa
 
-from shardmill import messages
+from shardmill import codec, messages
 from shardmill.codec.data import Integers, Spans
 from shardmill.errors import DataError
-from shardmill.sources.base import Chunk, ChunkSize, Format, Rows, SourceT, Unreadable
+from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, SourceT, Unreadable
 from shardmill.sources.files import Extent
 from shardmill.sources.nesting import Path
+from shardmill.sources.partitions import Partitions, partitions_of
 from shardmill.sources.textual.encodings import TextStream
 from shardmill.sources.textual.lines import RowIndex, Syntax, find_rows, line_ends
+from shardmill.sources.textual.repeats import Top
+from shardmill.spec.columns import fold
 from shardmill.spec.limits import Limits
 
 HEAD_BYTES = 1 << 20
+_MARK = codecs.BOM_UTF8
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,15 @@ class Lines:
     syntax: Syntax
     names: tuple[str, ...]
     decimal: str | None = None
+    top: Top = field(default_factory=Top)
     paths: dict[str, Path] = field(default_factory=dict)
+    partitions: Partitions = field(default_factory=dict)
+    """The columns that its folders add to `names`."""
+
+
+def partitions_beside(names: Sequence[str], path: str) -> Partitions:
+    """Reads the columns that a file's folders give, but for those that it has itself, in any case."""
+    return {name: value for name, value in partitions_of(path).items() if fold(name) not in map(fold, names)}
 
 
 def _too_long(path: str, line: int, limits: Limits) -> DataError:
@@ -42,8 +55,19 @@ def _too_long(path: str, line: int, limits: Limits) -> DataError:
 def _unclosed_quote(path: str, line: int, within: str = "") -> DataError:
     return DataError(
         f"{messages.path(path)}:{line}: a quote opens in this row and does not close{within}.\n"
-        "Close it or, if this file does not use quotes, set `quote: none` on the source."
+        "Close it or, if this file does not use quotes, set `quote: none` on the source. "
+        "If it puts a backslash before a quote, set `escapes: quoted`."
     )
+
+
+def _marks_starting(rows: Spans) -> Integers:
+    """Finds the offsets of the byte order marks that start rows."""
+    if _MARK[:1] not in rows.data:
+        return rows.starts[:0]
+    codes, starts = np.frombuffer(rows.data, np.uint8), rows.starts[rows.ends - rows.starts >= len(_MARK)]
+    for distance, code in enumerate(_MARK):
+        starts = starts[codes[starts + distance] == code]
+    return starts
 
 
 @dataclass
@@ -81,27 +105,68 @@ class Head:
             self.extend(stream, len(self.data))
         return self.data
 
-    def skip_lines(self, count: int) -> None:
-        if count:
-            starts = line_ends(self.data)[1]
-            self.advance(int(starts[count - 1]) if count <= len(starts) else len(self.data), count)
+    def skip_lines(self, count: int) -> list[bytes]:
+        """Skips some lines, and returns them."""
+        if not count:
+            return []
+        starts = line_ends(self.data)[1]
+        size = int(starts[count - 1]) if count <= len(starts) else len(self.data)
+        skipped = self.data[:size].splitlines()
+        self.advance(size, count)
+        return skipped
 
-    def skip_row(self, syntax: Syntax) -> None:
-        """Skips to the end of the first row, unless its quotes never close."""
+    def skip_row(self, syntax: Syntax) -> bytes:
+        """Skips to the end of the first row, unless its quotes never close, and returns it."""
         index = find_rows(self.data, syntax, final=True)
         closed_rows = index.rows.size - 1 if index.unclosed else index.rows.size
-        if closed_rows > 0:
-            end = int(index.rows.ends[0])
-            self.advance(end, len(line_ends(self.data[:end])[0]))
+        if closed_rows <= 0:
+            return b""
+        start, end = int(index.rows.starts[0]), int(index.rows.ends[0])
+        skipped = self.data[start:end]
+        self.advance(end, len(line_ends(self.data[:end])[0]))
+        return skipped
+
+    def index_rows(self, stream: TextStream, syntax: Syntax) -> RowIndex:
+        """Finds the whole rows, after dropping the byte order marks that start some of them in joined files."""
+        while True:
+            index = find_rows(self.data, syntax, final=self.final)
+            marks = _marks_starting(index.rows)
+            if not len(marks):
+                return index
+            self.data = codec.join(Spans(self.data, np.append(0, marks + len(_MARK)), np.append(marks, len(self.data))))
+            stream.is_verbatim = False
+
+    def extend_past_quote(self, stream: TextStream, syntax: Syntax, limits: Limits) -> None:
+        """Reads on until the first row, in which a quote is open, may have ended.
+
+        It looks at a part at a time, since an index of every line in a long quote is many times its size.
+        """
+        checked, opening = 0, b""
+        while not self.final:
+            end = max(self.data.rfind(b"\n", checked), self.data.rfind(b"\r", checked)) + 1
+            if end:
+                index = find_rows(opening + self.data[checked:end] + b" ", syntax, final=False)
+                if index.consumed or not index.unclosed:
+                    return
+                checked, opening = end, f"{syntax.quote} ".encode()
+            if checked > limits.row_bytes:
+                raise _unclosed_quote(stream.path, self.line, f" before the row is {limits.exceeded('row_bytes')}")
+            if len(self.data) - checked > limits.row_bytes:
+                return
+            self.extend(stream, HEAD_BYTES)
 
 
 class LineFormat(Format[SourceT, Lines], Generic[SourceT]):
     """A format whose rows are lines of text, so that workers can share one file."""
 
-    gives_text = True
+    gives_text = columns_vary = True
 
     def columns(self, detail: Lines) -> Sequence[str]:
-        return detail.names
+        return (*detail.names, *detail.partitions)
+
+    def header(self, file: File) -> Sequence[str]:
+        first = next(self.scan([file], ChunkSize(bytes=HEAD_BYTES, rows=1)))
+        return self.columns(first.detail) if isinstance(first, Chunk) else []
 
     def _check_rows(self, path: str, head: Head, index: RowIndex) -> None:
         """Raises DataError for a row that is too long, finished or not, and for a quote that never closes."""
@@ -122,10 +187,16 @@ class LineFormat(Format[SourceT, Lines], Generic[SourceT]):
         self, stream: TextStream, head: Head, syntax: Syntax, names: tuple[str, ...], size: ChunkSize, **more: Any
     ) -> Iterator[Chunk[Lines]]:
         """Splits the rest of the file, from `head` on. `more` gives further fields of each chunk's Lines."""
+        more["partitions"] = partitions_beside(names, stream.path)
+        is_in_long_quote = False
         while head.data or not head.final:
-            if not head.final:
+            if is_in_long_quote:
+                head.extend_past_quote(stream, syntax, self.limits)
+                head.extend(stream, HEAD_BYTES)
+            elif not head.final:
                 head.extend(stream, max(size.bytes - len(head.data), len(head.data), 1))
-            index = find_rows(head.data, syntax, final=head.final)
+            index = head.index_rows(stream, syntax)
+            is_in_long_quote = index.unclosed and not index.consumed
             self._check_rows(stream.path, head, index)
             starts = index.rows.starts
             first = 0
@@ -148,16 +219,20 @@ class ChunkText:
         content = chunk.detail.extent.read() if chunk.content is None else bytes(chunk.content)
         self._index = find_rows(content, chunk.detail.syntax, final=True)
         self.rows: Spans = self._index.rows
+        self.lines: Integers = self._index.lines + chunk.detail.first_line
         self.has_quoted_line_ends = self._index.has_quoted_line_ends
 
     def parsed(self, columns: dict[str, pa.Array], positions: Integers, unreadable: list[Unreadable]) -> Rows:
-        """Wraps the columns that were parsed from this text as Rows."""
+        """Wraps the columns that were parsed from this text as Rows, and adds those that its folders give."""
         path, rows = self._detail.extent.path, self.rows
+        for name, value in self._detail.partitions.items():
+            cell = pa.scalar(None if value is None else os.fsencode(value), pa.binary())
+            columns = columns | {name: pa.repeat(cell, len(positions))}
         return Rows(
             columns=columns,
             positions=positions,
             path=lambda row: path,
-            lines=self._index.lines + self._detail.first_line,
+            lines=self.lines,
             text=lambda row: rows.data[rows.starts[row] : rows.ends[row]],
             folder=os.path.dirname(path),
             unreadable=unreadable,

@@ -7,7 +7,7 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from shardmill import messages
@@ -65,12 +65,21 @@ def _filled(row: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _read(lines: list[str], start: int, delimiter: str, quote: str | None, padded: bool = False) -> _Reading:
+def _read(lines: list[str], start: int, syntax: Syntax) -> _Reading:
     """Reads the first rows that are not blank: strictly if that works, and otherwise leniently."""
+
+    delimiter, quote, padded, escapes = syntax
+    assert delimiter is not None
+    if escapes == "quoted" and quote:  # Python's `escapechar` would act outside quotes too.
+        lines = [
+            re.sub(r"\\(.)", lambda escape: quote * 2 if escape[1] == quote else escape[0], line) for line in lines
+        ]
 
     def read(strict: bool) -> Iterator[tuple[int, list[str]]]:
         quoting = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
         options = {"delimiter": delimiter, "quotechar": quote, "quoting": quoting, "skipinitialspace": padded}
+        if escapes == "all":
+            options["escapechar"] = "\\"
         reader, line = csv.reader(lines[start:], strict=strict, **options), start  # type: ignore[arg-type]
         for row in reader:
             if _filled(row):
@@ -117,7 +126,7 @@ def _find_header(readings: list[_Reading], fits: HeaderTest, most: int) -> tuple
     return None
 
 
-def _choose_reading(readings: list[_Reading], source: CsvSource, fits: HeaderTest | None) -> tuple[_Reading, int]:
+def _choose_reading(readings: list[_Reading], source: CsvSource, fits: Sequence[HeaderTest]) -> tuple[_Reading, int]:
     """Chooses among the delimiters. Returns the best reading, and the number of title rows above its header."""
     if source.columns:
         width = len(source.columns)
@@ -125,7 +134,7 @@ def _choose_reading(readings: list[_Reading], source: CsvSource, fits: HeaderTes
 
     may_have_titles = source.skip_rows is None
     most_titles = _MOST_TITLES if may_have_titles else 0
-    header = _find_header(readings, fits, most_titles) if fits else None
+    header = next(filter(None, (_find_header(readings, test, most_titles) for test in fits)), None)
     if header:
         reading, titles = header
     else:
@@ -159,11 +168,11 @@ def _notes(syntax: Syntax, titles: int, source: CsvSource, usual: str) -> Iterat
         yield "quotes as plain text"
 
 
-def detect_dialect(head: bytes, source: CsvSource, usual: str, fits: HeaderTest | None) -> Dialect:
-    """Detects whatever a source does not say about how its table was saved.
+def detect_dialect(head: bytes, source: CsvSource, usual: str, fits: Sequence[HeaderTest]) -> Dialect:
+    """Detects whatever a source does not say about how its table was saved, except for escapes.
 
-    `head` is the file's first whole lines, and `usual` the delimiter that its name suggests. `fits` is None where
-    the wanted columns are not known.
+    `head` is the file's first whole lines, and `usual` the delimiter that its name suggests. `fits` has the best test
+    first, and is empty where the wanted columns are not known.
     """
     lines = io.StringIO(head.decode(errors="replace"), newline="").readlines()
     start, given = source.skip_rows or 0, source.delimiter
@@ -174,19 +183,20 @@ def detect_dialect(head: bytes, source: CsvSource, usual: str, fits: HeaderTest 
     quote = None if source.quote == "none" else source.quote or '"'
     candidates = [given] if given else list(dict.fromkeys(usual + _DELIMITERS))
 
-    reading, titles = _choose_reading([_read(lines, start, item, quote) for item in candidates], source, fits)
-    delimiter = reading.delimiter
+    syntax = Syntax(quote=quote, escapes=source.escapes or "none")
+    readings = [_read(lines, start, syntax._replace(delimiter=item)) for item in candidates]
+    reading, titles = _choose_reading(readings, source, fits)
     if reading.rows:
         start = reading.lines[titles]
     padded = _is_padded(reading.rows if source.columns else reading.rows[titles : titles + 1])
+    syntax = syntax._replace(delimiter=reading.delimiter, padded=padded)
     if padded or titles:
-        reading = _read(lines, start, delimiter, quote, padded)
-    if delimiter == "\t" and source.quote is None and not reading.is_clean:
-        unquoted = _read(lines, start, delimiter, None, padded)
+        reading = _read(lines, start, syntax)
+    if syntax.delimiter == "\t" and source.quote is None and not reading.is_clean:
+        unquoted = _read(lines, start, syntax._replace(quote=None))
         if len(set(map(len, unquoted.rows))) == 1:
-            reading, quote = unquoted, None
+            reading, syntax = unquoted, syntax._replace(quote=None)
 
-    syntax = Syntax(delimiter, quote, padded)
     first = reading.rows[0] if reading.rows else []
     sample = reading.rows if source.columns else reading.rows[1:]
     return Dialect(syntax, start, first, sample, list(_notes(syntax, titles, source, usual)))

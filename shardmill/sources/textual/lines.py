@@ -5,7 +5,8 @@ The scan and the parser both use this, so they cannot disagree on where a row en
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,8 @@ class Syntax(NamedTuple):
     quote: str | None = None
     padded: bool = False
     """Whether spaces after a delimiter are no part of the cell."""
+    escapes: Literal["none", "quoted", "all"] = "none"
+    """In which cells a backslash makes the next character plain text."""
 
 
 class RowIndex(NamedTuple):
@@ -49,28 +52,44 @@ def _past_spaces(codes: Array, positions: Integers, direction: int) -> Integers:
     return positions
 
 
+def escaped_places(data: bytes) -> Integers:
+    """Finds the bytes that a backslash comes before, unless that is itself such a byte."""
+    slashes = codec.find(data, ord("\\"))
+    run_starts = np.maximum.accumulate(np.where(np.diff(slashes, prepend=-2) != 1, slashes, 0))
+    places = slashes[(slashes - run_starts) % 2 == 0] + 1
+    return places[places < len(data)]
+
+
 class Quotes:
     """Which parts of some text lie between quotes, by the rules of Arrow's CSV parser.
 
     A quote opens only at the start of a cell, so `27"` is plain text. Inside quotes, two stand for
     one. Hence an even number of adjacent quotes changes nothing. An odd group that could start a cell
     opens or closes, and any other odd group leaves us outside, whichever side we were on.
+
+    Where there are escapes, an escaped quote is plain text. Under `all`, so is an escaped delimiter or line end.
     """
 
     def __init__(self, data: bytes, syntax: Syntax) -> None:
         self._groups = self._closings = np.empty(0, np.int64)
         self._inside = np.zeros(1, np.bool_)  # Before the first group, and after each one.
+        escaped = self._groups if syntax.escapes == "none" else escaped_places(data)
+        self._plain = escaped if syntax.escapes == "all" else self._groups
         if not syntax.quote or not syntax.delimiter or syntax.quote.encode() not in data:
             return
         codes = self._codes = np.frombuffer(data, np.uint8)
         self._breaks = [ord(syntax.delimiter), _LF, _CR]
         quotes = np.flatnonzero(codes == ord(syntax.quote))
+        if len(escaped):
+            quotes = np.setdiff1d(quotes, escaped, assume_unique=True)
         firsts = np.flatnonzero(np.diff(quotes, prepend=-2) != 1)
         self._groups, lengths = quotes[firsts], np.diff(firsts, append=len(quotes))
         starts_cell = (self._groups == 0) | np.isin(codes[self._groups - 1], self._breaks)
         if syntax.padded:
             before = _past_spaces(codes, self._groups - 1, -1)
             starts_cell |= (before >= 0) & (codes[before] == ord(syntax.delimiter))
+        if len(self._plain):
+            starts_cell &= ~np.isin(self._groups - 1, self._plain)
         odd = lengths % 2 == 1
         toggles = np.cumsum(odd & starts_cell)
         since_reset = toggles - np.maximum.accumulate(np.where(odd & ~starts_cell, toggles, 0))
@@ -86,8 +105,10 @@ class Quotes:
         return np.unique(np.searchsorted(rows.starts, after[~np.isin(self._codes[after], self._breaks)], "right") - 1)
 
     def outside(self, positions: Integers) -> Flags | slice:
-        """Selects those of the positions that are not between quotes."""
-        return ~self._inside[np.searchsorted(self._groups, positions)] if len(self._groups) else slice(None)
+        """Selects those of the positions that are neither between quotes nor escaped."""
+        if not len(self._groups) and not len(self._plain):
+            return slice(None)
+        return ~self._inside[np.searchsorted(self._groups, positions)] & ~np.isin(positions, self._plain)
 
     @property
     def unclosed(self) -> bool:
@@ -149,6 +170,17 @@ def _delimiters(data: bytes, syntax: Syntax) -> Integers:
 def count_cells(rows: Spans, syntax: Syntax) -> Integers:
     delimiters = _delimiters(rows.data, syntax)
     return np.searchsorted(delimiters, rows.ends) - np.searchsorted(delimiters, rows.starts) + 1
+
+
+def cell_spans(rows: Spans, syntax: Syntax, width: int, wanted: Sequence[int]) -> Iterator[Spans]:
+    """Yields the cells of some columns as they are written, from rows that each have `width` of them."""
+    delimiters = _delimiters(rows.data, syntax)
+    firsts = np.searchsorted(delimiters, rows.starts)
+    for index in wanted:
+        starts = delimiters[firsts + index - 1] + 1 if index else rows.starts
+        if index and syntax.padded:
+            starts = _past_spaces(np.frombuffer(rows.data, np.uint8), starts, 1)
+        yield Spans(rows.data, starts, delimiters[firsts + index] if index < width - 1 else rows.ends)
 
 
 def without_padding(data: bytes, syntax: Syntax) -> bytes:

@@ -78,9 +78,14 @@ class BaseFeature(Model):
         return False
 
     @property
+    def takes_missing(self) -> bool:
+        """Whether the config says what to do with a missing value."""
+        return self.optional
+
+    @property
     def may_be_absent(self) -> bool:
         """Whether a row that lacks its column is still valid."""
-        return self.optional
+        return self.takes_missing
 
     def link(self, name: str, features: Mapping[str, Any]) -> None:
         """Fills in the options that follow from the config's other features. Raises ValueError."""
@@ -205,8 +210,12 @@ class ValueFeature(BaseFeature):
         return self.value is not None
 
     @property
+    def takes_missing(self) -> bool:
+        return self.optional or self.default is not None
+
+    @property
     def may_be_absent(self) -> bool:
-        return self.optional or self.default is not None or self.is_variable
+        return self.takes_missing or self.is_variable
 
     @property
     def type_text(self) -> str:

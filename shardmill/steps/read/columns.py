@@ -4,28 +4,49 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from shardmill import messages
 from shardmill.codec import arrow
 from shardmill.codec.data import Flags
 from shardmill.errors import ConfigError
 from shardmill.reasons import NOT_UTF8
 from shardmill.sources import nesting
 from shardmill.sources.base import Chunk, Format, Rows, Unreadable, Wanted
-from shardmill.spec.columns import resolve_columns
+from shardmill.sources.columnar.logical import to_plain
+from shardmill.spec.columns import absent_columns, resolve_columns
 from shardmill.spec.features import Features
 from shardmill.validation import text
 from shardmill.validation.lists import Items, flatten_levels
 from shardmill.validation.table import Cells
 
 
+def _lacking_notice(column: str) -> str:
+    name = messages.quote(column).replace("{", "{{").replace("}", "}}")
+    return f"some files have no column {name}, so it is missing in {{count}}."
+
+
+def _with_nulls(rows: Rows, lacking: Sequence[str], kind: pa.DataType) -> Rows:
+    """Adds the columns that the rows' file lacks, with a warning, since one may have been renamed."""
+    count = len(rows.positions)
+    columns = rows.columns | {name: pa.nulls(count, kind) for name in lacking}
+    notices = rows.notices + [(_lacking_notice(name), count) for name in lacking]
+    return dataclasses.replace(rows, columns=columns, notices=notices)
+
+
 def parse_for(features: Features, format: Format[Any, Any], chunk: Chunk[Any], place: str) -> tuple[Rows, Cells]:
     """Parses only the columns that some features read."""
-    resolved = format.resolve(features, format.columns(chunk.detail), place)
-    rows = format.parse(chunk, Wanted.of(resolved, features))
+    available = format.columns(chunk.detail)
+    resolved = format.resolve(features, available, place)
+    wanted = Wanted.of(resolved, features)
+    lacking = [] if format.samples_columns else absent_columns(resolved, available)
+    for name in lacking:
+        del wanted[name]
+    rows = _with_nulls(format.parse(chunk, wanted), lacking, pa.null())
     return rows, {name: [rows.columns[column] for column in columns] for name, columns in resolved.items()}
 
 
@@ -67,15 +88,18 @@ def parse_all(features: Features, format: Format[Any, Any], chunk: Chunk[Any]) -
     wanted.as_written = True
     rows = format.parse(chunk, wanted)
     rows.columns = {name: rows.columns[name] for name in (*names, *wanted)}
-    return _with_strings(rows) if format.gives_text else rows
+    lacking = [name for name in chunk.lacks if name not in rows.columns]
+    if format.gives_text:
+        return _with_nulls(_with_strings(rows), lacking, pa.string())
+    return _with_nulls(rows, lacking, pa.null())
 
 
 def cells_in(batch: pa.RecordBatch, features: Features, place: str) -> Cells:
     """Finds each feature's columns in an Arrow batch. `place` names the batch, for an error."""
-    known = {nesting.name_of(path): path for path in nesting.leaf_paths(batch.schema)}
+    known = nesting.paths_by_name(batch.schema)
 
     def column(name: str) -> pa.Array:
         first, *steps = nesting.find_path(name, known)
-        return nesting.select(batch.column(batch.schema.get_all_field_indices(first)[-1]), tuple(steps))
+        return nesting.select(to_plain(batch.column(batch.schema.get_all_field_indices(first)[-1])), tuple(steps))
 
     return {name: list(map(column, names)) for name, names in resolve_columns(features, list(known), place).items()}

@@ -16,6 +16,7 @@ from shardmill.sources.files import changed_error
 from shardmill.spec.config import Config
 from shardmill.steps.monitor import Monitor, Phase
 from shardmill.steps.places import source_name
+from shardmill.steps.read.headers import check_columns, find_shared
 from shardmill.steps.read.listing import list_sources
 from shardmill.steps.stash import Stash, Stashed
 from shardmill.steps.usercode.transform import UserTransform
@@ -35,6 +36,8 @@ class Input:
     warnings: Sequence[str] = ()
     empty_days: Collection[str] = ()
     """Like the warnings, they are the source's, and its first input carries them."""
+    shared: Sequence[str] = ()
+    """The features that take missing values, and whose columns some file of the source has."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,12 @@ def in_source_order(scans: Sequence[ScanResult]) -> list[ScanResult]:
 
 
 def list_inputs(
-    listings: Sequence[Listings], config: Config, transform: UserTransform | None, size: ChunkSize, monitor: Monitor
+    listings: Sequence[Listings],
+    config: Config,
+    transform: UserTransform | None,
+    has_user_step: bool,
+    size: ChunkSize,
+    monitor: Monitor,
 ) -> Iterator[Input]:
     """Divides the files of every source into inputs, and numbers them."""
     if transform:
@@ -90,8 +98,10 @@ def list_inputs(
     for index, (files, warnings, empty_days) in enumerate(list_sources(config, listings)):
         total += sum(file.size for file in files)
         monitor.expect(Phase.SCAN, total)
-        for group in format_of(config, index).group(files, size):
-            yield Input(next(numbers), index, group, warnings, empty_days)
+        format = format_of(config, index, has_user_step)
+        shared = find_shared(format, files, config.features)
+        for group in format.group(files, size):
+            yield Input(next(numbers), index, group, warnings, empty_days, shared)
             warnings, empty_days = [], set()
 
 
@@ -138,6 +148,8 @@ def scan_input(
     """Scans an input, and yields its chunks and then what was found."""
     format = format_of(config, input.source, has_user_step)
     place = format.describe(input.files)
+    shared = {name: config.features[name] for name in input.shared}
+    lacks: tuple[str, ...] = ()
     rows, unreported = 0, sum(file.size for file in input.files)
     for item in format.scan(input.files, size):
         if isinstance(item, Scanned):
@@ -145,9 +157,10 @@ def scan_input(
             yield _scan_result(input, item, rows, config)
             continue
         if not rows:  # A wrong name is reported now, and not after the whole scan.
-            format.resolve(format.features, format.columns(item.detail), place)
+            lacks = check_columns(format, format.columns(item.detail), shared, place)
         content = None if item.content is None else stash.put(item.content)[0]
-        yield PlacedChunk(input.number, input.source, rows, dataclasses.replace(item, content=None), content, place)
+        chunk = dataclasses.replace(item, content=None, lacks=lacks)
+        yield PlacedChunk(input.number, input.source, rows, chunk, content, place)
         rows += item.rows
         done = min(unreported, item.bytes)
         monitor.advance(Phase.SCAN, done)

@@ -1,0 +1,1 @@
+"""What the formats that come as typed Arrow columns share."""
