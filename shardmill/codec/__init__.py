@@ -110,6 +110,11 @@ def read_jpeg(data: Buffer) -> FlawlessJpeg | None:
     return backend().read_jpeg(data)
 
 
+def has_bad_jpeg_code(data: Buffer) -> bool:
+    """Looks in a baseline JPEG for a code that no encoder writes. Only the kernel can, so it must decide no bytes."""
+    return backend().has_bad_jpeg_code(data)
+
+
 def find(data: Buffer, byte: int) -> Integers:
     """Finds every offset that holds the byte."""
     return backend().find(data, byte)

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from shardmill.codec.data import Array, Buffer, Column, Flags, Hashes, IndexedFrames, Integers, Kind, Spans, Taps
 
@@ -23,6 +23,8 @@ def crc32c(data: Buffer, /) -> tuple[int, int]:
     """The checksum by the routine in use and by the portable one, so that tests reach both."""
 
 def read_json(rows: Spans, members: tuple[tuple[bytes, Integers, Integers], ...], /) -> list[bool] | None: ...
-def read_jpeg(data: Buffer, /) -> tuple[int, int, int, bool] | None: ...
+def read_jpeg(data: Buffer, /) -> tuple[int, int, int, bool] | Literal[False] | None:
+    """False for a code that no encoder writes, and None for any other flaw or kind of file."""
+
 def find(data: Buffer, byte: int, start: int, places: Integers, /) -> int: ...
 def resize(pixels: Buffer, width: int, down: Taps, along: Taps, out: Buffer, /) -> None: ...

@@ -89,6 +89,10 @@ def read_jpeg(data: Buffer) -> FlawlessJpeg | None:
     return FlawlessJpeg(*found) if found else None
 
 
+def has_bad_jpeg_code(data: Buffer) -> bool:
+    return _kernel.read_jpeg(data) is False
+
+
 def find(data: Buffer, byte: int) -> Integers:
     parts, start = [], 0
     while True:

@@ -171,6 +171,11 @@ def read_jpeg(data: Buffer) -> FlawlessJpeg | None:
     return None
 
 
+def has_bad_jpeg_code(data: Buffer) -> bool:
+    """Finds none, since it follows no codes."""
+    return False
+
+
 def find(data: Buffer, byte: int) -> Integers:
     """Finds every offset that holds the byte."""
     return np.flatnonzero(np.frombuffer(data, np.uint8) == byte)

@@ -30,7 +30,7 @@ _NARROWED = "16-bit images in {count} were scaled to 8 bits. A `bytes` feature k
 _FIRST_FRAME = "images of several frames or pages in {count} were cut to the first."
 _TIDIED = "images in {count} had flaws in their files, and were encoded again."
 _DOUBTFUL = (
-    "JPEGs in {count} hold more data than their pictures need, so a part may have been overwritten. "
+    "JPEGs in {count} have data that does not fit their pictures, so a part may have been overwritten. "
     "Look at them, and replace any that is garbled."
 )
 _NOT_PIXELS = Reason("is not uint8 [height, width] or [height, width, channels]")
@@ -93,10 +93,12 @@ def _convert(data: bytes, digest: bytes, feature: spec.Image, limits: Limits) ->
     turn = feature.exif == "apply" and images.needed_turn(image) is not None
     notices = tuple(_changes(data, image, feature, condition))
     kind, size = _ENCODINGS.get(image.format or ""), (image.height, image.width)
+    has_bad_code = not jpeg and condition is not images.Condition.DOUBTFUL and codec.has_bad_jpeg_code(data)
+    doubts = (_DOUBTFUL,) if has_bad_code else ()
     if not (turn or notices or "transparency" in image.info) and _is_plain(kind, image.mode, size, feature):
         if not images.is_jpeg(image):
             image.load()
-        return _as_it_is(data, digest, size, feature)
+        return dataclasses.replace(_as_it_is(data, digest, size, feature), notices=doubts)
     if turn and "exif" not in feature.model_fields_set:
         notices = (_TURNED, *notices)
 
@@ -108,7 +110,8 @@ def _convert(data: bytes, digest: bytes, feature: spec.Image, limits: Limits) ->
     if feature.resize:
         image = images.resize(image, feature.resize)
     stored = image.tobytes() if encoding == "raw" else images.to_file(image, encoding)
-    return Loaded(stored, (image.height, image.width, feature.channels), digest, notices, source_size=source_size)
+    shape = image.height, image.width, feature.channels
+    return Loaded(stored, shape, digest, notices + doubts, source_size=source_size)
 
 
 def _from_pixels(column: pa.Array) -> bytes | None:

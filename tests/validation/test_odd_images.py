@@ -10,6 +10,7 @@ import pytest
 from PIL import Image, ImageOps, PngImagePlugin
 
 import shardmill
+from shardmill import codec
 from shardmill.media import images
 from shardmill.spec import features as spec
 from shardmill.spec.limits import Limits
@@ -104,6 +105,15 @@ def test_jpegs_that_may_be_garbled_are_named_and_padded_ones_are_not(project):
         [warning] = [text for text in project.run(tuning=TINY).warnings if "overwritten" in text]
         assert [name for name in files if f"x/{name}.jpg" in warning] == ["a", "e"]
         assert "in 2 rows" in warning
+
+
+def test_a_garbled_jpeg_that_libjpeg_passes_is_doubted_and_kept():
+    whole = image_file(noise(24, 24), "JPEG")
+    flipped = (whole[:at] + bytes([whole[at] ^ 0x10]) + whole[at + 1 :] for at in range(len(whole) - 200, len(whole)))
+    unnoticed = [data for data in flipped if not images._libjpeg_complaint(data) and not codec.read_jpeg(data)]
+    doubted = [data for data in unnoticed if load(data).doubt]
+    assert doubted
+    assert [load(data).stored for data in doubted] == doubted
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "GIF"])

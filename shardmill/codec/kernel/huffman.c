@@ -78,7 +78,7 @@ static inline unsigned take_step(Bits *bits, const Huffman *table, const uint16_
     return step >> 8;
 }
 
-bool huffman_walk(Span codes, const Unit *unit, size_t units) {
+bool huffman_walk(Span codes, const Unit *unit, size_t units, bool *has_bad_code) {
     Bits bits = {codes.at, 0, 0};
     refill(&bits);
     while (units--)
@@ -87,7 +87,11 @@ bool huffman_walk(Span codes, const Unit *unit, size_t units) {
             unsigned place = take_step(&bits, dc, dc->quick);
             while (place < BLOCK - LONGEST_MOVE) place += take_step(&bits, ac, ac->pairs);
             while (place < BLOCK) place += take_step(&bits, ac, ac->quick);
-            if ((place > BLOCK && place <= 2 * BLOCK) || bits.at > codes.end + 8) return false;
+            if (bits.at > codes.end + 8) return false;
+            if (place > BLOCK && place <= 2 * BLOCK) {
+                *has_bad_code = true;
+                return false;
+            }
         }
     return (size_t)(8 * (codes.end - bits.at) + bits.count) < 8;
 }

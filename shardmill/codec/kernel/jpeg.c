@@ -114,13 +114,14 @@ static Span take_codes(Span *in, uint8_t *scratch) {
     return (Span){scratch, out};
 }
 
-static bool read_scan(Span in, const Header *header, const Unit *unit, uint8_t *scratch) {
+static bool read_scan(Span in, const Header *header, const Unit *unit, uint8_t *scratch, bool *has_bad_code) {
     size_t left = ceiling(header->picture.width, 8 * header->across) * ceiling(header->picture.height, 8 * header->down);
     if (left > MOST_UNITS) return false;
     for (unsigned interval = 0; left; interval++) {
         size_t units = header->restart_interval && header->restart_interval < left ? header->restart_interval : left;
         left -= units;
-        if (!huffman_walk(take_codes(&in, scratch), unit, units) || !take_marker(&in, left ? RST0 + interval % 8 : EOI))
+        if (!huffman_walk(take_codes(&in, scratch), unit, units, has_bad_code) ||
+            !take_marker(&in, left ? RST0 + interval % 8 : EOI))
             return false;
     }
     return true;
@@ -136,7 +137,9 @@ bool read_jpeg(Span in, uint8_t *scratch, Picture *picture) {
         in.at = segment.end;
         *picture = header.picture;
         Unit unit = {0};
-        if (marker == SOS) return read_scan_header(segment, &header, &unit) && read_scan(in, &header, &unit, scratch);
+        if (marker == SOS)
+            return read_scan_header(segment, &header, &unit) &&
+                   read_scan(in, &header, &unit, scratch, &picture->has_bad_code);
         if (!read_segment((unsigned)marker, segment, &header)) return false;
     }
     return false;

@@ -24,6 +24,6 @@ typedef struct {
 /* Takes one table from a DHT segment. */
 bool huffman_read(Span *in, bool is_ac, Huffman *table);
 /* Whether the codes are exactly so many units. JPEG_SLACK bytes after them must be readable. */
-bool huffman_walk(Span codes, const Unit *unit, size_t units);
+bool huffman_walk(Span codes, const Unit *unit, size_t units, bool *has_bad_code);
 
 #endif

@@ -123,6 +123,7 @@ enum { JPEG_SLACK = 512 }; /* More than the codes of one block can take. */
 typedef struct {
     size_t height, width, channels;
     bool has_metadata;
+    bool has_bad_code; /* One that no encoder writes, and that libjpeg may pass over in silence. */
 } Picture;
 
 /* Returns false unless the file is flawless. `scratch` has room for it, and JPEG_SLACK bytes more. */

@@ -265,11 +265,12 @@ FUNCTION(read_jpeg) {
     if (!PyArg_ParseTuple(args, "O", &object) || !borrow_bytes(&scope, object, PyBUF_SIMPLE, &file)) return NULL;
     uint8_t *scratch = scope_allocate(&scope, span_size(file) + JPEG_SLACK, 1);
     if (!scratch) return NULL;
-    Picture picture;
+    Picture picture = {0};
     bool is_flawless;
     Py_BEGIN_ALLOW_THREADS
     is_flawless = read_jpeg(file, scratch, &picture);
     Py_END_ALLOW_THREADS
+    if (picture.has_bad_code) Py_RETURN_FALSE;
     if (!is_flawless) Py_RETURN_NONE;
     return Py_BuildValue("iiiN", (int)picture.height, (int)picture.width, (int)picture.channels, PyBool_FromLong(picture.has_metadata));
 }
