@@ -24,7 +24,8 @@ from shardmill.sources.textual.foreign import refuse_foreign
 from shardmill.spec.sources import CsvSource, ImagesSource
 
 _DOCUMENT = re.compile(
-    r"(?i)^(readme|licen[cs]e|copying|notice)\b|\.(md|rst|pdf|html?|ya?ml|py|sh)$|^(_.*|state|features|manifest|schema)\.json$"
+    r"(?i)^(readme|licen[cs]e|copying|notice)\b|\.(md|rst|pdf|html?|ya?ml|py|sh)$"
+    r"|^(_.*|dataset[-_](infos?|dict|metadata)|state|features|manifest|schema)\.json$"
 )
 _HAVE_SIDECARS = ("tfrecord", "parquet")
 _MAY_BE_DATA = (".csv", ".tsv", ".jsonl", ".png", ".npy")

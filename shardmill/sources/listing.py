@@ -16,6 +16,9 @@ from shardmill.sources.commits import Commits
 from shardmill.spec.sources import BaseSource
 from shardmill.storage.globbing import Found, Listings, Walker, split_glob
 
+_DESCRIPTIONS = ("/dataset_info.json", "/dataset_infos.json", "/dataset_dict.json", "/dataset-metadata.json")
+"""What Hugging Face, TensorFlow Datasets and Kaggle write about the data beside it."""
+
 
 class Listing(NamedTuple):
     """The files of one source, and what was passed over."""
@@ -78,6 +81,14 @@ def check_days(source: BaseSource, empty: Collection[str], date: datetime.date |
     return sorted(missing)
 
 
+def _pick(format: Format[Any, Any], found: Found) -> list[str]:
+    named, in_folders = (
+        [entry.path for entry in entries if not entry.path.endswith(_DESCRIPTIONS)]
+        for entries in (found.named, found.in_folders)
+    )
+    return format.pick(named, in_folders)
+
+
 def list_files(
     format: Format[Any, Any], folder: str, output: str, date: datetime.date | None = None, known: Listings | None = None
 ) -> Listing:
@@ -94,8 +105,9 @@ def list_files(
             )
         found = walker.below(root, rest)
         entries = {entry.path: entry for entry in found.named + found.in_folders}
-        paths = format.pick([entry.path for entry in found.named], [entry.path for entry in found.in_folders])
-        if rest or root.is_folder:  # A file that is named outright is data.
+        is_outright = not rest and not root.is_folder  # Then it is data, whatever else might be said of it.
+        paths = format.pick([root.path], []) if is_outright else _pick(format, found)
+        if not is_outright:
             stale |= commits.stale(paths)
             paths = [path for path in paths if path not in stale]
         if day and not any(entries[path].size for path in paths):

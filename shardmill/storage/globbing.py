@@ -20,7 +20,6 @@ _WRITERS_FOLDERS = re.compile(
 )
 _WRITERS_FILES = re.compile(
     r"_(committed|started)_\w+|_(common_)?metadata|_SUCCESS\..*|_MANIFEST(\.json)?|.*(\.crc|_\$folder\$|\._COPYING_)"
-    r"|dataset(_infos?|_dict|-metadata)\.json"
 )
 
 Listings = Mapping[str, list[Entry]]

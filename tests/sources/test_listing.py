@@ -74,3 +74,11 @@ def test_a_file_behind_a_link_is_still_one_file(project):
     sources = [{"format": "csv", "paths": "d/2024"}, {"format": "csv", "paths": "d/current", "split": "test"}]
     with pytest.raises(ConfigError, match="for different splits"):
         project.build({"n": "int64"}, sources)
+
+
+def test_a_datasets_description_is_not_its_rows(project):
+    project.write("d/rows.jsonl", '{"n": 1}')
+    project.write("d/dataset_info.json", '{"n": 2}')
+    built = project.build({"n": "int64"}, {"format": "jsonl", "paths": "d"})
+    assert (built.column("n"), "dataset_info.json" in built.warnings[0]) == ([1], True)
+    assert project.build({"n": "int64"}, {"format": "jsonl", "paths": "d/dataset_info.json"}).column("n") == [2]
