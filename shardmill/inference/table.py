@@ -44,6 +44,23 @@ class TableProfile:
     has_doubtful_points: bool = False
     detected: list[str] = field(default_factory=list)
     _spellings: dict[str, str] = field(default_factory=dict)
+    _of_sources: list[set[str]] = field(default_factory=list)
+    """The columns that each source has in any file."""
+    _lacked: dict[str, str] = field(default_factory=dict)
+    """The columns that some file lacks, each with words that say so."""
+
+    def start_source(self) -> None:
+        self._of_sources.append(set())
+
+    def leave_out_lacked(self, columns_may_vary: bool) -> None:
+        """Leaves out the columns that some files lack, but for those that a build can read as `optional`.
+
+        That needs a file in each source to have the column. Files with no column in common are not one table.
+        """
+        is_one_table = columns_may_vary and len(self._lacked) < len(self.columns)
+        for name, problem in self._lacked.items():
+            if not (is_one_table and all(name in columns for columns in self._of_sources if columns)):
+                self.columns[name].problem = problem
 
     def _one_spelling(self, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
         """Unifies names that differ from file to file in case or spaces, unless one file has both."""
@@ -57,14 +74,15 @@ class TableProfile:
             self.first_unreadable = f"{messages.path(rows.path(row))}:{rows.lines[row]} {reason.text}"
         self.unreadable += len(rows.unreadable)
         columns = self._one_spelling(rows.columns) if delimited else rows.columns
+        self._of_sources[-1].update(columns)
         for name in columns:
             if name not in self.columns:
                 self.columns[name] = ColumnProfile(not format.gives_text, format.wraps_scalars, self.rows)
         for name, profile in self.columns.items():
             if name not in columns and not format.samples_columns:
-                profile.problem = f"{messages.path(rows.path(0))} does not have it"
+                self._lacked.setdefault(name, f"{messages.path(rows.path(0))} does not have it")
             elif profile.came_late and not format.samples_columns:
-                profile.problem = "only some files have it"
+                self._lacked.setdefault(name, "only some files have it")
             if name in rows.columns and format.is_string(name, rows):
                 profile.rule_out_numbers()
             column = columns.get(name, pa.nulls(len(rows.positions)))
@@ -108,6 +126,7 @@ def profile_sources(
     for options in sources:
         format = format_for(options)
         rows_before = table.rows
+        table.start_source()
         for chunk in _chunks(format, size, table.detected):
             names = Counter(format.discover(chunk))
             table.left_out |= {name: "two columns have this name" for name, count in names.items() if count > 1}
@@ -117,6 +136,7 @@ def profile_sources(
             on_progress(table.rows)
             if most_rows and table.rows - rows_before >= most_rows:
                 break
+    table.leave_out_lacked(all(format_for(options).columns_vary for options in sources))
     if not table.rows or not table.columns:
         raise DataError(f"There are no rows to learn from. {table.first_unreadable}".strip())
     return table

@@ -90,6 +90,15 @@ def test_classes_above_an_images_folder_build(project):
     assert init_and_build(project, "d")[0].manifest["features"]["label"]["classes"] == ["hen", "owl"]
 
 
+def test_a_column_that_some_files_lack_is_optional_unless_a_whole_split_does(project):
+    project.write("d/train/1.csv", "n,old,answer\n1,5,0\n")
+    project.write("d/train/2.csv", "n,new,answer\n2,x,1\n")
+    project.write("d/test/3.csv", "n,old,new\n3,6,y\n")
+    built, config = init_and_build(project, "d")
+    assert built.examples() == [{"n": [1], "old": [5]}, {"n": [2], "new": [b"x"]}]
+    assert "answer is left out: d/test/3.csv does not have it" in config
+
+
 def test_lists_that_are_no_array_are_left_out_by_name(project):
     rows = [{"even": [[1] * n] * 2, "uneven": [[1, 2], [3] * n], "deep": [[[1]], [[2] * n]]} for n in (2, 1, 2)]
     project.write("d.jsonl", "\n".join(map(json.dumps, rows)))
