@@ -90,9 +90,10 @@ def rows_to_read(coded: pyarrow.parquet.ParquetFile, group: int, columns: Sequen
         column = metadata.column(index)
         stored = column.total_uncompressed_size
         width = max(_VALUE_BYTES, coded.schema.column(index).length or 0)
-        may_be_large = column.num_values * stored > size.bytes
-        if may_be_large and column.physical_type == "BYTE_ARRAY" and _SHARING_ENCODINGS & set(column.encodings):
-            probe_rows = min(_PROBE_ROWS, size.rows_of(stored // rows))
+        shares_strings = column.physical_type == "BYTE_ARRAY" and not _SHARING_ENCODINGS.isdisjoint(column.encodings)
+        may_overflow = column.num_values * stored > size.bytes
+        probe_rows = min(_PROBE_ROWS, size.rows_of(stored // rows))
+        if shares_strings and may_overflow and probe_rows > 1:  # No read can be smaller than one row.
             width += _longest_string(coded, group, column.path_in_schema, probe_rows) // _WORST_CASE_CHUNKS
         total += max(stored, column.num_values * width)
     return size.rows_of(total // rows)
