@@ -20,6 +20,7 @@ from shardmill.steps.freshness.recipe import recipe_of
 from shardmill.steps.monitor import Progress
 from shardmill.steps.publish.checks import require_same_dataset
 from shardmill.steps.read.listing import Listed, list_here
+from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.usercode.transform import UserTransform
 from shardmill.storage.failures import describe_os_error
 from shardmill.versions.draft import Draft, clear_leftovers
@@ -53,7 +54,7 @@ def _decide(config: Config, output: Output, force: bool) -> _Decision:
         cause = "`latest` is missing or damaged" if base or output.versions() else "there is no version yet"
         return _Decision(base, ["it was forced" if force else cause])
     require_same_dataset(config, latest.manifest)
-    recipe, listed = recipe_of(config, UserTransform.of(config)), list_here(config)
+    recipe, listed = recipe_of(config, UserTransform.of(config), Lookups.of(config)), list_here(config)
     sources = [item.files for item in listed]
     reasons = changes_since(latest, config, recipe, sources) or class_changes(latest, config)
     if reasons:
@@ -75,8 +76,9 @@ def _summarize(version: Version) -> dict[str, Any]:
         "path": version.folder,
         "fingerprint": manifest.fingerprint,
         "rows_read": manifest.rows_read,
-        "records": manifest.rows_read - manifest.rejected,
+        "records": manifest.records,
         "rejected": manifest.rejected,
+        **({"dropped": manifest.dropped} if manifest.dropped else {}),
         "splits": splits,
         "bytes": sum(split["bytes"] for split in splits.values()),
         "reused": run.get("reused", 0),

@@ -22,6 +22,7 @@ from shardmill.steps.encode.image_cache import newest_cache
 from shardmill.steps.freshness.recipe import recipe_of
 from shardmill.steps.monitor import Progress, Stopped, watch
 from shardmill.steps.publish.describe import Launch
+from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.stash import Stash
 from shardmill.steps.tuning import CLUSTER, Tuning
 from shardmill.steps.usercode.transform import UserTransform
@@ -118,8 +119,9 @@ def _close(draft: Draft) -> None:
 def validate_graph(config: Config, runner: Runner) -> None:
     """Passes the graph through Dataflow's own dry run, which needs no store and no credentials."""
     transform, draft = UserTransform.of(config), Draft(Output(config.output_folder), "dry-run")
-    launch = Launch(recipe_of(config, transform), runner.name, time.time())
-    job = Job(config=config, transform=transform, draft=draft, launch=launch)
+    lookups = Lookups(config, {}, {})  # Their files are in a store too.
+    launch = Launch(recipe_of(config, transform, lookups), runner.name, time.time())
+    job = Job(config=config, transform=transform, lookups=lookups, draft=draft, launch=launch)
     runner.run(make_pipeline(job, runner))
 
 
@@ -142,7 +144,7 @@ def build_version(
     done, and never the result.
     """
     output, transform = Output(config.output_folder), UserTransform.of(config)
-    runner = choose_runner(config, beam_arguments, workers, wait)
+    runner, lookups = choose_runner(config, beam_arguments, workers, wait), Lookups.of(config)
     with contextlib.ExitStack() as cleanup:
         draft = draft or Draft.following(output, output.target_of(LATEST))
         job = Job(
@@ -151,8 +153,9 @@ def build_version(
             stash=_stash(draft, runner.is_local if stash_on_disk is None else stash_on_disk, cleanup),
             is_local=runner.is_local,
             transform=transform,
+            lookups=lookups,
             draft=draft,
-            launch=Launch(recipe_of(config, transform), runner.name, time.time(), tuple(reasons), force),
+            launch=Launch(recipe_of(config, transform, lookups), runner.name, time.time(), tuple(reasons), force),
             earlier_cache=newest_cache(output) if config.reuse and not force else None,
             is_attended=wait,
         )

@@ -14,6 +14,7 @@ import typer.main
 import shardmill
 from shardmill.cli import app
 from shardmill.reader.frameworks.torch import TorchDataset
+from shardmill.spec.choosing import Lookup
 from shardmill.spec.config import Config
 
 MODULES = ("shardmill", "shardmill.queues", "shardmill.transforms", "shardmill.pipelines.dask")
@@ -57,6 +58,8 @@ def commands():
 def config_keys(annotation=Config, above="config:"):
     if inspect.isclass(annotation) and issubclass(annotation, pydantic.BaseModel):
         for name, field in annotation.model_fields.items():
+            if (annotation, name) == (Lookup, "table"):  # Its keys are those of a source, and stand beside `key`.
+                continue
             yield (key := f"{above} {name}")
             yield from config_keys(field.annotation, key)
     elif typing.get_origin(annotation) is typing.Literal:

@@ -10,6 +10,7 @@ from shardmill.steps.encode.validator import BlockValidator
 from shardmill.steps.monitor import Monitor, monitor_of
 from shardmill.steps.publish.describe import Launch
 from shardmill.steps.read.elements import RowParser
+from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.shuffle.merge import Merger
 from shardmill.steps.shuffle.writer import ShardWriter
 from shardmill.steps.stash import Stash
@@ -24,6 +25,7 @@ class ReadJob:
     """Enough to read the sources."""
 
     config: Config
+    lookups: Lookups
     transform: UserTransform | None = None
     has_user_step: bool = False
     """Whether a user's own Beam steps come between reading and writing, and so may add columns."""
@@ -58,7 +60,7 @@ class Job(ReadJob):
 
     @property
     def parser(self) -> RowParser:
-        return RowParser(self.config, self.transform)
+        return RowParser(self.config, self.transform, self.lookups)
 
     @property
     def validator(self) -> BlockValidator:

@@ -11,6 +11,7 @@ import apache_beam as beam
 from shardmill.spec.loading import ConfigLike, load_config
 from shardmill.steps.read import listing
 from shardmill.steps.read.blocks import Block, apply_transform, make_block
+from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.read.plan import make_plan
 from shardmill.steps.read.scanning import Input, PlacedChunk, ScanResult, list_inputs, scan_input
 from shardmill.steps.usercode.transform import UserTransform
@@ -48,7 +49,9 @@ class ReadSources(beam.PTransform):
         super().__init__()
         if not isinstance(config, ReadJob):
             loaded = load_config(config, overrides, date, needs=("sources",))
-            config = ReadJob(config=loaded, transform=UserTransform.of(loaded), has_user_step=True)
+            config = ReadJob(
+                config=loaded, lookups=Lookups.of(loaded), transform=UserTransform.of(loaded), has_user_step=True
+            )
         self._job = config
 
     def _list_inputs(self, start: beam.PCollection) -> beam.PCollection:
@@ -62,6 +65,7 @@ class ReadSources(beam.PTransform):
             listings=every(listings),
             config=job.config,
             transform=job.transform,
+            lookups=job.lookups,
             has_user_step=job.has_user_step,
             size=job.tuning.chunk_size(job.config.features),
             monitor=job.monitor,
@@ -84,7 +88,9 @@ class ReadSources(beam.PTransform):
         chunks = spread(scanned, "Chunks", PlacedChunk, lambda chunk: (chunk.input, chunk.rows_before))
         blocks = chunks | steps.each(make_block, plan=plan, config=config, has_user_step=job.has_user_step)
         if job.transform and job.has_user_step:  # Otherwise it is called when a Block is parsed.
-            blocks |= steps.each(apply_transform, transform=job.transform, max_rejects=config.max_rejects)
+            blocks |= steps.each(
+                apply_transform, transform=job.transform, lookups=job.lookups, max_rejects=config.max_rejects
+            )
         blocks.element_type = Block
         blocks.shardmill_origin = Origin(plan, scans, config.transform)
         return blocks

@@ -12,33 +12,31 @@ from typing import NamedTuple
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 
-from shardmill.sources import split_column
+from shardmill.sources import split_column, to_read
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
 from shardmill.statistics.totals import add_up
-from shardmill.steps.encode.encoder import encode_block
-from shardmill.steps.encode.tally import tally_rows
-from shardmill.steps.encode.validator import BlockReport
+from shardmill.steps.choose.overlap import count_overlap
+from shardmill.steps.counts import RowReport
+from shardmill.steps.encode.encoder import encode_block, encode_held
+from shardmill.steps.encode.tally import Report, tally_rows
 from shardmill.steps.fit import fitting
+from shardmill.steps.fit.fitting import Fitters
 from shardmill.steps.monitor import Monitor
 from shardmill.steps.publish.publisher import Publisher, tidy
 from shardmill.steps.read.elements import Batcher
 from shardmill.steps.read.plan import Plan
+from shardmill.steps.shuffle.exchange import NoteRun
 from shardmill.steps.shuffle.keys import find_repeats, require_unique
 from shardmill.steps.shuffle.layout import KEYS, Layout, lay_out
-from shardmill.steps.shuffle.partition import Partitioner
 from shardmill.steps.shuffle.runs import Run, RunSize
 from shardmill.steps.tuning import Tuning
+from shardmill.transforms.choosing import Chosen
 from shardmill.transforms.job import Job
 from shardmill.transforms.read import Origin
+from shardmill.transforms.regrouping import ExchangeNotes, Stage, regroup
 from shardmill.transforms.wiring import every, flat_map, pick
 from shardmill.versions.draft import Draft
-
-
-class Stage(beam.PTransform):
-    def __init__(self, job: Job) -> None:
-        super().__init__()
-        self.job, self.config, self.steps = job, job.config, job.wiring
 
 
 class BatchRows(Stage):
@@ -46,22 +44,29 @@ class BatchRows(Stage):
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         features = self.config.features | split_column(self.config)
-        return rows | self.steps.collect(Batcher, features=features, size=self.job.tuning.chunk_size(features))
+        size = self.job.tuning.chunk_size(features)
+        return rows | self.steps.collect(Batcher, features=to_read(features, self.config), size=size)
 
 
 class FitFeatures(Stage):
-    """Passes over the columns that fitters need. Its one element is the features, with their fitted values."""
+    """Passes over the columns that fitters need. Its one element is the features, with their fitted values.
 
-    def __init__(self, job: Job, *, fitters: fitting.Fitters, origin: Origin) -> None:
-        super().__init__(job)
-        self._fitters, self._origin = fitters, origin
+    It takes rows as they were read, or those that ChooseRows has chosen.
+    """
 
-    def expand(self, rows: beam.PCollection) -> beam.PCollection:
-        job, fitters = self.job, self._fitters
-        states = rows | self.steps.each(fitting.accumulate, fitters=fitters, parser=job.parser, monitor=job.monitor)
-        merged = self.steps.fold(states, functools.partial(fitting.merge_states, fitters=fitters))
-        return self._origin.plan | self.steps.once(
-            fitting.finish, parts=every(merged), fitters=fitters, features=self.config.features, output=job.draft.output
+    def __init__(self, job: Job, origin: Origin, *, features: Features | beam.PCollection, fitters: Fitters) -> None:
+        super().__init__(job, origin)
+        self._features, self._fitters = features, fitters
+
+    def expand(self, rows: beam.PCollection | Chosen) -> beam.PCollection:
+        job, steps, fitters = self.job, self.steps, self._fitters
+        if isinstance(rows, Chosen):
+            states = rows.rows | steps.each(fitting.accumulate_held, fitters=fitters, features=self.config.features)
+        else:
+            states = rows | steps.each(fitting.accumulate, fitters=fitters, parser=job.parser, monitor=job.monitor)
+        merged = steps.fold(states, functools.partial(fitting.merge_states, fitters=fitters))
+        return self.origin.plan | steps.once(
+            fitting.finish, parts=every(merged), fitters=fitters, features=self._features, output=job.draft.output
         )
 
 
@@ -75,15 +80,18 @@ class Encoded(NamedTuple):
     """It has one element."""
 
 
-def _count_in_metrics(report: BlockReport) -> BlockReport:
-    Metrics.counter("shardmill", "rows_read").inc(report.counts.read)
-    Metrics.counter("shardmill", "records").inc(report.counts.records)
-    Metrics.counter("shardmill", "rejected").inc(report.counts.rejected)
+def _count_in_metrics(report: Report) -> Report:
+    counts = report.counts
+    Metrics.counter("shardmill", "rows_read").inc(counts.read)
+    Metrics.counter("shardmill", "records").inc(counts.records)
+    Metrics.counter("shardmill", "rejected").inc(counts.rejected)
+    for reason, count in counts.dropped.items():
+        Metrics.counter("shardmill", f"dropped_{reason}").inc(count)
     return report
 
 
 def count_shards(
-    reports: Sequence[BlockReport],
+    reports: Sequence[Report],
     sizes: Sequence[RunSize],
     plan: Plan | None,
     config: Config,
@@ -97,17 +105,26 @@ def count_shards(
 
 
 class EncodeRows(Stage):
-    """Validates rows, encodes them as sorted runs, and decides from the runs' sizes how many shards there are."""
+    """Encodes rows as sorted runs, and decides from the runs' sizes how many shards there are.
 
-    def __init__(self, job: Job, *, features: Features | beam.PCollection, origin: Origin) -> None:
-        super().__init__(job)
-        self._features, self._origin = features, origin
+    Unless ChooseRows has done so, it first validates them and applies `where`.
+    """
 
-    def expand(self, rows: beam.PCollection) -> Encoded:
-        job, plan = self.job, self._origin.plan
-        items = rows | self.steps.each(encode_block, features=self._features, validator=job.validator, stash=job.stash)
-        runs = items | pick("Runs", Run)
-        reports = items | pick("Reports", BlockReport, _count_in_metrics)
+    def __init__(self, job: Job, origin: Origin, *, features: Features | beam.PCollection) -> None:
+        super().__init__(job, origin)
+        self._features = features
+
+    def expand(self, rows: beam.PCollection | Chosen) -> Encoded:
+        job, plan, features = self.job, self.origin.plan, self._features
+        if isinstance(rows, Chosen):
+            items = rows.rows | self.steps.each(encode_held, features=features, config=self.config, stash=job.stash)
+            reports = (rows.reports, items | pick("LaterReports", RowReport)) | beam.Flatten()
+        else:
+            items = reports = rows | self.steps.each(
+                encode_block, features=features, validator=job.validator, stash=job.stash
+            )
+        reports |= pick("Reports", Report, _count_in_metrics)
+        runs = items | pick("Runs", Run | NoteRun)
         totals = self.steps.fold(items | pick("Totals", dict), add_up)
         layout = plan | self.steps.once(
             count_shards,
@@ -122,10 +139,20 @@ class EncodeRows(Stage):
         return Encoded(runs, reports, totals, layout)
 
 
-def _regroup(runs: beam.PCollection, layout: beam.PCollection, job: Job) -> beam.PCollection:
-    """Partitions runs, and brings the pieces of each group of shards together."""
-    pieces = runs | job.wiring.collect(Partitioner, layout=layout, tuning=job.tuning, stash=job.stash)
-    return pieces | "Shuffle" >> beam.GroupByKey()
+def _holds_keys(run: Run | NoteRun) -> bool:
+    return isinstance(run, Run) and run.split == KEYS
+
+
+def _holds_records(run: Run | NoteRun) -> bool:
+    return isinstance(run, Run) and run.split != KEYS
+
+
+class CountOverlap(Stage):
+    """Counts the held-out records that have a training record's value, for `checks.max_overlap`."""
+
+    def expand(self, encoded: Encoded) -> beam.PCollection:
+        groups, layout = encoded.runs | ExchangeNotes(self.job, self.origin)
+        return groups | self.steps.each(count_overlap, layout=layout, merger=self.job.merger)
 
 
 class CheckKeys(Stage):
@@ -133,8 +160,8 @@ class CheckKeys(Stage):
 
     def expand(self, encoded: Encoded) -> beam.PCollection:
         job, layout = self.job, encoded.layout
-        runs = encoded.runs | flat_map("KeyRuns", lambda run: [run] if run.split == KEYS else [])
-        repeats = _regroup(runs, layout, job) | self.steps.each(
+        runs = encoded.runs | flat_map("KeyRuns", lambda run: [run] if _holds_keys(run) else [])
+        repeats = regroup(runs, layout, job) | self.steps.each(
             find_repeats, layout=layout, key=self.config.key, merger=job.merger, monitor=job.monitor
         )
         return layout | self.steps.once(require_unique, repeats=every(repeats), config=self.config)
@@ -143,37 +170,44 @@ class CheckKeys(Stage):
 class ShuffleIntoShards(Stage):
     """Sorts each split's records by shuffle key, and writes them. Its elements describe the shards."""
 
-    def __init__(self, job: Job, *, after: beam.PCollection | None) -> None:
-        super().__init__(job)
+    def __init__(self, job: Job, origin: Origin, *, after: beam.PCollection | None) -> None:
+        super().__init__(job, origin)
         self._after = after
 
     def expand(self, encoded: Encoded) -> beam.PCollection:
-        runs = encoded.runs
-        if self.config.key:
-            runs |= flat_map("RecordRuns", lambda run: [] if run.split == KEYS else [run])
-        groups = _regroup(runs, encoded.layout, self.job)
+        runs = encoded.runs | flat_map("RecordRuns", lambda run: [run] if _holds_records(run) else [])
+        groups = regroup(runs, encoded.layout, self.job)
         return groups | self.steps.each(self.job.writer.write_group, layout=encoded.layout, after=self._after)
 
 
 class Publish(Stage):
     """Describes and checks the new version, and moves `latest` to it. Its one element is the version's folder."""
 
-    def __init__(self, job: Job, *, origin: Origin, features: Features | beam.PCollection, encoded: Encoded) -> None:
-        super().__init__(job)
-        self._origin, self._features, self._encoded = origin, features, encoded
+    def __init__(
+        self,
+        job: Job,
+        origin: Origin,
+        *,
+        features: Features | beam.PCollection,
+        encoded: Encoded,
+        overlaps: beam.PCollection | None,
+    ) -> None:
+        super().__init__(job, origin)
+        self._features, self._encoded, self._overlaps = features, encoded, overlaps
 
     def expand(self, shards: beam.PCollection) -> beam.PCollection:
         job, encoded = self.job, self._encoded
         publisher = Publisher(self.config, job.launch, job.draft, job.writer, job.monitor)
         folder = encoded.layout | self.steps.once(
             publisher.publish,
-            scans=every(self._origin.scans),
-            plan=self._origin.plan,
+            scans=every(self.origin.scans),
+            plan=self.origin.plan,
             features=self._features,
             reports=every(encoded.reports),
             totals=every(encoded.totals),
             layout=encoded.layout,
             shards=every(shards),
+            overlaps=every(self._overlaps),
         )
         if job.is_attended:
             return folder

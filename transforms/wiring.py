@@ -11,6 +11,7 @@ import inspect
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from types import UnionType
 from typing import Any, SupportsIndex
 
 import apache_beam as beam
@@ -181,7 +182,9 @@ def flat_map(label: str, function: Callable[[Any], Iterable[Any]]) -> beam.PTran
     return label >> beam.ParDo(_FlatMapFn(function))
 
 
-def pick(label: str, kind: type, convert: Callable[[Any], Any] = lambda element: element) -> beam.PTransform:
+def pick(
+    label: str, kind: type | UnionType, convert: Callable[[Any], Any] = lambda element: element
+) -> beam.PTransform:
     """Keeps the elements of one type, converted."""
     return flat_map(label, lambda element: [convert(element)] if isinstance(element, kind) else [])
 

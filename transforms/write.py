@@ -13,14 +13,24 @@ import apache_beam as beam
 from shardmill.errors import ConfigError
 from shardmill.spec.loading import ConfigLike, load_config
 from shardmill.steps.encode.image_cache import newest_cache
-from shardmill.steps.fit.fitting import fitters_of
+from shardmill.steps.fit.fitting import plan_fitters
 from shardmill.steps.freshness.recipe import recipe_of
 from shardmill.steps.publish.checks import require_same_dataset
 from shardmill.steps.publish.describe import Launch
+from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.usercode.transform import UserTransform
+from shardmill.transforms.choosing import ChooseRows
 from shardmill.transforms.job import Job
 from shardmill.transforms.read import Origin, origin_of, transforms_before
-from shardmill.transforms.stages import BatchRows, CheckKeys, EncodeRows, FitFeatures, Publish, ShuffleIntoShards
+from shardmill.transforms.stages import (
+    BatchRows,
+    CheckKeys,
+    CountOverlap,
+    EncodeRows,
+    FitFeatures,
+    Publish,
+    ShuffleIntoShards,
+)
 from shardmill.versions.draft import Draft
 from shardmill.versions.output import LATEST, Output
 
@@ -56,6 +66,11 @@ class WriteDataset(beam.PTransform):
                 "Name the features that identify a row. If it holds the Blocks of one ReadSources, annotate each "
                 "step in between with `-> Block`."
             )
+        if origin_of(rows) is None and (self._config.dedupe or self._config.stratify):
+            raise ConfigError(
+                "This PCollection has no row order, which `dedupe` and `stratify` need.\n"
+                "Write the Blocks of a ReadSources, or use `shardmill.write`."
+            )
 
     def _transform_left(self, rows: Any) -> UserTransform | None:
         """Gives the config's `transform`, unless a ReadSources has already applied it."""
@@ -75,7 +90,8 @@ class WriteDataset(beam.PTransform):
         base = output.target_of(LATEST)
         if not self._force:
             require_same_dataset(config, output.manifest_of(base))
-        recipe = recipe_of(config, None)
+        lookups = Lookups.of(config)
+        recipe = recipe_of(config, None, lookups)
         recipe["config"]["made_by"] = "WriteDataset"  # What other steps did is unknown, so no build may skip for it.
         launch = Launch(recipe, type(pipeline.runner).__name__, time.time(), force=self._force)
         draft = Draft.following(output, base)
@@ -85,7 +101,7 @@ class WriteDataset(beam.PTransform):
             weakref.finalize(pipeline, attendant.close)
         draft.begin(attendant)
         cache = newest_cache(output)
-        return Job(config=config, transform=transform, draft=draft, launch=launch, earlier_cache=cache)
+        return Job(config=config, lookups=lookups, transform=transform, draft=draft, launch=launch, earlier_cache=cache)
 
     def expand(self, rows: Any) -> Any:
         self._check(rows)
@@ -93,12 +109,17 @@ class WriteDataset(beam.PTransform):
         origin = origin_of(rows)
         if origin is None:
             origin = Origin(plan=rows.pipeline | "NoPlan" >> beam.Create([None], reshuffle=False), scans=None)
-            rows |= BatchRows(job)
+            rows |= BatchRows(job, origin)
 
-        features = job.config.features
-        if fitters := fitters_of(features):
-            features = rows | FitFeatures(job, fitters=fitters, origin=origin)
-        encoded = rows | EncodeRows(job, features=features, origin=origin)
-        keys_checked = encoded | CheckKeys(job) if job.config.key else None
-        shards = encoded | ShuffleIntoShards(job, after=keys_checked)
-        return shards | Publish(job, origin=origin, features=features, encoded=encoded)
+        config, features, fitters = job.config, job.config.features, plan_fitters(job.config)
+        if fitters.on_cells:
+            features = rows | "InferFromCells" >> FitFeatures(job, origin, features=features, fitters=fitters.on_cells)
+        if config.dedupe or config.stratify or fitters.on_chosen:
+            rows = rows | ChooseRows(job, origin, features=features, fitters=fitters.on_chosen)
+        if fitters.on_chosen:
+            features = rows | FitFeatures(job, origin, features=features, fitters=fitters.on_chosen)
+        encoded = rows | EncodeRows(job, origin, features=features)
+        keys_checked = encoded | CheckKeys(job, origin) if config.key else None
+        overlaps = encoded | CountOverlap(job, origin) if config.checks and config.checks.max_overlap else None
+        shards = encoded | ShuffleIntoShards(job, origin, after=keys_checked)
+        return shards | Publish(job, origin, features=features, encoded=encoded, overlaps=overlaps)

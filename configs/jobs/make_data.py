@@ -1,6 +1,8 @@
 """python make_data.py: writes small synthetic inputs for the configs in this folder, to data/."""
 
 import csv
+import datetime
+import gzip
 import json
 import wave
 from collections.abc import Iterable
@@ -51,6 +53,23 @@ def objects(row: int) -> dict[str, Any]:
     return {"file": f"photos/{row}.png", "objects": found}
 
 
+def write_log(day: datetime.date) -> None:
+    events = [
+        {
+            "event": f"{day}/{n}",
+            "time": f"{day}T{n:02}:30:00Z",
+            "agent": "ExampleBot/2.1" if n % 8 == 7 else "Mozilla/5.0",
+            "user": f"u{random.integers(50)}",
+            "item": int(random.integers(5)),
+            "clicked": False,
+        }
+        for n in range(24)
+    ]
+    clicks = [event | {"clicked": True} for event in events[::4]]
+    lines = "".join(json.dumps(event) + "\n" for event in events + clicks)
+    place(f"logs/{day}.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
+
+
 if __name__ == "__main__":
     for number in range(ROWS):
         write_files(number)
@@ -64,3 +83,7 @@ if __name__ == "__main__":
     write_table("pixels.csv", [["label", *(f"pixel{n}" for n in range(784))], *pixels])
     write_json_lines("tokens.jsonl", ({"ids": random.integers(1, 100, n * 7 % 50).tolist()} for n in range(ROWS)))
     write_table("clips.csv", [["clip", "label"], *([n, ["low", "high"][n % 2]] for n in range(ROWS))])
+    items = ([n, ["hats", "toys"][n % 2], 5 * n] for n in range(4))
+    write_table("items.csv", [["item_id", "category", "price"], *items])
+    for days_ago in range(8):
+        write_log(datetime.datetime.now(datetime.UTC).date() - datetime.timedelta(days_ago))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from shardmill.sources import csv, fixed, idx, images, jsonl, numpy, parquet, text, tfrecord
 from shardmill.sources.base import Format
 from shardmill.spec.config import Config
+from shardmill.spec.dependencies import lookup_of
 from shardmill.spec.features import Features, String
 
 FORMATS: dict[str, type[Format[Any, Any]]] = {
@@ -25,9 +27,38 @@ FORMATS: dict[str, type[Format[Any, Any]]] = {
 SPLIT_FROM = "`split_from`"
 
 
+def join_name(lookup: str, index: int) -> str:
+    """Names the stand-in feature for one of the columns that a look-up is joined on."""
+    return f"`lookups.{lookup}`" if index == 0 else f"`lookups.{lookup}`[{index}]"
+
+
+def join_columns(config: Config, lookups: Iterable[str]) -> Features:
+    """Describes the columns that some look-ups are joined on, as features that are read and not stored."""
+    return {
+        join_name(name, index): String(type="string", column=column)
+        for name in lookups
+        for index, column in enumerate(config.lookups[name].source_columns)
+    }
+
+
 def split_column(config: Config) -> Features:
-    """Describes the column that names each row's split, as a feature that is read and not stored."""
+    """Describes the column that names each row's split, in the same way."""
     return {SPLIT_FROM: String(type="string", column=config.split_from)} if config.split_from else {}
+
+
+def to_read(features: Features, config: Config) -> Features:
+    """Works out what must be read from the rows, for some features to get their cells.
+
+    An `sql` feature reads nothing. One from a look-up reads the columns that it is joined on, unless there is a
+    `transform`, whose result has the look-up's columns too.
+    """
+    own, lookups = {}, set()
+    for name, feature in features.items():
+        if not config.transform and (lookup := lookup_of(name, feature, config)):
+            lookups.add(lookup)
+        elif not feature.expression:
+            own[name] = feature
+    return own | join_columns(config, sorted(lookups))
 
 
 def format_of(config: Config, source: int, has_user_step: bool = False) -> Format[Any, Any]:
@@ -41,7 +72,7 @@ def format_of(config: Config, source: int, has_user_step: bool = False) -> Forma
     if config.transform or has_user_step:
         features = None
     elif options.split:
-        features = config.features
+        features = to_read(config.features, config)
     else:
-        features = config.features | split_column(config)
+        features = to_read(config.features | split_column(config), config)
     return FORMATS[options.format](options, features, config.limits, config.folder)

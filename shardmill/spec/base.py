@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import pydantic
 
 from shardmill import messages
+from shardmill.sql.expression import Expression, parse_expression
 
 
 class FaultAt(ValueError):
@@ -19,6 +20,14 @@ class FaultAt(ValueError):
 
     def __init__(self, problem: str, *keys: str) -> None:
         super().__init__(problem)
+        self.keys = keys
+
+
+class Mistake(ValueError):
+    """A mistake that is found in one place of a config, and is written at some keys below it."""
+
+    def __init__(self, message: object, *keys: str) -> None:
+        super().__init__(str(message))
         self.keys = keys
 
 
@@ -108,6 +117,7 @@ def rejects_allowed(max_rejects: str, rows: int) -> int:
     return int(max_rejects)
 
 
+Sql = Annotated[Expression, pydantic.PlainValidator(parse_expression)]
 Size = Annotated[int, pydantic.BeforeValidator(parse_size)]
 Share = Annotated[Fraction, pydantic.PlainValidator(lambda value: parse_share(value))]
 Duration = Annotated[datetime.timedelta, pydantic.PlainValidator(parse_duration)]

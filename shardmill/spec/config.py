@@ -21,12 +21,15 @@ from shardmill.spec.base import (
     Names,
     Share,
     Size,
+    Sql,
     rejects_allowed,
 )
-from shardmill.spec.checks import EVERY, Checks
+from shardmill.spec.checks import EVERY, Checks, check_names
+from shardmill.spec.choosing import Dedupe, Lookup, parse_dedupe
 from shardmill.spec.features import Feature, Features
 from shardmill.spec.limits import Limits
 from shardmill.spec.relations import check_together
+from shardmill.spec.rules import check_rules
 from shardmill.spec.sources import Source, SplitName
 
 MAX_SHARDS = 99_999
@@ -45,10 +48,15 @@ class Config(Model):
     name: Name
     sources: Annotated[tuple[Source, ...], ONE_OR_MORE, pydantic.Field(min_length=1)] = ()
     features: dict[Name, Feature] = pydantic.Field(default_factory=dict, min_length=1)
+    lookups: dict[Name, Lookup] = pydantic.Field(default_factory=dict)
     key: Names = ()
+    where: Sql | None = None
+    dedupe: Annotated[Dedupe | None, pydantic.BeforeValidator(parse_dedupe)] = None
     splits: dict[SplitName, Share] = pydantic.Field(default={"train": Fraction(1)})
     split_by: Names = ()
     split_from: Name | None = None
+    split_where: dict[SplitName, Sql] = pydantic.Field(default_factory=dict)
+    stratify: Name | None = None
     transform: str | None = None
     watch: Annotated[tuple[Name, ...], ONE_OR_MORE] | None = None
     """The files that the `transform` opens. An empty list says that it opens none."""
@@ -98,7 +106,24 @@ class Config(Model):
         sources_decide = bool(self.sources) and all(source.split for source in self.sources)
         if "splits" in self.model_fields_set or not (self.split_from or sources_decide):
             names.update(self.splits)
-        return sorted(names)
+        return sorted(names | self.split_where.keys())
+
+    @property
+    def shares(self) -> dict[str, Fraction]:
+        """The `splits` that get any rows, in the order of their names."""
+        return {name: share for name, share in sorted(self.splits.items()) if share}
+
+    @property
+    def hashes_splits(self) -> bool:
+        """Whether a hash decides the split of any row."""
+        all_named = self.sources and all(source.split for source in self.sources)
+        return len(self.shares) > 1 and not all_named
+
+    @property
+    def drop_reasons(self) -> list[str]:
+        """The reasons for which this config may drop a row."""
+        rules = {"where": self.where, "duplicate": self.dedupe}
+        return [reason for reason, rule in rules.items() if rule]
 
     @pydantic.field_validator("features")
     @classmethod
@@ -120,10 +145,8 @@ class Config(Model):
     @pydantic.field_validator("checks")
     @classmethod
     def _check_checks(cls, checks: Checks, info: pydantic.ValidationInfo) -> Checks:
-        features = info.data.get("features")
-        for name in {*checks.max_missing, *checks.max_drift} - {EVERY}:
-            if features and name not in features:
-                raise ValueError(f"{messages.quote(name)} is not a feature. {messages.suggest(name, features)}")
+        if features := info.data.get("features"):
+            check_names(checks, features)
         return checks
 
     @pydantic.field_validator("splits")
@@ -154,6 +177,8 @@ class Config(Model):
                 feature.check_size(self.limits)
             except ValueError as error:
                 raise FaultAt(f"features.{messages.printable(name)}: {error}", "features", name) from None
+        if self.features:
+            check_rules(self)
         return self
 
     @pydantic.model_validator(mode="after")
@@ -175,4 +200,6 @@ class Config(Model):
                 if name != EVERY and name not in self.split_names:
                     suggestion = messages.suggest(name, self.split_names)
                     raise ValueError(f"in `min_records`, {messages.quote(name)} is no split. {suggestion}")
+        if self.features:
+            check_rules(self)
         return self

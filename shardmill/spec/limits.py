@@ -9,6 +9,7 @@ from shardmill.spec.base import Model, Names, Size
 
 class Limits(Model):
     row_bytes: Size = 64_000_000
+    lookup_bytes: Size = 500_000_000
     columns: pydantic.PositiveInt = 100_000
     nesting: int = pydantic.Field(default=64, ge=1, le=500)
     image_pixels: pydantic.PositiveInt = 178_000_000

@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 
 from shardmill import messages, storage
 from shardmill.errors import ConfigError
-from shardmill.spec.base import FaultAt
+from shardmill.spec.base import FaultAt, Mistake
 from shardmill.spec.config import Config
 from shardmill.spec.document import Document, Location
 from shardmill.spec.overrides import apply_override
@@ -98,7 +98,7 @@ def load_config(
 def _describe_all(error: pydantic.ValidationError, data: Any, place_of: Callable[[Location], str]) -> list[str]:
     """Words each of pydantic's errors once, with the place where it is written."""
     faults: dict[Location, str] = {}
-    located = [(_written_location(details["loc"], data), details) for details in error.errors()]
+    located = [(_written_location(_location_of(details), data), details) for details in error.errors()]
     explained = {location for location, details in located if details["type"] == "value_error"}
     for location, details in located:
         if location in explained and details["type"] not in ("value_error", "missing"):
@@ -111,6 +111,11 @@ def _describe_all(error: pydantic.ValidationError, data: Any, place_of: Callable
             text = ": ".join(filter(None, [place, messages.printable(keys), _describe(details)]))
             faults[(*location, details["loc"][-1]) if details["type"] == "missing" else location] = text
     return list(faults.values())
+
+
+def _location_of(details: ErrorDetails) -> Location:
+    cause = details.get("ctx", {}).get("error")
+    return (*details["loc"], *cause.keys) if isinstance(cause, Mistake) else details["loc"]
 
 
 def _written_location(location: Location, data: Any) -> Location:

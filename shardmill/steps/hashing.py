@@ -10,9 +10,10 @@ from shardmill import codec
 from shardmill.codec import arrow
 from shardmill.codec.data import Column, Hashes, Integers, Kind
 from shardmill.spec.config import Config
-from shardmill.validation.table import Validated
+from shardmill.validation.validated import Validated
 
 SPLIT_SEED = int.from_bytes(b"split", "big")
+DRAW_SEED = int.from_bytes(b"draw", "big")
 SHUFFLE_SEED = int.from_bytes(b"shuffle", "big")
 
 

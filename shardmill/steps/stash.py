@@ -7,17 +7,21 @@ keeps every element in memory, so there they go to files, and the elements refer
 from __future__ import annotations
 
 import itertools
+import mmap
 import os
+import pickle
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from shardmill import messages
 from shardmill.codec.data import Buffer
 from shardmill.errors import DataLossError
+
+_ALIGNMENT = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +39,9 @@ class InElement:
 
     def read(self) -> bytes:
         return self.data
+
+    def view(self) -> memoryview:
+        return memoryview(self.data)
 
     def read_into(self, buffer: memoryview) -> None:
         buffer[:] = self.data
@@ -64,11 +71,22 @@ class InFile:
         self.read_into(memoryview(buffer))
         return bytes(buffer)
 
+    def view(self) -> memoryview:
+        """Maps the bytes, so that only those which are used get read."""
+        with open(self.path, "rb") as file:
+            if os.fstat(file.fileno()).st_size < self.offset + self.size:
+                raise self._truncated()
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return memoryview(mapped)[self.offset : self.offset + self.size]
+
+    def _truncated(self) -> DataLossError:
+        return DataLossError(f"The scratch file {messages.path(self.path)} was cut short. Build again.")
+
     def read_into(self, buffer: memoryview) -> None:
         with open(self.path, "rb") as file:
             file.seek(self.offset)
             if file.readinto(buffer) != self.size:
-                raise DataLossError(f"The scratch file {messages.path(self.path)} was cut short. Build again.")
+                raise self._truncated()
 
     def on_disk(self, spool: BinaryIO) -> InFile:
         return self
@@ -87,6 +105,20 @@ def read_together(parts: Sequence[Stashed]) -> memoryview:
 
 
 @dataclass(frozen=True)
+class StashedObject:
+    """A pickle, followed by the arrays that it refers to."""
+
+    content: Stashed
+    bounds: list[tuple[int, int]]
+
+    def load(self) -> Any:
+        """Unpickles it without copying its arrays, which are read-only."""
+        view = self.content.view()
+        pickled, *buffers = (view[start:end] for start, end in self.bounds)
+        return pickle.loads(pickled, buffers=buffers)
+
+
+@dataclass(frozen=True)
 class Stash:
     folder: str | None = None
     """A folder on a local disk. With None, the bytes stay in the elements."""
@@ -96,3 +128,18 @@ class Stash:
             return [InElement(bytes(buffer)) for buffer in buffers]
         with open(os.path.join(self.folder, secrets.token_hex(12)), "xb") as file:
             return [InFile.append(file, buffer) for buffer in buffers]
+
+    def put_object(self, value: object) -> StashedObject:
+        arrays: list[pickle.PickleBuffer] = []
+        pickled = pickle.dumps(value, protocol=5, buffer_callback=arrays.append)
+        parts: list[Buffer] = []
+        bounds, size = [], 0
+        for buffer in (memoryview(pickled), *(array.raw() for array in arrays)):
+            padding = bytes(-len(buffer) % _ALIGNMENT)
+            parts += [buffer, padding]
+            bounds.append((size, size + len(buffer)))
+            size += len(buffer) + len(padding)
+        if self.folder is None:
+            return StashedObject(InElement(b"".join(parts)), bounds)
+        first = self.put(*parts)[0]
+        return StashedObject(first.part(0, size), bounds)

@@ -61,6 +61,10 @@ class Converter(Generic[FeatureT]):
         """Turns converted rows into what keys and splits compare, which depends on no class ids or buckets."""
         return rows
 
+    def for_sql(self, rows: pa.Array) -> pa.Array:
+        """Turns valid converted rows into what can be cast to the feature's `sql_type`."""
+        return rows
+
     @property
     def rounding_notice(self) -> str:
         """The warning about `Scalars.rounded`, with a place for {count}."""
@@ -78,6 +82,19 @@ class Converter(Generic[FeatureT]):
 
     def convert(self, cells: pa.Array) -> Scalars:
         return self.parse(self.present_cells(cells))
+
+
+def _unpacked(rows: pa.Array, dtype: np.dtype[Any], is_list: bool) -> pa.Array:
+    """Turns packed bytes back into numbers."""
+    bounds = arrow.offsets(rows)
+    numbers = arrow.content(rows).view(dtype).astype(np.float32 if dtype == np.float16 else dtype)
+    lists = arrow.list_array(arrow.number_array(numbers), (bounds - bounds[0]) // dtype.itemsize)
+    lists = arrow.with_nulls(lists, arrow.flags(rows.is_null()))
+    return lists if is_list else pc.list_element(lists, 0)
+
+
+def _without_nans(values: pa.Array) -> pa.Array:
+    return arrow.with_nulls(values, np.isnan(arrow.numbers(values)))
 
 
 class NumberConverter(Converter[NumberFeature]):
@@ -114,6 +131,11 @@ class NumberConverter(Converter[NumberFeature]):
     def constants(self, values: Sequence[object]) -> pa.Array:
         return arrow.number_array(np.array(values, self.feature.number_type))
 
+    def for_sql(self, rows: pa.Array) -> pa.Array:
+        if self.feature.packed_type:
+            rows = _unpacked(rows, self.feature.packed_type, is_list=bool(self.feature.shape))
+        return map_values(rows, _without_nans) if self.feature.number_type.kind == "f" else rows
+
     @property
     def rounding_notice(self) -> str:
         return (
@@ -135,6 +157,9 @@ class TimestampConverter(Converter[spec.Timestamp]):
     def parse(self, cells: pa.Array) -> Scalars:
         (values, missing, faults), finer = parse_timestamps(cells, self.feature)
         return Scalars(arrow.number_array(values), missing, faults, finer)
+
+    def for_sql(self, rows: pa.Array) -> pa.Array:
+        return map_values(rows, lambda values: values.view(pa.timestamp(self.feature.unit)))
 
     @property
     def rounding_notice(self) -> str:
@@ -164,40 +189,66 @@ class StringConverter(Converter[spec.String]):
     def stored(self, rows: pa.Array) -> pa.Array:
         return map_values(rows, self._hash) if self.feature.is_hashed else rows
 
+    def for_sql(self, rows: pa.Array) -> pa.Array:
+        return map_values(rows, text.as_string)
 
-@functools.lru_cache(16)
-def _class_array(classes: tuple[str, ...]) -> pa.Array:
-    return pa.array([name.encode() for name in classes], pa.large_binary())
+
+class _Classes:
+    """A label's classes, in the forms that finding ids needs. They are made once, and not for each block."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        # The spare name serves rejected rows, whose ids are arbitrary.
+        self.names = pa.array([*(name.encode() for name in names), b""], pa.large_binary())
+        self._places = {name.encode(): place for place, name in enumerate(names)}
+
+    def places_of(self, names: pa.Array) -> pa.Array:
+        """Finds each name among the classes, with null for one that is not there."""
+        if len(self._places) <= 8 * len(names):
+            return pc.index_in(names, self.names[:-1].cast(names.type))
+        # Arrow would hash all the classes again, for a few rows.
+        distinct = names.dictionary_encode()
+        return pa.array(map(self._places.get, distinct.dictionary.to_pylist()), pa.int32()).take(distinct.indices)
+
+
+_classes_of = functools.lru_cache(16)(_Classes)
 
 
 class LabelConverter(Converter[spec.Label]):
-    def _classes(self) -> pa.Array:
-        assert self.feature.classes is not None, "classes are inferred before validation"
-        return _class_array(self.feature.classes)
+    """Converts names to ids. While the classes have yet to be inferred, it keeps the names, and `stored` finds ids."""
 
     def names(self, cells: pa.Array) -> Scalars:
         """Reads cells as the names of classes, known or not."""
         return _as_utf8(text.trim(text.from_any(cells)))
 
+    def _ids(self, places: pa.Array) -> pa.Array:
+        return arrow.number_array(arrow.numbers(places.fill_null(0)) + np.int64(self.feature.first_id))
+
     def parse(self, cells: pa.Array) -> Scalars:
-        names, missing, faults, _ = self.names(cells)
-        places = pc.index_in(names, self._classes().cast(names.type))
-        unknown = Fault(arrow.flags(places.is_null()) & ~missing, _NOT_A_CLASS)
-        ids = arrow.numbers(places.fill_null(0)) + np.int64(self.feature.first_id)
-        return Scalars(arrow.number_array(ids), missing, [*faults, unknown])
+        names = self.names(cells)
+        if self.feature.classes is None:
+            return names
+        places = _classes_of(self.feature.classes).places_of(names.values)
+        unknown = Fault(arrow.flags(places.is_null()) & ~names.missing, _NOT_A_CLASS)
+        return Scalars(self._ids(places), names.missing, [*names.faults, unknown])
 
     def constants(self, values: Sequence[object]) -> pa.Array:
-        ids = [self.feature.class_names.index(str(value)) + self.feature.first_id for value in values]
-        return super().constants(ids)
+        return self.parse(pa.array([str(value).encode() for value in values], pa.large_binary())).values
+
+    def stored(self, rows: pa.Array) -> pa.Array:
+        classes = _classes_of(self.feature.class_names)
+        return map_values(rows, lambda item: self._ids(classes.places_of(item)) if text.is_text(item.type) else item)
+
+    def _to_names(self, values: pa.Array) -> pa.Array:
+        if text.is_text(values.type):
+            return values
+        names = _classes_of(self.feature.class_names).names
+        return names.take((arrow.numbers(values) - self.feature.first_id).clip(0, len(names) - 1))
 
     def identity(self, rows: pa.Array) -> pa.Array:
-        # The spare name serves rejected rows, whose ids are arbitrary.
-        names = pa.concat_arrays([self._classes(), pa.array([b""], pa.large_binary())])
+        return map_values(rows, self._to_names)
 
-        def to_names(ids: pa.Array) -> pa.Array:
-            return names.take((arrow.numbers(ids) - self.feature.first_id).clip(0, len(names) - 1))
-
-        return map_values(rows, to_names)
+    def for_sql(self, rows: pa.Array) -> pa.Array:
+        return map_values(self.identity(rows), text.as_string)
 
 
 CONVERTERS: dict[str, type[Converter[Any]]] = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,23 +32,44 @@ class Notice(NamedTuple):
 
 
 class Findings:
-    """The first fault of each row, and the notices about rows."""
+    """What became of each row, and the notices about rows. A row is accepted, rejected or dropped."""
 
     def __init__(self, rows: int) -> None:
         self.accepted = np.ones(rows, np.bool_)
+        self.dropped = np.zeros(rows, np.bool_)
         self.defaulted: dict[str, Flags] = {}
         """For each feature with a `default`, the rows that took it."""
         self.defaulted_at: dict[str, tuple[Integers, Integers]] = {}
         """For each vector of fixed shape, the row and the position of each single value that took it."""
+        self._faults: dict[str, Flags] = {}
         self._causes: list[tuple[str, Reason]] = []
         self._cause_of = np.zeros(rows, np.int32)
         self._notices: list[tuple[Notice, Flags]] = []
 
     def reject(self, feature: str, fault: Fault) -> None:
+        """Rejects rows. Each keeps the reason of its first fault."""
         if fault.where.any():
+            self._faults[feature] = self.faulty([feature]) | fault.where
             self._cause_of[fault.where & self.accepted] = len(self._causes)
             self._causes.append((feature, fault.reason))
             self.accepted &= ~fault.where
+
+    def drop(self, rows: Flags) -> None:
+        """Leaves rows out by a rule of the config. They are then no rejects, whatever their faults."""
+        self.accepted = self.accepted & ~rows
+        self.dropped = self.dropped | rows
+
+    def faulty(self, features: Iterable[str]) -> Flags:
+        """Finds the rows that have a fault in any of some features."""
+        found = np.zeros(len(self.accepted), np.bool_)
+        for name in features:
+            if name in self._faults:
+                found |= self._faults[name]
+        return found
+
+    @property
+    def rejected(self) -> Flags:
+        return ~self.accepted & ~self.dropped
 
     def notice(self, notice: Notice, rows: Flags) -> None:
         if rows.any():
@@ -55,7 +77,7 @@ class Findings:
 
     def rejects(self) -> list[tuple[int, str, Reason]]:
         """Lists each rejected row, with the feature and the reason of its first fault."""
-        rows: list[int] = np.flatnonzero(~self.accepted).tolist()
+        rows: list[int] = np.flatnonzero(self.rejected).tolist()
         return [(row, *self._causes[int(self._cause_of[row])]) for row in rows]
 
     def notices(self) -> Counter[Notice]:
@@ -64,3 +86,14 @@ class Findings:
         for notice, rows in self._notices:
             counts[notice] += int(np.count_nonzero(rows & self.accepted))
         return +counts
+
+    def of_accepted(self) -> Findings:
+        """Makes the findings of a table that has only the accepted rows."""
+        kept, new_rows = self.accepted, np.cumsum(self.accepted) - 1
+        findings = Findings(int(np.count_nonzero(kept)))
+        findings.defaulted = {name: rows[kept] for name, rows in self.defaulted.items()}
+        for name, (rows, positions) in self.defaulted_at.items():
+            findings.defaulted_at[name] = new_rows[rows[kept[rows]]], positions[kept[rows]]
+        for notice, flags in self._notices:
+            findings.notice(notice, flags[kept])
+        return findings

@@ -32,10 +32,11 @@ class Hold(NamedTuple):
     changed_recipe: bool
 
     def comparable(self, recipe: Mapping[str, Any]) -> dict[str, Any]:
-        """Leaves out of a recipe what an upgrade alone changes, since that does not mend a held file."""
+        """Leaves out of a recipe what an upgrade or another day changes, since neither fixes a held file."""
         parts = {name: part for name, part in recipe.items() if name in self.recipe or name != "implied"}
-        if self.files and "encoder" in self.recipe:
-            parts["encoder"] = self.recipe["encoder"]
+        for name in ("encoder", "date"):
+            if self.files and name in self.recipe:
+                parts[name] = self.recipe[name]
         return parts
 
     def returning(self, new: Version, old: Version | None) -> list[str]:

@@ -71,8 +71,14 @@ class Manifest(_Entry):
     compression: str
     rows_read: int
     rejected: int
+    dropped: dict[str, int] = pydantic.Field(default_factory=dict)
+    """The rows that each of the config's rules left out."""
     sources: list[SourceEntry]
     splits: dict[str, Split]
+
+    @property
+    def records(self) -> int:
+        return sum(split.records for split in self.splits.values())
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=2, exclude_defaults=True) + "\n"

@@ -56,6 +56,47 @@ def test_dask(shop, dask, kill):
     assert not (shop.folder / "kill a worker").exists()
 
 
+CHOOSING = """
+sources: {format: csv, paths: rows}
+lookups: {sizes: {format: csv, paths: sizes.csv, key: group}}
+features:
+  n: int64
+  id: {type: string, store: false}
+  size: {type: label, column: sizes.size, default: none}
+  half: {type: float32, sql: n / 2}
+key: n
+where: _draw < 0.9
+dedupe: {by: id, keep: last}
+split_where: {test: n >= 390}
+splits: {train: 0.8, validation: 0.2}
+stratify: size
+checks: {max_overlap: {by: id}}
+output: out
+"""
+
+
+@pytest.fixture
+def chosen(project):
+    for file in range(4):
+        rows = (f"{n},u{n % 270},{n % 5}\n" for n in range(100 * file, 100 * file + 100))
+        project.write(f"rows/{file}.csv", "n,id,group\n" + "".join(rows))
+    project.write("sizes.csv", "group,size\n0,small\n1,small\n2,large\n")
+    project.write("config.yaml", CHOOSING)
+    return project
+
+
+def test_rows_are_chosen_alike_on_dask(chosen, dask):
+    local = chosen.run().files()
+    built = on(dask, chosen)
+    assert built.files() == local
+    assert min(built.manifest["dropped"].values()) > 20
+
+
+def test_rows_are_chosen_alike_when_bundles_run_twice(chosen):
+    local = chosen.run().files()
+    assert on(["--direct_runner_bundle_repeat=1"], chosen).files() == local
+
+
 def test_dask_between_buckets_and_its_errors(shop, dask, proxies):
     bucket = Bucket("s3", proxies["s3"])
     bucket.upload(shop.folder)

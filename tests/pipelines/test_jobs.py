@@ -1,7 +1,9 @@
 """Each config in configs/jobs, read back by our reader and by TensorFlow, against its source."""
 
 import csv
+import datetime
 import doctest
+import gzip
 import itertools
 import json
 import math
@@ -69,6 +71,20 @@ def test_click_log(jobs, read):
         categories = [xxhash.xxh64_intdigest(cell.encode()) % 10000 for cell in row[14:]]
         expected = {"label": int(row[0]), "counters": counters, "categories": categories}
         assert ours == theirs == expected | {"activity": np.float32(math.log1p(counters[0]))}
+
+
+def test_daily_logs_move_on_with_the_date(jobs, tmp_path):
+    today = datetime.date.fromisoformat(max(jobs.glob("data/logs/*")).name[:10])
+    for day in (today, today + datetime.timedelta(1)):
+        assert shardmill.build(jobs / "daily_logs.yaml", output=tmp_path, date=day)["status"] == "built"
+        lines = gzip.decompress((jobs / f"data/logs/{day - datetime.timedelta(1)}.jsonl.gz").read_bytes()).splitlines()
+        events = {row["event"]: row for row in map(json.loads, lines) if "Bot" not in row["agent"]}
+        expected = [
+            (int(row["time"][11:13]), row["clicked"], np.float32(math.log1p(5 * row["item"] * (row["item"] < 4))))
+            for row in events.values()
+        ]
+        found = [(row["hour"], row["clicked"], row["log_price"]) for row in shardmill.load(tmp_path, "test")]
+        assert sorted(found) == sorted(expected)
 
 
 @pytest.mark.parametrize("split", ["train", "test"])

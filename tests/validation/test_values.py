@@ -23,7 +23,7 @@ def check(feature, *columns):
     arrays = [column if isinstance(column, pa.Array) else pa.array(column, pa.binary()) for column in columns]
     [part] = validate({"x": arrays}, len(columns[0]), {"x": FEATURE.validate_python(feature)}, FileAccess())
     reasons = {row: Rejected(reason.text) for row, _, reason in part.findings.rejects()}
-    return [reasons.get(row, value) for row, value in enumerate(part.stored["x"].to_pylist())]
+    return [reasons.get(row, value) for row, value in enumerate(part.stored()["x"].to_pylist())]
 
 
 def vector(kind, *shape, **options):

@@ -31,6 +31,11 @@ Feature = Annotated[AnyFeature, pydantic.Field(discriminator="type"), pydantic.B
 Features = dict[str, AnyFeature]
 
 
+def stored_only(features: Features) -> Features:
+    """Leaves out the features that have `store: false`."""
+    return {name: feature for name, feature in features.items() if feature.store}
+
+
 def shape_name(name: str) -> str:
     return f"{name}_shape"
 

@@ -13,9 +13,10 @@ import numpy as np
 import pydantic
 
 from shardmill import messages
-from shardmill.spec.base import ONE_OR_MORE, Model, Name, Names
+from shardmill.spec.base import ONE_OR_MORE, Model, Name, Names, Sql
 from shardmill.spec.limits import Limits
 from shardmill.spec.templates import split_template
+from shardmill.sql.expression import Expression
 
 StoredKind = Literal["int64", "float32", "bytes"]
 Dimensions = tuple[int | None, ...]
@@ -60,6 +61,7 @@ class BaseFeature(Model):
     column: Name | Annotated[Names, pydantic.Field(min_length=1)] | None = pydantic.Field(default=None, exclude=True)
     optional: bool = False
     same_length_as: Name | None = pydantic.Field(default=None, exclude=True)
+    store: bool = pydantic.Field(default=True, exclude=True)
 
     # Where its values come from
 
@@ -81,6 +83,11 @@ class BaseFeature(Model):
     def takes_missing(self) -> bool:
         """Whether the config says what to do with a missing value."""
         return self.optional
+
+    @property
+    def expression(self) -> Expression | None:
+        """Its `sql`, if it has that."""
+        return getattr(self, "sql", None)
 
     @property
     def may_be_absent(self) -> bool:
@@ -178,6 +185,11 @@ class BaseFeature(Model):
         return False
 
     @property
+    def sql_type(self) -> str | None:
+        """The type that an expression sees it as. None if it cannot be used in one."""
+        return None
+
+    @property
     def type_text(self) -> str:
         """Its type and shape in a few words, such as `raw uint8 [28, 28]`."""
         return self.type
@@ -194,6 +206,7 @@ class ValueFeature(BaseFeature):
     shape: Shape = ()
     default: Any = None
     value: Any = None
+    sql: Sql | None = pydantic.Field(default=None, exclude=True)
     separator: Name | None = pydantic.Field(default=None, exclude=True)
     missing: Annotated[tuple[str, ...], ONE_OR_MORE] = pydantic.Field(default=(), exclude=True)
 
@@ -220,6 +233,17 @@ class ValueFeature(BaseFeature):
     @property
     def type_text(self) -> str:
         return f"{self.type} {self.shape_text}" if self.shape else self.type
+
+    @property
+    def sql_value_type(self) -> str:
+        """The SQL type of one of its values."""
+        return "BIGINT" if self.stored_as == "int64" else "VARCHAR"
+
+    @property
+    def sql_type(self) -> str | None:
+        if self.reads_files:
+            return None
+        return f"{self.sql_value_type}[]" if self.shape else self.sql_value_type
 
     @property
     def constants(self) -> list[Any]:
@@ -263,6 +287,8 @@ class ValueFeature(BaseFeature):
     def _check_constants(self) -> Self:
         if self.value is not None and (self.column is not None or self.default is not None or self.optional):
             raise ValueError("`value` is a constant, so remove `column`, `default` and `optional`.")
+        if self.sql and (self.column is not None or self.value is not None or self.template):
+            raise ValueError("`sql` computes the value, so remove `column`, `value` and `path`.")
         if self.separator and not self.shape:
             raise ValueError("`separator` splits a cell into a vector, so give it a `shape`, such as [null].")
         if self.default is not None and self.optional:

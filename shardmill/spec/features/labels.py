@@ -28,6 +28,10 @@ class Label(ValueFeature):
         return self.classes or ()
 
     @property
+    def sql_value_type(self) -> str:
+        return "VARCHAR"
+
+    @property
     def first_class_id(self) -> int:
         return self.first_id
 

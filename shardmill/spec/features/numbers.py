@@ -21,6 +21,9 @@ RawDtype = Literal[
 ]
 
 
+_SQL_TYPES = {"float16": "FLOAT", "float32": "FLOAT", "float64": "DOUBLE", "uint64": "UBIGINT"}
+
+
 def _parse_number(value: Any) -> int | float:
     """Parses a number, keeping a whole one exact. YAML's `.inf` and `.nan` are understood."""
     try:
@@ -48,6 +51,10 @@ class NumberFeature(ValueFeature):
     @property
     def stored_range(self) -> tuple[float | None, float | None]:
         return (None, None) if self.packed_type else (self.min, self.max)
+
+    @property
+    def sql_value_type(self) -> str:
+        return _SQL_TYPES.get(self.number_type.name, "BIGINT")
 
     @property
     def range_exceptions(self) -> list[Any]:
@@ -115,6 +122,10 @@ class Bool(ValueFeature):
     @property
     def value_type(self) -> str:
         return "bool"
+
+    @property
+    def sql_value_type(self) -> str:
+        return "BOOLEAN"
 
     @property
     def counted_names(self) -> tuple[str, ...]:

@@ -38,6 +38,10 @@ class Bytes(ValueFeature):
     type: Literal["bytes"]
     path: Template | None = pydantic.Field(default=None, exclude=True)
 
+    @property
+    def sql_value_type(self) -> str:
+        return "BLOB"
+
     @pydantic.model_validator(mode="after")
     def _check_path(self) -> Self:
         if self.path and self.model_fields_set & {"shape", "default", "value", "missing"}:

@@ -28,6 +28,10 @@ class Timestamp(ValueFeature):
     format: Name | None = pydantic.Field(default=None, exclude=True)
 
     @property
+    def sql_value_type(self) -> str:
+        return "TIMESTAMP_NS" if self.unit == "ns" else "TIMESTAMP"
+
+    @property
     def time_unit(self) -> str:
         return self.unit
 

@@ -1,1 +1,1 @@
-"""Decides which split each row belongs to."""
+"""ChooseRows: gives each row its split, and applies `where`, `dedupe` and `stratify`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,48 +10,71 @@ import numpy as np
 from shardmill.codec import arrow
 from shardmill.codec.data import Column
 from shardmill.spec.config import Config
-from shardmill.spec.features import Features
+from shardmill.spec.features import Features, stored_only
 from shardmill.statistics import totals
-from shardmill.steps.encode.validator import BlockReport, BlockValidator, ValidRows
+from shardmill.steps.choose import overlap
+from shardmill.steps.choose.rows import HeldRows, ValidRows
+from shardmill.steps.counts import RowCounts, RowReport
+from shardmill.steps.encode.validator import BlockReport, BlockValidator
 from shardmill.steps.hashing import shuffle_keys
 from shardmill.steps.read.elements import Element
+from shardmill.steps.shuffle.exchange import NoteRun
 from shardmill.steps.shuffle.keys import key_runs
 from shardmill.steps.shuffle.runs import Run, make_runs
 from shardmill.steps.stash import Stash
+
+Output = Run | NoteRun | totals.SplitTotals | RowReport
 
 
 def measure(rows: ValidRows, columns: dict[str, Column]) -> totals.SplitTotals:
     """Takes the exact statistics of each feature in each split."""
     found, part = {}, rows.part
     for split, chosen in rows.splits.items():
-        for name, feature in part.features.items():
+        if not len(chosen):
+            continue
+        for name, feature in stored_only(part.features).items():
             found[split, name] = totals.of_column(columns[name], part.size, chosen, feature)
         for name, defaulted in part.findings.defaulted.items():
+            if name not in columns:
+                continue
             count = np.count_nonzero(defaulted if len(chosen) == part.size else defaulted[chosen])
             found[split, name] = found[split, name]._replace(defaulted=int(count))
         for name, (at_rows, positions) in part.findings.defaulted_at.items():
             positions = positions[np.isin(at_rows, chosen, kind="table")]
-            if len(positions):
+            if name in columns and len(positions):
                 counts = np.bincount(positions, minlength=part.features[name].stride)
                 found[split, name] = found[split, name]._replace(defaulted_at=counts)
     return found
 
 
-def encode_rows(rows: ValidRows, config: Config, stash: Stash) -> Iterator[Run | totals.SplitTotals]:
-    """Yields the rows' totals, a run for each of their splits, and a run of their keys if the config has a `key`."""
-    columns = {name: arrow.to_column(name, array) for name, array in rows.part.stored.items()}
+def encode_rows(rows: ValidRows, config: Config, stash: Stash) -> Iterator[Output]:
+    """Yields the rows' totals and notices, a run for each of their splits, and the runs that the checks need."""
+    if not rows.part.findings.accepted.any():
+        return
+    columns = {name: arrow.to_column(name, array) for name, array in rows.part.stored().items()}
     yield measure(rows, columns)
+    if notices := rows.part.findings.notices():
+        yield RowReport(notices=notices)
     keys = shuffle_keys(rows.part, rows.row_numbers, config)
-    yield from make_runs(list(columns.values()), keys, rows.splits, int(rows.row_numbers[0]), stash)
+    yield from make_runs(list(columns.values()), keys, rows.splits, rows.first_row, stash)
     if config.key:
-        yield from key_runs(rows, config.key, config.folder, stash)
+        yield from key_runs(rows, config.key, stash)
+    if config.checks and config.checks.max_overlap:
+        yield from overlap.send_values(rows, config.checks.max_overlap.by, stash)
 
 
 def encode_block(
     element: Element, features: Features, validator: BlockValidator, stash: Stash
-) -> Iterator[Run | totals.SplitTotals | BlockReport]:
+) -> Iterator[Output | BlockReport]:
+    """Validates and encodes in one go, where no row's fate depends on the others."""
     for item in validator.validate(element, features):
         if isinstance(item, BlockReport):
             yield item
         else:
-            yield from encode_rows(item, validator.config, stash)
+            yield from encode_rows(item.rows, validator.config, stash)
+
+
+def encode_held(held: HeldRows, features: Features, config: Config, stash: Stash) -> Iterator[Output]:
+    if held.duplicates:
+        yield RowReport(RowCounts(dropped=Counter(duplicate=held.duplicate_count)))
+    yield from encode_rows(held.load(features), config, stash)

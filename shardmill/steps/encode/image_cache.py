@@ -54,7 +54,8 @@ class ImageCache:
     """Serves one block from the `earlier` build's folder, and keeps what the block used for the next build."""
 
     def __init__(self, config: Config, earlier: str | None, draft: Draft) -> None:
-        common = [encoder_of(config), config.limits.image_pixels]
+        versions = {name: version for name, version in encoder_of(config).items() if name != "duckdb"}
+        common = [versions, config.limits.image_pixels]
         self._options = {
             name: json.dumps([*common, resolved(feature), "exif" in feature.model_fields_set]).encode()
             for name, feature in config.features.items()

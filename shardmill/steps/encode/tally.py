@@ -10,12 +10,14 @@ from shardmill import messages
 from shardmill.errors import DataError
 from shardmill.spec.base import rejects_allowed
 from shardmill.spec.config import Config
-from shardmill.steps.counts import RowCounts
+from shardmill.steps.counts import RowCounts, RowReport
 from shardmill.steps.encode.rejects import SavedRejects, fail_on_rejects
 from shardmill.steps.encode.validator import BlockReport
 from shardmill.steps.read.plan import Plan
 from shardmill.validation.findings import Notice
 from shardmill.versions.draft import Draft
+
+Report = BlockReport | RowReport
 
 _MOST_NAMED = 20
 
@@ -32,7 +34,7 @@ def _see(files: set[str] | None) -> str:
     return f" See {messages.paths(sorted(files), _MOST_NAMED)}." if files else ""
 
 
-def _warnings(reports: Sequence[BlockReport], records: int) -> list[str]:
+def _warnings(reports: Sequence[Report], records: int) -> list[str]:
     notices: Counter[Notice] = Counter()
     files: dict[Notice, set[str]] = {}
     for report in reports:
@@ -49,9 +51,10 @@ def _warnings(reports: Sequence[BlockReport], records: int) -> list[str]:
     return warnings
 
 
-def tally_rows(reports: Sequence[BlockReport], plan: Plan | None, config: Config, draft: Draft) -> Tally:
+def tally_rows(found: Sequence[Report], plan: Plan | None, config: Config, draft: Draft) -> Tally:
     """Adds up the blocks' reports. Rows that came from a user's PCollection have no plan, and no order."""
-    reports = sorted(reports, key=lambda report: (report.first_row, report.rejects.path or ""))
+    blocks = (report for report in found if isinstance(report, BlockReport))
+    reports = sorted(blocks, key=lambda report: (report.first_row, report.rejects.path or ""))
     total = plan.rows if plan else sum(report.counts.read for report in reports)
     allowed = rejects_allowed(config.max_rejects, total)
     counts = RowCounts()
@@ -72,7 +75,14 @@ def tally_rows(reports: Sequence[BlockReport], plan: Plan | None, config: Config
         )
     if not counts.read:
         raise DataError("The PCollection is empty, so there is nothing to publish.")
+    counts = sum((report.counts for report in found), RowCounts())
+    if not counts.records and counts.dropped:
+        rejected = f", and the other {counts.rejected:,} were rejected" if counts.rejected else ""
+        raise DataError(
+            f"`where` dropped {messages.count(counts.dropped.total(), 'row')}{rejected}, so there is nothing to "
+            f"publish.\nCorrect `where`, or check that the data is right for --date {config.date}."
+        )
     if not counts.records:
         remedy = "Correct the rows or the config."
         raise fail_on_rejects(rejects, "Every row was rejected.", remedy, draft, config.folder)
-    return Tally(counts, reports, _warnings(reports, counts.records))
+    return Tally(counts, reports, _warnings(found, counts.records))

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from shardmill import storage
 from shardmill.codec.data import Integers
@@ -16,31 +18,29 @@ from shardmill.sources.files import ReferredFiles
 from shardmill.spec.base import rejects_allowed
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
-from shardmill.steps.choose.splits import Splits, split_by_hash, split_by_name
+from shardmill.steps.choose.rows import ValidRows
+from shardmill.steps.choose.splits import NamedSplits, assign_splits
+from shardmill.steps.choose.where import apply_where, dropped_before_files
 from shardmill.steps.counts import RowCounts
 from shardmill.steps.encode.image_cache import ImageCache
 from shardmill.steps.encode.rejects import Reject, SavedRejects, cell_text, save_rejects
 from shardmill.steps.monitor import Monitor, Phase
-from shardmill.steps.read.blocks import Block, ParsedRows, position_of
+from shardmill.steps.places import source_name
+from shardmill.steps.read.blocks import Block, position_of
 from shardmill.steps.read.elements import Element, RowParser
 from shardmill.steps.usercode.watching import Digests
 from shardmill.validation.files import FileAccess
 from shardmill.validation.findings import Notice
-from shardmill.validation.table import Cells, Validated, validate, with_paths
+from shardmill.validation.table import Cells, validate, with_paths
+from shardmill.validation.validated import Validated
 from shardmill.versions.draft import Draft
 from shardmill.versions.inputs import InputFile, to_lines
 
 
-@dataclass(frozen=True)
-class ValidRows:
-    """A validated part of a block. Only the rows in `splits` become records."""
-
-    part: Validated
-    splits: Splits
-    source: Rows
-    positions: Integers
-    """Which of the source's rows each one is."""
-    row_numbers: Integers
+class ValidatedPart(NamedTuple):
+    rows: ValidRows
+    cells: Cells
+    """The cells of the whole block."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class BlockReport:
     counts: RowCounts
     rejects: SavedRejects
     notices: Counter[Notice]
+    """Those about its source. The notices about values are made when the rows that are kept are encoded."""
     referred: str | None
     """A scratch file, with the lines of inputs.jsonl for the files that its rows name."""
     reused: int
@@ -61,10 +62,16 @@ class BlockReport:
     """The modules that the `transform` has imported from elsewhere."""
 
 
+def _source_names(rows: Rows, positions: Integers, folder: str) -> pa.Array:
+    if rows.lines.any():
+        return pa.repeat(source_name(rows.path(0), folder), len(positions))
+    return pa.array([source_name(rows.path(row), folder) for row in positions], pa.string())
+
+
 def _rejects_in(part: Validated, cells: Cells, positions: Integers) -> Iterator[Reject]:
     for index, name, reason in part.findings.rejects():
-        columns = cells.get(name, ())
-        value = cell_text(columns[0], part.start + index) if len(columns) == 1 else None
+        columns = part.columns_of(name, cells)
+        value = cell_text(columns[0], index) if len(columns) == 1 else None
         yield Reject(int(positions[index]), name, reason, value)
 
 
@@ -77,7 +84,7 @@ class BlockValidator:
     file_bytes: int
     earlier_cache: str | None
 
-    def validate(self, element: Element, features: Features) -> Iterator[ValidRows | BlockReport]:
+    def validate(self, element: Element, features: Features) -> Iterator[ValidatedPart | BlockReport]:
         """Yields a block's rows, in several parts if their files are large, and then its report."""
         if isinstance(element, Block) and self._is_sure_to_fail(element):
             return
@@ -93,20 +100,30 @@ class BlockValidator:
             Reject(row, None, reason, reason.detail.encode(errors="replace") or None) for row, reason in rows.unreadable
         ]
         notices = Counter({Notice("", text): count for text, count in rows.notices if count})
-        for part in validate(cells, len(rows.positions), features, access):
+        dropped: Counter[str] = Counter()
+        named = NamedSplits(parsed.split, cells[SPLIT_FROM][0] if SPLIT_FROM in cells else None)
+        unneeded = dropped_before_files(cells, len(rows.positions), features, named, config)
+        for part in validate(cells, len(rows.positions), features, access, config.date, unneeded):
             cache.flush()
+            assignment = assign_splits(part, named, config)
+            if config.where:
+                apply_where(part, assignment, config)
+                dropped["where"] += int(np.count_nonzero(part.findings.dropped))
             positions = rows.positions[part.start : part.start + part.size]
-            splits = self._split(part, parsed)
             rejects += _rejects_in(part, cells, positions)
-            notices += part.findings.notices()
-            yield ValidRows(part, splits, rows, positions, parsed.first_row + positions)
+            numbers = parsed.first_row + positions
+            sources = _source_names(rows, positions, config.folder) if config.key else None
+            splits = assignment.splits(part.findings.accepted)
+            yield ValidatedPart(
+                ValidRows(part, splits, int(numbers[0]), numbers, rows.lines[positions], sources), cells
+            )
             self.monitor.advance(Phase.ENCODE, part.size)
         self.monitor.advance(Phase.ENCODE, len(rows.unreadable))
         self.monitor.count_rejects(parsed.first_row, len(rejects))
 
         yield BlockReport(
             first_row=parsed.first_row,
-            counts=RowCounts(read=len(rows.lines), rejected=len(rejects)),
+            counts=RowCounts(len(rows.lines), len(rejects), dropped),
             rejects=save_rejects(rejects, rows, self.draft, config.folder),
             notices=notices,
             referred=self._save_referred(files),
@@ -119,13 +136,6 @@ class BlockValidator:
         """Tells whether the rejects of earlier rows alone will fail the build, so that a block need not be read."""
         first_row, total_rows = position_of(block)
         return self.monitor.rejects_before(first_row) > rejects_allowed(self.config.max_rejects, total_rows)
-
-    def _split(self, part: Validated, parsed: ParsedRows) -> Splits:
-        if parsed.split:
-            return {parsed.split: np.flatnonzero(part.findings.accepted)}
-        if self.config.split_from:
-            return split_by_name(part, parsed.cells[SPLIT_FROM][0].slice(part.start, part.size))
-        return split_by_hash(part, self.config)
 
     def _save_referred(self, files: ReferredFiles) -> str | None:
         records = []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import pyarrow as pa
 
@@ -22,6 +22,9 @@ class Fitter(abc.ABC, Generic[StateT, FittedT]):
     Workers `accumulate` a state from each block, and states are merged in any order and grouping. So
     `merge` must be associative and commutative, or the result would depend on the runner.
     """
+
+    sees_chosen_rows: ClassVar[bool] = True
+    """Whether dropped rows must not count. If not, it runs before rows are chosen, and expressions see its result."""
 
     name: str
     feature: Any

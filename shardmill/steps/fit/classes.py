@@ -44,7 +44,7 @@ class ClassFitter(Fitter[set[str], list[str]]):
 
     @staticmethod
     def is_needed(feature: AnyFeature) -> bool:
-        return isinstance(feature, Label) and feature.classes is None
+        return isinstance(feature, Label) and feature.classes is None and feature.store
 
     def accumulate(self, block: list[pa.Array]) -> set[str]:
         converter = LabelConverter(self.feature)

@@ -13,11 +13,12 @@ from shardmill.versions.output import Output
 
 
 class DateOrderFitter(Fitter[DateOrders, str]):
+    sees_chosen_rows = False
     feature: Timestamp
 
     @staticmethod
     def is_needed(feature: AnyFeature) -> bool:
-        return isinstance(feature, Timestamp) and not feature.format
+        return isinstance(feature, Timestamp) and not feature.format and not feature.expression
 
     def accumulate(self, block: list[pa.Array]) -> DateOrders:
         return find_orders(items_of(block, self.feature).values)

@@ -29,6 +29,8 @@ _PARTS = {
     "config": "the config has changed at",
     "implied": "the config has changed at",
     "transform": "the transform has changed in",
+    "lookups": "a look-up has changed in",
+    "date": "there is another date for",
     "encoder": "there is another version of",
 }
 _AT_ONCE, _BUCKET_THREADS = 4096, 32
@@ -48,7 +50,7 @@ def _recipe_changes(old: Recipe, new: Recipe) -> Iterator[str]:
     for part, text in _PARTS.items():
         if part == "implied" and (part not in old or part not in new or old.get("config") != new["config"]):
             continue  # An older release did not record it, or the reason has been given.
-        if keys := list(_differing_keys(old.get(part, {}), new[part])):
+        if keys := list(_differing_keys(old.get(part, {}), new.get(part, {}))):
             named = [key for key in keys if key != "feature_order"] or ["features"]
             yield f"{text} {messages.listing(named, 3)}"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.metadata
 import zlib
 from typing import Any
 
@@ -10,6 +11,8 @@ import pydantic
 import xxhash
 
 from shardmill.spec.config import Config
+from shardmill.spec.dependencies import DATE, expressions_of, inputs_of
+from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.usercode.transform import UserTransform
 
 Recipe = dict[str, Any]
@@ -45,6 +48,8 @@ def encoder_of(config: Config) -> dict[str, Any]:
         encoder["pillow"] = PIL.__version__
     if config.compression != "none":
         encoder["zlib"] = zlib.ZLIB_RUNTIME_VERSION
+    if any(expressions_of(config)):
+        encoder["duckdb"] = importlib.metadata.version("duckdb")
     return encoder
 
 
@@ -57,15 +62,24 @@ def implied(config: Config) -> dict[str, Any]:
                 facts[f"sources.{index}.{key}"] = list(value)
         if source.days:
             facts[f"sources.{index}.allow_missing_days"] = source.allow_missing_days
+    if config.split_where:
+        facts["split_where"] = list(config.split_where)
+    for name, lookup in config.lookups.items():
+        facts |= {f"lookups.{name}.{key}": list(value) for key, value in lookup.table if isinstance(value, dict)}
     return facts
 
 
-def recipe_of(config: Config, transform: UserTransform | None) -> Recipe:
+def recipe_of(config: Config, transform: UserTransform | None, lookups: Lookups) -> Recipe:
     modules = transform.source() if transform else {}
     digests = {file: xxhash.xxh3_128_hexdigest(source) for file, source in modules.items()}
-    return {
+    recipe = {
         "config": resolved(config) | {"feature_order": list(config.features)},
         "implied": implied(config),
         "transform": digests | (transform.watched if transform else {}),
         "encoder": encoder_of(config),
     }
+    if lookups.digests:
+        recipe["lookups"] = {path: digest for files in lookups.digests.values() for path, digest in files.items()}
+    if any(DATE in inputs_of(expression, config.features) for expression in expressions_of(config)):
+        recipe["date"] = {"_date": str(config.date)}
+    return recipe

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any
 
 from shardmill import messages
@@ -13,7 +15,10 @@ from shardmill.spec.checks import EVERY, Checks, limit_for
 from shardmill.spec.config import Config
 from shardmill.statistics.drift import drift
 from shardmill.statistics.model import FeatureStatistics
+from shardmill.steps.choose.overlap import split_id
+from shardmill.steps.choose.splits import TRAIN
 from shardmill.steps.publish.candidate import Candidate
+from shardmill.steps.publish.classes import class_counts, new_classes
 from shardmill.versions.manifest import Manifest
 
 _SMALL_SPLIT = 100
@@ -89,13 +94,53 @@ def _drifts(old: Candidate, new: Candidate, checks: Checks) -> Iterator[str]:
                 yield f"max_drift: the {found}, and the limit is {_limit(limit)}."
 
 
+def _class_shares(new: Candidate, checks: Checks) -> Iterator[str]:
+    for name, bounds in checks.class_share.items():
+        counts = class_counts(name, new)
+        for item, (least, most) in bounds.items():
+            share = Fraction(counts[item], max(counts.total(), 1))
+            if not least <= share <= most:
+                yield (
+                    f"class_share: {messages.quote(item)} is {float(share):.2%} of {name!r}, "
+                    f"and must be from {_limit(least)} to {_limit(most)}."
+                )
+
+
+def _too_many_classes(old: Candidate, new: Candidate, checks: Checks) -> Iterator[str]:
+    for name in new.manifest.features:
+        limit = limit_for(name, checks.max_new_classes)
+        if limit is not None and len(added := new_classes(name, old, new)) > limit:
+            found = f"{messages.count(len(added), 'new class', 'new classes')} ({messages.listing(added, 5)})"
+            yield f"max_new_classes: {name!r} has {found}, and the limit is {limit:,}."
+
+
+def _overlaps(new: Candidate, checks: Checks, overlap: Counter[int]) -> Iterator[str]:
+    if checks.max_overlap is None:
+        return
+    if TRAIN not in new.manifest.splits:
+        yield f"max_overlap: it compares the other splits with {TRAIN}, and there is no split of that name."
+    for name, split in new.manifest.splits.items():
+        count = overlap[split_id(name)]
+        if count > checks.max_overlap.share * split.records:
+            found = f"{count:,} of the {split.records:,} records in split {name} ({count / split.records:.1%})"
+            by, limit = messages.listing(checks.max_overlap.by), _limit(checks.max_overlap.share)
+            yield f"max_overlap: {found} have the {by} of a record in {TRAIN}, and the limit is {limit}."
+
+
 def _split_rule(candidate: Candidate) -> Any:
     """Collects whatever decides a row's hashed split. It is None where no split is hashed."""
     manifest, config = candidate.manifest, candidate.recipe.get("config", {})
     if len(config.get("splits", ())) < 2 or all("split" in source for source in config.get("sources", [{}])):
         return None
     bearing, names = {"type", "dtype", "default", "value"}, manifest.split_by or manifest.key or manifest.features
-    return config["splits"], {name: manifest.features[name].model_dump_json(include=bearing) for name in names}
+    described = {}
+    for name in names:
+        if name in manifest.features:
+            described[name] = manifest.features[name].model_dump_json(include=bearing)
+        written = config.get("features", {}).get(name, {})
+        if name not in manifest.features or "sql" in written:
+            described[name] = repr({key: written.get(key) for key in sorted(bearing | {"sql"})})
+    return (config["splits"], config.get("stratify")), described
 
 
 def breaking_changes(old: Candidate, new: Candidate) -> Iterator[str]:
@@ -114,10 +159,16 @@ def breaking_changes(old: Candidate, new: Candidate) -> Iterator[str]:
             )
 
 
-def failed_checks(old: Candidate | None, new: Candidate, checks: Checks) -> list[str]:
+def failed_checks(old: Candidate | None, new: Candidate, checks: Checks, overlap: Counter[int]) -> list[str]:
+    """Describes each check that fails. `overlap` has the held-out records with a value in train, by `split_id`."""
     failures = [*_too_few(new, checks), *_too_much_missing(new, checks)]
+    failures += [*_class_shares(new, checks), *_overlaps(new, checks, overlap)]
     if old:
-        failures += [*_count_changes(old, new, checks), *_drifts(old, new, checks)]
+        failures += [
+            *_count_changes(old, new, checks),
+            *_drifts(old, new, checks),
+            *_too_many_classes(old, new, checks),
+        ]
         if not checks.allow_spec_change:
             failures += [f"allow_spec_change: {change}" for change in breaking_changes(old, new)]
     return failures

@@ -20,7 +20,7 @@ def new_classes(name: str, old: Candidate, new: Candidate) -> list[str]:
     return [item for item in new.manifest.features[name].class_names or () if item not in known]
 
 
-def _class_counts(name: str, candidate: Candidate) -> Counter[str]:
+def class_counts(name: str, candidate: Candidate) -> Counter[str]:
     counts: Counter[str] = Counter()
     for split in candidate.statistics.splits.values():
         if name in split.features:
@@ -33,7 +33,7 @@ def vanished_classes(old: Candidate, new: Candidate) -> Iterator[str]:
     for name, feature in new.manifest.features.items():
         if feature.counted_names is None:
             continue
-        before, after = _class_counts(name, old), _class_counts(name, new)
+        before, after = class_counts(name, old), class_counts(name, new)
         scale = min(new.counts[EVERY] / max(old.counts[EVERY], 1), 1)
         if gone := [item for item, count in before.items() if count * scale >= _MANY and not after[item]]:
             yield f"Feature {name!r} has no records of {messages.listing(gone, 5)}, and the last version had many."

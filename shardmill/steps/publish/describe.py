@@ -15,7 +15,7 @@ import shardmill
 from shardmill import codec
 from shardmill.shards.records import RecordParser
 from shardmill.spec.config import Config
-from shardmill.spec.features import Features
+from shardmill.spec.features import Features, stored_only
 from shardmill.statistics import sample
 from shardmill.statistics.model import Statistics
 from shardmill.statistics.totals import SplitTotals
@@ -58,7 +58,7 @@ class Outcome:
 
 
 def manifest_of(outcome: Outcome, config: Config) -> Manifest:
-    counts, splits = outcome.tally.counts, {}
+    counts, features, splits = outcome.tally.counts, stored_only(outcome.features), {}
     for name in sorted({*config.split_names, *outcome.layout.splits} - {KEYS}):
         shards = sorted((item.shard for item in outcome.shards if item.split == name), key=lambda shard: shard.path)
         splits[name] = Split(records=sum(shard.records for shard in shards), shards=shards)
@@ -68,8 +68,8 @@ def manifest_of(outcome: Outcome, config: Config) -> Manifest:
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         name=config.name,
-        fingerprint=fingerprint(outcome.features, splits),
-        features=outcome.features,
+        fingerprint=fingerprint(features, splits),
+        features=features,
         key=list(config.key),
         split_by=list(config.split_by),
         shuffle=config.shuffle,
@@ -77,6 +77,7 @@ def manifest_of(outcome: Outcome, config: Config) -> Manifest:
         compression=config.compression,
         rows_read=counts.read,
         rejected=counts.rejected,
+        dropped={reason: counts.dropped[reason] for reason in config.drop_reasons},
         sources=sources.source_entries(outcome.scans, config.folder),
         splits=splits,
     )
@@ -120,6 +121,12 @@ def _seconds(outcome: Outcome, started: float) -> dict[str, float]:
     }
 
 
+def _empty_advice(split: str, config: Config) -> str:
+    if split in config.split_where:
+        return f"No row that was kept meets its condition, on --date {config.date}."
+    return "Give it a larger share, or more rows with distinct values to split by."
+
+
 def run_record(
     outcome: Outcome, manifest: Manifest, warnings: list[str], config: Config, launch: Launch
 ) -> dict[str, Any]:
@@ -129,7 +136,7 @@ def run_record(
     for report in reports:
         causes.update(report.rejects.causes)
     empty = [
-        f"Split {name!r} is empty. Give it a larger share, or more rows with distinct values to split by."
+        f"Split {name!r} is empty. {_empty_advice(name, config)}"
         for name, split in manifest.splits.items()
         if not split.records
     ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -15,8 +16,7 @@ from shardmill.spec.features import Features
 from shardmill.statistics.model import Statistics
 from shardmill.statistics.totals import SplitTotals, add_up
 from shardmill.steps.encode import image_cache, rejects
-from shardmill.steps.encode.tally import tally_rows
-from shardmill.steps.encode.validator import BlockReport
+from shardmill.steps.encode.tally import Report, tally_rows
 from shardmill.steps.fit.classes import ClassFitter
 from shardmill.steps.monitor import Monitor, Phase
 from shardmill.steps.publish import describe, sources
@@ -80,10 +80,11 @@ class Publisher:
         scans: Sequence[ScanResult],
         plan: Plan | None,
         features: Features,
-        reports: Sequence[BlockReport],
+        reports: Sequence[Report],
         totals: Sequence[SplitTotals],
         layout: Layout,
         shards: Sequence[WrittenShard],
+        overlaps: Sequence[Counter[int]],
     ) -> str:
         """Makes the draft the latest version, and returns its folder. A runner may call it again, even at once."""
         draft = self.draft
@@ -98,7 +99,7 @@ class Publisher:
                 raise
             draft.publish()  # Another call has checked it, and moved it into place.
             return draft.published_folder
-        overruled = self._require_passed(old, new)
+        overruled = self._require_passed(old, new, sum(overlaps, Counter[int]()))
         room = sum(item.shard.bytes for item in shards) + sum(len(scan.files) for scan in scans)
         image_cache.write_index((report.cached for report in tally.reports), room, draft)
         self.monitor.advance(Phase.WRITE, 0)  # The last moment at which the build can be stopped.
@@ -131,14 +132,14 @@ class Publisher:
         self._write(MANIFEST, [manifest.to_json().encode()])
         return new
 
-    def _require_passed(self, old: Candidate | None, new: Candidate) -> list[str]:
+    def _require_passed(self, old: Candidate | None, new: Candidate, overlap: Counter[int]) -> list[str]:
         """Applies the `checks` and the rollbacks. Returns the rolled-back versions that --force has overruled."""
         objections = {}
         for version, hold in History(self.draft.output).holds():
             objection = hold.objection(new.version, old.version if old else None, new.recipe, self.config.folder)
             if objection:
                 objections[version] = f"It {objection} version {version}, which was rolled back."
-        failures = failed_checks(old, new, self.config.checks) if self.config.checks else []
+        failures = failed_checks(old, new, self.config.checks, overlap) if self.config.checks else []
         remedies = []
         if failures:
             remedies.append("Mend the data or, if it is right, change `checks` for one run with --set.")

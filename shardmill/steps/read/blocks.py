@@ -13,13 +13,14 @@ from shardmill import messages
 from shardmill.codec.data import Integers
 from shardmill.errors import DataError
 from shardmill.reasons import Reason
-from shardmill.sources import SPLIT_FROM, format_of
+from shardmill.sources import SPLIT_FROM, format_of, join_columns, to_read
 from shardmill.sources.base import Format, Rows, Unreadable
 from shardmill.spec.base import rejects_allowed
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
 from shardmill.steps.places import describe_place
 from shardmill.steps.read.columns import cells_in, parse_all, parse_for
+from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.read.plan import Plan
 from shardmill.steps.read.scanning import PlacedChunk
 from shardmill.steps.usercode.calling import call_on_rows, require_same_rows
@@ -105,7 +106,8 @@ class ParsedRows:
 def make_block(chunk: PlacedChunk, plan: Plan, config: Config, has_user_step: bool) -> Block:
     parser = None
     if has_user_step or config.transform:
-        parser = config.features, format_of(config, chunk.source, has_user_step=True)
+        features = to_read(config.features, config) | join_columns(config, config.lookups)
+        parser = features, format_of(config, chunk.source, has_user_step=True)
     first_row = plan.first_rows[chunk.input] + chunk.rows_before
     return Block(chunk, first_row, plan.rows, config.sources[chunk.source].split, parser)
 
@@ -120,13 +122,14 @@ def _transform_failure(row: int, error: Exception) -> Unreadable:
     return Unreadable(row, Reason(text, detail=messages.shorten(str(error), 500)))
 
 
-def apply_transform(block: Block, transform: UserTransform, max_rejects: str) -> Block:
+def apply_transform(block: Block, transform: UserTransform, lookups: Lookups, max_rejects: str) -> Block:
     """Passes a block through the config's `transform`. A row that it fails on is rejected, if that is allowed."""
     rows = block._rows
     if not len(rows.positions):
         return block
     doer, place = f"The transform {transform.name}", rows.describe()
-    called = call_on_rows(transform.load(), block.batch, rejects_allowed(max_rejects, block._total_rows), doer, place)
+    batch = lookups.joined_to(block.batch, place)
+    called = call_on_rows(transform.load(), batch, rejects_allowed(max_rejects, block._total_rows), doer, place)
     errors = {int(rows.positions[index]): error for index, error in called.failures.items()}
     if called.gave_up:
         row, error = errors.popitem()
@@ -136,11 +139,13 @@ def apply_transform(block: Block, transform: UserTransform, max_rejects: str) ->
             f"{own_traceback(error)}\nCorrect the row or the transform, or raise `max_rejects`."
         ) from error
     failed = tuple(_transform_failure(row, error) for row, error in errors.items())
-    batch = called.joined(doer, place) if called.results else block.batch.slice(0, 0)
+    batch = called.joined(doer, place) if called.results else batch.slice(0, 0)
     return dataclasses.replace(block, _batch=batch, _failed=block._failed + failed, _parsed=[_without(rows, failed)])
 
 
-def parse_block(block: Block, features: Features, config: Config, transform: UserTransform | None) -> ParsedRows:
+def parse_block(
+    block: Block, features: Features, config: Config, transform: UserTransform | None, lookups: Lookups
+) -> ParsedRows:
     """Parses a block, passes it through `transform`, and finds each feature's columns."""
     if block._split is not None:
         features = {name: feature for name, feature in features.items() if name != SPLIT_FROM}
@@ -150,7 +155,7 @@ def parse_block(block: Block, features: Features, config: Config, transform: Use
         return ParsedRows(rows, cells, block._first_row, block._split)
     block = dataclasses.replace(block, _parsed=list(block._parsed))  # So that the waiting element stays small.
     if transform:
-        block = apply_transform(block, transform, config.max_rejects)
+        block = apply_transform(block, transform, lookups, config.max_rejects)
     place = f"The result of {config.transform or 'the steps before WriteDataset'}"
     cells = cells_in(block.batch, features, place) if len(block._rows.positions) else {}
     return ParsedRows(block._rows, cells, block._first_row, block._split)

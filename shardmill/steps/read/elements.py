@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -11,12 +12,14 @@ import pyarrow as pa
 
 from shardmill.errors import DataError
 from shardmill.reasons import Reason
+from shardmill.sources import to_read
 from shardmill.sources.base import ChunkSize, Rows, Unreadable, describe_row
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
 from shardmill.steps.read.blocks import Block, ParsedRows, parse_block
 from shardmill.steps.read.columns import cells_in
 from shardmill.steps.read.dicts import DictRows, DictSorter, columns_of
+from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.usercode.transform import UserTransform
 
 Element: TypeAlias = Block | DictRows | pa.RecordBatch
@@ -68,13 +71,19 @@ class RowParser:
     config: Config
     transform: UserTransform | None
     """The config's `transform`, unless the Blocks have been through it already."""
+    lookups: Lookups
 
     def parse(self, element: Element, features: Features) -> ParsedRows:
+        """Gives each of the features its cells, from the rows or from a look-up. An `sql` feature has none."""
+        read = to_read(features, self.config)
         if isinstance(element, Block):
-            return parse_block(element, features, self.config, self.transform)
-        if isinstance(element, DictRows):
-            return self._parse_dicts(element, features)
-        return self._parse_batch(element, features)
+            parsed = parse_block(element, read, self.config, self.transform, self.lookups)
+        elif isinstance(element, DictRows):
+            parsed = self._parse_dicts(element, read)
+        else:
+            parsed = self._parse_batch(element, read)
+        cells = parsed.cells | self.lookups.cells_for(features, parsed.cells)
+        return dataclasses.replace(parsed, cells={name: cells[name] for name in features if name in cells})
 
     def _parse_dicts(self, dicts: DictRows, features: Features) -> ParsedRows:
         resolved = columns_of(features)

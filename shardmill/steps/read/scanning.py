@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardmill import storage
-from shardmill.sources import format_of
+from shardmill.sources import format_of, to_read
 from shardmill.sources.base import Chunk, ChunkSize, File, Scanned
 from shardmill.sources.files import changed_error
 from shardmill.spec.config import Config
@@ -18,6 +18,7 @@ from shardmill.steps.monitor import Monitor, Phase
 from shardmill.steps.places import source_name
 from shardmill.steps.read.headers import check_columns, find_shared
 from shardmill.steps.read.listing import list_sources
+from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.stash import Stash, Stashed
 from shardmill.steps.usercode.transform import UserTransform
 from shardmill.storage.globbing import Listings
@@ -87,6 +88,7 @@ def list_inputs(
     listings: Sequence[Listings],
     config: Config,
     transform: UserTransform | None,
+    lookups: Lookups,
     has_user_step: bool,
     size: ChunkSize,
     monitor: Monitor,
@@ -94,12 +96,13 @@ def list_inputs(
     """Divides the files of every source into inputs, and numbers them."""
     if transform:
         transform.check()  # A wrong name is reported before any work.
+    lookups.check()
     numbers, total = itertools.count(), 0
     for index, (files, warnings, empty_days) in enumerate(list_sources(config, listings)):
         total += sum(file.size for file in files)
         monitor.expect(Phase.SCAN, total)
         format = format_of(config, index, has_user_step)
-        shared = find_shared(format, files, config.features)
+        shared = find_shared(format, files, to_read(config.features, config))
         for group in format.group(files, size):
             yield Input(next(numbers), index, group, warnings, empty_days, shared)
             warnings, empty_days = [], set()

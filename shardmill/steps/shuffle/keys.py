@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from shardmill import codec, messages
 from shardmill.codec import arrow, reference
@@ -18,9 +17,9 @@ from shardmill.codec.data import Column, Flags, Hashes, Kind, Spans
 from shardmill.errors import DataError
 from shardmill.spec.config import Config
 from shardmill.steps import hashing
-from shardmill.steps.encode.validator import ValidRows
+from shardmill.steps.choose.rows import ValidRows
 from shardmill.steps.monitor import Monitor, Phase
-from shardmill.steps.places import describe_place, source_name
+from shardmill.steps.places import describe_place
 from shardmill.steps.shuffle.layout import KEYS, Layout
 from shardmill.steps.shuffle.merge import Merger
 from shardmill.steps.shuffle.partition import Group
@@ -48,24 +47,20 @@ def _equals_earlier(ordered: Hashes, distance: int) -> Flags:
     return equal
 
 
-def key_runs(rows: ValidRows, key: Sequence[str], folder: str, stash: Stash) -> Iterator[Run]:
+def key_runs(rows: ValidRows, key: Sequence[str], stash: Stash) -> Iterator[Run]:
     """Encodes each accepted row's key and place."""
-    part, source = rows.part, rows.source
+    part = rows.part
     hashes = hashing.hash_features(part, key, 0)
     kept = np.flatnonzero(part.findings.accepted)
     kept = kept[np.argsort(hashes[kept], kind="stable")]
     kept = kept[~_equals_earlier(hashes[kept], 2)]  # Two of a kind prove it, and no range overfills.
-    if source.lines.any():
-        names = pa.repeat(source_name(source.path(0), folder), part.size)
-    else:
-        names = pa.array([source_name(source.path(row), folder) for row in rows.positions])
     columns = [arrow.to_column(str(index), part.identity(name)) for index, name in enumerate(key)]
     columns += [
         Column(b"row", Kind.INT64, rows.row_numbers),
-        Column(b"line", Kind.INT64, source.lines[rows.positions]),
-        arrow.to_column("source", names),
+        Column(b"line", Kind.INT64, rows.lines),
+        arrow.to_column("source", rows.sources),
     ]
-    yield from make_runs(columns, hashes, {KEYS: kept}, int(rows.row_numbers[0]), stash)
+    yield from make_runs(columns, hashes, {KEYS: kept}, rows.first_row, stash)
 
 
 def _occurrence(record: Spans, index: int, key: Sequence[str]) -> Occurrence:

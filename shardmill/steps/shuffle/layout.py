@@ -12,13 +12,11 @@ from shardmill.errors import ConfigError
 from shardmill.spec.config import MAX_SHARDS, Config
 from shardmill.steps.choose.splits import check_split_count
 from shardmill.steps.monitor import Monitor, Phase
-from shardmill.steps.shuffle.runs import RunSize
+from shardmill.steps.shuffle.runs import ENTRY, RunSize
 from shardmill.steps.tuning import Tuning
 
 KEYS = "(keys)"
-"""Stands for a split in the runs that check `key`. No real split can have this name."""
-
-_KEY_GROUP_BYTES = 64 << 20
+"""Stands for a split in runs that hold no records, such as those that check `key`. No split has this name."""
 
 
 @dataclass(frozen=True)
@@ -52,24 +50,38 @@ def _ceiling(amount: int, unit: int) -> int:
     return -(-amount // unit)
 
 
-def _lay_out_split(name: str, runs: list[RunSize], config: Config, tuning: Tuning) -> SplitLayout:
+def _divide(runs: Sequence[RunSize], shards: int, tuning: Tuning, run_offsets: dict[int, int] | None) -> SplitLayout:
     size = sum(run.bytes for run in runs)
-    if name == KEYS:
-        shards = _ceiling(size, _KEY_GROUP_BYTES)
-    else:
-        shards = config.shards or _ceiling(size, config.shard_size)
-        if shards > MAX_SHARDS:
-            raise ConfigError(
-                f"Split {name!r} has {messages.size(size)}, which would make {shards:,} shards, and the most "
-                f"is {MAX_SHARDS:,}.\nRaise `shard_size`, and check that it has a unit, as in 128MB."
-            )
-    run_offsets = None
-    if not config.shuffle and name != KEYS:
-        offsets = itertools.accumulate((run.bytes for run in runs), initial=0)
-        run_offsets = {run.first_row: offset for run, offset in zip(runs, offsets, strict=False)}
     ranges = _ceiling(size, shards * tuning.merge_bytes)
     groups = min(tuning.groups, _ceiling(size, tuning.merge_bytes // 4))
     return SplitLayout(sum(run.records for run in runs), size, shards, ranges, _ceiling(shards, groups), run_offsets)
+
+
+def _lay_out_keys(runs: Sequence[RunSize], tuning: Tuning) -> SplitLayout:
+    """Lays out runs that are never written. A range's entries count too, since its notes may be tiny."""
+    sizes = [run._replace(bytes=run.bytes + run.records * ENTRY.itemsize) for run in runs]
+    return _divide(sizes, _ceiling(sum(run.bytes for run in sizes), tuning.merge_bytes), tuning, None)
+
+
+def _lay_out_split(name: str, runs: list[RunSize], config: Config, tuning: Tuning) -> SplitLayout:
+    if name == KEYS:
+        return _lay_out_keys(runs, tuning)
+    size = sum(run.bytes for run in runs)
+    shards = config.shards or _ceiling(size, config.shard_size)
+    if shards > MAX_SHARDS:
+        raise ConfigError(
+            f"Split {name!r} has {messages.size(size)}, which would make {shards:,} shards, and the most "
+            f"is {MAX_SHARDS:,}.\nRaise `shard_size`, and check that it has a unit, as in 128MB."
+        )
+    run_offsets = None
+    if not config.shuffle:
+        offsets = itertools.accumulate((run.bytes for run in runs), initial=0)
+        run_offsets = {run.first_row: offset for run, offset in zip(runs, offsets, strict=False)}
+    return _divide(runs, shards, tuning, run_offsets)
+
+
+def lay_out_notes(runs: Sequence[RunSize], tuning: Tuning) -> Layout:
+    return Layout({KEYS: _lay_out_keys(runs, tuning)} if runs else {}, time.time())
 
 
 def lay_out(runs: Sequence[RunSize], config: Config, tuning: Tuning, monitor: Monitor) -> Layout:

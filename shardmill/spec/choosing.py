@@ -1,0 +1,75 @@
+"""The `dedupe` and `lookups` sections of a config."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+
+from shardmill.spec.base import ANY_CASE, Model, Names
+from shardmill.spec.columns import fold
+from shardmill.spec.features import AnyFeature
+from shardmill.spec.sources import Source
+from shardmill.spec.templates import split_template
+
+
+class Dedupe(Model):
+    by: Names = ()
+    """With none, rows are compared in every stored feature."""
+    keep: Annotated[Literal["first", "last"], ANY_CASE] = "first"
+    prefer: Names = ()
+
+
+def parse_dedupe(value: Any) -> Any:
+    """Expands `dedupe: true` and `dedupe: false`."""
+    if isinstance(value, dict):
+        return value
+    if str(value).lower() in ("true", "yes"):
+        return {}
+    if str(value).lower() in ("false", "no"):
+        return None
+    raise ValueError("this is true, or keys such as {by: id, keep: last}.")
+
+
+class Lookup(Model):
+    """A small table that is joined to each row."""
+
+    key: Annotated[Names, pydantic.Field(min_length=1)]
+    column: Names = ()
+    table: Source
+    """Its keys are written beside `key` and `column`."""
+
+    @property
+    def source_columns(self) -> tuple[str, ...]:
+        """The columns of a source that are compared with `key`."""
+        return self.column or self.key
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _gather_table(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        own = {key: value for key, value in data.items() if key in ("key", "column")}
+        return own | {"table": {key: value for key, value in data.items() if key not in own}}
+
+    @pydantic.model_validator(mode="after")
+    def _check_keys_fit(self) -> Self:
+        if len(self.source_columns) != len(self.key):
+            raise ValueError("`column` must name one column of the source for each in `key`.")
+        if self.table.split:
+            raise ValueError("a look-up serves every split. Remove `split`.")
+        return self
+
+
+def written_columns(name: str, feature: AnyFeature) -> list[str]:
+    """Lists the columns that a feature names, with any range as it is written."""
+    if feature.is_constant or feature.expression:
+        return []
+    if feature.template:
+        return split_template(feature.template)[0]
+    return list(feature.column) if isinstance(feature.column, tuple) else [feature.column or name]
+
+
+def lookup_in(column: str, lookups: dict[str, Lookup]) -> str | None:
+    """Names the look-up that a column such as `items.price` is from."""
+    return next((name for name in lookups if fold(column).startswith(f"{fold(name)}.")), None)

@@ -1,0 +1,177 @@
+"""Checks a config's expressions, look-ups and rules for choosing rows against its features."""
+
+from __future__ import annotations
+
+import graphlib
+import re
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
+
+from shardmill import messages
+from shardmill.spec.base import Mistake
+from shardmill.spec.choosing import lookup_in, written_columns
+from shardmill.spec.dependencies import (
+    BUILT_INS,
+    DATE,
+    DRAW,
+    SPLIT,
+    computed_in_order,
+    draw_features,
+    expressions_of,
+    inputs_of,
+    lookup_of,
+    split_features,
+    with_inputs,
+)
+from shardmill.spec.features import AnyFeature, Features, image_dimension
+from shardmill.sql.expression import Expression, clock_refusal
+
+if TYPE_CHECKING:
+    from shardmill.spec.config import Config
+
+_SEEN_BY = {DRAW: "`where` and `split_where`", SPLIT: "`where`, and only without `stratify`"}
+_NO_FEATURE_HOLDS = re.compile(r"(INTERVAL|STRUCT|MAP|UNION|VARIANT|BIT)\b")
+
+
+def _unknown_name(name: str, features: Features, built_ins: Collection[str]) -> str:
+    if name in _SEEN_BY:
+        return f"`{name}` can be used only in {_SEEN_BY[name]}."
+    if dotted := [other for other in features if other.startswith(f"{name}.")]:
+        return f'a name with a dot needs double quotes, as in "{messages.printable(dotted[0])}".'
+    return clock_refusal(name) or (
+        f"{messages.quote(name)} is not a feature. {messages.suggest(name, [*features, *built_ins])} "
+        "A column must be declared as a feature, perhaps with `store: false`, and text goes in single quotes."
+    )
+
+
+def _type_of(expression: Expression, features: Features, built_ins: Collection[str]) -> str:
+    """Checks an expression's names and types, and gives the SQL type of its result. Raises ValueError."""
+    if unknown := expression.unknown([*features, *built_ins]):
+        raise expression.mistake(_unknown_name(unknown.name, features, built_ins), unknown.position)
+    types = {}
+    for name in inputs_of(expression, features):
+        kind = features[name].sql_type if name in features else BUILT_INS[name]
+        if kind is None:
+            raise expression.mistake(
+                f"{name!r} is a file, which an expression cannot see. Declare what it needs as a feature, "
+                f"such as {{type: int64, column: {name}.height}}.",
+                None,
+            )
+        types[name] = kind
+    return expression.type_given(types)
+
+
+def _check_condition(expression: Expression, features: Features, built_ins: Collection[str], *keys: str) -> None:
+    try:
+        kind = _type_of(expression, features, built_ins)
+        if kind != "BOOLEAN":
+            raise expression.mistake(f"this must be true or false, and is a {kind}. Compare it with something.", None)
+    except ValueError as error:
+        raise Mistake(error, *keys) from None
+
+
+def _check_result(kind: str, feature: AnyFeature) -> None:
+    if _NO_FEATURE_HOLDS.match(kind):
+        raise ValueError(f"this gives a {kind}, which no feature holds. Make it a number or text, as epoch() does.")
+    if kind.endswith("]") and not feature.dimensions:
+        raise ValueError("this gives a list, so give the feature a `shape`, such as [null].")
+    if feature.number_type and kind.startswith(("DATE", "TIME")):
+        raise ValueError(f"this gives a {kind}. Make the feature a `timestamp`, or take a number with epoch().")
+
+
+def _check_computed(features: Features) -> None:
+    for name, feature in features.items():
+        if feature.expression:
+            try:
+                _check_result(_type_of(feature.expression, features, [DATE]), feature)
+            except ValueError as error:
+                raise Mistake(error, "features", name, "sql") from None
+    try:
+        computed_in_order(features)
+    except graphlib.CycleError as error:
+        name, *others = error.args[1][:-1]
+        through = f", through {messages.listing(others)}" if others else ""
+        raise Mistake(
+            f"{name!r} is computed from itself{through}. Read the column as a feature of another name, "
+            "with `column` and `store: false`.",
+            *("features", name, "sql"),
+        ) from None
+
+
+def _check_lookup_columns(config: Config) -> None:
+    for name, feature in config.features.items():
+        if image_dimension(feature, config.features):
+            continue
+        origins = {lookup_in(column, config.lookups) for column in written_columns(name, feature)}
+        if len(origins) > 1:
+            message = "its columns must all be from the source, or all from one look-up. Join several with `sql`."
+            raise Mistake(message, "features", name)
+        if feature.reads_files and not feature.template and origins != {None}:
+            message = 'to read the file that a look-up names, use a template, such as `path: "photos/{items.file}"`.'
+            raise Mistake(message, "features", name)
+
+
+def require_features(names: Iterable[str], features: Features, *keys: str) -> None:
+    for name in names:
+        if name not in features:
+            raise Mistake(f"{messages.quote(name)} is not a feature. {messages.suggest(name, features)}", *keys)
+
+
+def _check_dedupe(config: Config) -> None:
+    assert config.dedupe
+    require_features(config.dedupe.by, config.features, "dedupe", "by")
+    for name in config.dedupe.prefer:
+        if name not in config.split_names and not config.split_from:
+            message = f"{messages.quote(name)} is no split. {messages.suggest(name, config.split_names)}"
+            raise Mistake(message, "dedupe", "prefer")
+
+
+def _check_stratify(config: Config, name: str) -> None:
+    require_features([name], config.features, "stratify")
+    feature = config.features[name]
+    if feature.dimensions or feature.reads_files:
+        raise Mistake(f"{name!r} must have one value in each row, such as a label.", "stratify")
+    others = {"split_by": config.split_by, "split_from": config.split_from}
+    for key, given in (others | {"dedupe.prefer": config.dedupe and config.dedupe.prefer}).items():
+        if given:
+            raise Mistake(f"it decides each row's split from all the rows that are kept. Remove `{key}`.", "stratify")
+    if len(config.shares) < 2:
+        raise Mistake("it needs the shares of two splits or more, under `splits`.", "stratify")
+
+
+def _check_split_is_stable(config: Config) -> None:
+    """Refuses hashed splits in which a row would move whenever the date or a look-up changed."""
+    for name in split_features(config):
+        inputs = with_inputs([name], config.features)
+        cause = "`_date`" if DATE in inputs else None
+        if any(lookup_of(item, config.features[item], config) for item in inputs & config.features.keys()):
+            cause = "a look-up"
+        if cause:
+            raise Mistake(
+                f"a row's split would follow {name!r}, and so change with {cause}. "
+                "Name the features that decide it, with `key` or `split_by`.",
+                "splits",
+            )
+
+
+def check_rules(config: Config) -> None:
+    """Raises Mistake."""
+    features = config.features
+    if not any(feature.store for feature in features.values()):
+        raise Mistake("every feature has `store: false`, so the records would be empty.", "features")
+    _check_computed(features)
+    if config.where:
+        _check_condition(config.where, features, [DATE, DRAW] if config.stratify else list(BUILT_INS), "where")
+    for split, condition in config.split_where.items():
+        _check_condition(condition, features, [DATE, DRAW], "split_where", split)
+    uses_draw = any(DRAW in inputs_of(expression, features) for expression in expressions_of(config))
+    if uses_draw and not draw_features(config):
+        raise Mistake("`_draw` has nothing to hash, since every feature has `sql` or a look-up. Set `key`.", "features")
+    if config.lookups:
+        _check_lookup_columns(config)
+    if config.dedupe:
+        _check_dedupe(config)
+    if config.stratify:
+        _check_stratify(config, config.stratify)
+    elif config.hashes_splits and not config.key and not config.split_by:
+        _check_split_is_stable(config)

@@ -1,0 +1,1 @@
+"""Users' expressions, in DuckDB's SQL. DuckDB is imported only when there is one."""

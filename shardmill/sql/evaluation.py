@@ -1,0 +1,66 @@
+"""Evaluates an expression on Arrow columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from shardmill.sql.engine import SqlError, connection, quote_name
+from shardmill.sql.expression import Expression
+
+
+class Input(NamedTuple):
+    values: pa.Array
+    sql_type: str
+    """What the values are cast to."""
+
+
+class Result(NamedTuple):
+    values: pa.Array
+    """It is null where the expression failed."""
+    failed: pa.Array | None = None
+    error: str = ""
+    """What went wrong on one of the rows that failed."""
+
+
+def _select(text: str, inputs: Mapping[str, Input], size: int) -> pa.Array:
+    names = [f"c{index}" for index in range(len(inputs))]  # A table with no columns has no rows.
+    table = pa.Table.from_arrays([pa.nulls(size), *(item.values for item in inputs.values())], ["c", *names])
+    casts = [f"c{index}::{item.sql_type} AS {quote_name(name)}" for index, (name, item) in enumerate(inputs.items())]
+    with connection() as sql:
+        sql.register("block", table.__arrow_c_stream__())
+        try:
+            query = f"SELECT {text} FROM (SELECT {', '.join(casts) or 'c'} FROM block)"
+            return sql.sql(query).to_arrow_table().column(0).combine_chunks()
+        finally:
+            sql.unregister("block")
+
+
+def _try_each_row(expression: Expression, inputs: Mapping[str, Input], size: int) -> pa.Array:
+    """Gives a struct of the result for each row, or null where it fails."""
+    try:
+        return _select(f"TRY(struct_pack(result := (\n{expression}\n)))", inputs, size)
+    except SqlError:  # TRY does not catch every error, so the rows are halved until it is found.
+        if size == 1:
+            return pa.nulls(1, _try_each_row(expression, _rows_of(inputs, 0, 0), 0).type)
+        if size == 0:
+            raise
+    middle = size // 2
+    first = _try_each_row(expression, _rows_of(inputs, 0, middle), middle)
+    second = _try_each_row(expression, _rows_of(inputs, middle, size), size - middle)
+    return pa.concat_arrays([first, second])
+
+
+def _rows_of(inputs: Mapping[str, Input], start: int, end: int) -> dict[str, Input]:
+    return {name: item._replace(values=item.values[start:end]) for name, item in inputs.items()}
+
+
+def evaluate(expression: Expression, inputs: Mapping[str, Input], size: int) -> Result:
+    """Computes an expression for each of `size` rows. One row's failure does not touch the others."""
+    try:
+        return Result(_select(f"(\n{expression}\n)", inputs, size))
+    except SqlError as error:
+        tried = _try_each_row(expression, inputs, size)
+        return Result(tried.flatten()[0], tried.is_null(), str(error))

@@ -1,0 +1,111 @@
+"""Valid rows on their way to being encoded, and the form in which they wait for a decision about all rows."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shardmill.codec.data import Array, Flags, Integers
+from shardmill.spec.features import Features
+from shardmill.steps.choose.splits import STRATIFIED, Splits
+from shardmill.steps.stash import Stash, Stashed, StashedObject, read_together
+from shardmill.validation.validated import Validated
+
+ROW = np.dtype([("part", "<i8"), ("row", "<i8")])
+"""Identifies a row that is held: by the first row of its part, and by its own number."""
+PLACED_ROW = np.dtype([*ROW.descr, ("split", "<i8")])
+"""A row, and the index of its split among the config's shares."""
+
+
+@dataclass(frozen=True)
+class ValidRows:
+    """A validated part of a block. Its accepted rows become records."""
+
+    part: Validated
+    splits: Splits
+    first_row: int
+    row_numbers: Integers
+    lines: Integers
+    sources: pa.Array | None
+    """The name of each row's file, where the config has a `key` and so may have to report two rows."""
+
+    def without(self, dropped: Flags) -> ValidRows:
+        self.part.findings.drop(dropped)
+        splits = {name: rows[~dropped[rows]] for name, rows in self.splits.items()}
+        return dataclasses.replace(self, splits=splits)
+
+    def accepted_only(self) -> ValidRows:
+        kept = self.part.findings.accepted
+        new_rows = np.cumsum(kept) - 1
+        splits = {name: new_rows[rows] for name, rows in self.splits.items()}
+        sources = None if self.sources is None else self.sources.filter(kept)
+        part = self.part.accepted_only()
+        return ValidRows(part, splits, self.first_row, self.row_numbers[kept], self.lines[kept], sources)
+
+    def identify(self, rows: Integers, dtype: np.dtype[Any]) -> Array:
+        """Starts a note about each of some rows. `dtype` has the fields of ROW, and others for the caller to fill."""
+        notes = np.zeros(len(rows), dtype)
+        notes["part"], notes["row"] = self.first_row, self.row_numbers[rows]
+        return notes
+
+
+@dataclass(frozen=True)
+class HeldRows:
+    """Valid rows in a stash, with what has been decided about them since."""
+
+    first_row: int
+    stashed: StashedObject
+    rejected_states: dict[str, Any]
+    """What the fitters learnt from the part's rejected rows, which may not be held."""
+    duplicates: tuple[Stashed, ...] = ()
+    """Each holds ROWs."""
+    placed: tuple[Stashed, ...] = ()
+    """Each holds PLACED_ROWs."""
+    shares: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, rows: ValidRows, rejected_states: dict[str, Any], stash: Stash) -> HeldRows:
+        if 2 * np.count_nonzero(rows.part.findings.accepted) < rows.part.size:
+            rows = rows.accepted_only()
+        bare = dataclasses.replace(rows.part, features={}, computed={})
+        return cls(rows.first_row, stash.put_object(dataclasses.replace(rows, part=bare)), rejected_states)
+
+    @property
+    def duplicate_count(self) -> int:
+        return sum(item.size for item in self.duplicates) // ROW.itemsize
+
+    def load(self, features: Features) -> ValidRows:
+        """Gives the rows as they now are. From a file, only the columns that are then used get read."""
+        rows: ValidRows = self.stashed.load()
+        rows.part.features = features
+        if self.duplicates:
+            dropped = np.zeros(rows.part.size, np.bool_)
+            dropped[np.searchsorted(rows.row_numbers, _read(self.duplicates, ROW)["row"])] = True
+            rows = rows.without(dropped)
+        if self.placed:
+            rows = dataclasses.replace(rows, splits=self._with_placed(rows))
+        return rows
+
+    def _with_placed(self, rows: ValidRows) -> Splits:
+        placed = _read(self.placed, PLACED_ROW)
+        indices = np.searchsorted(rows.row_numbers, placed["row"])
+        splits = {name: found for name, found in rows.splits.items() if name != STRATIFIED}
+        for code, name in enumerate(self.shares):
+            splits[name] = np.sort(np.append(splits.get(name, indices[:0]), indices[placed["split"] == code]))
+        return splits
+
+
+def _read(parts: tuple[Stashed, ...], dtype: np.dtype[Any]) -> Array:
+    return np.frombuffer(read_together(parts), dtype)
+
+
+def with_replies(items: Iterable[HeldRows | Stashed]) -> tuple[HeldRows, tuple[Stashed, ...]]:
+    """Takes apart what Beam has grouped under one part's first row: the part, and the replies to it."""
+    found = list(items)
+    [held] = [item for item in found if isinstance(item, HeldRows)]
+    return held, tuple(item for item in found if not isinstance(item, HeldRows))

@@ -1,0 +1,99 @@
+"""Joins a config's look-ups to its rows."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from shardmill import storage
+from shardmill.sources import FORMATS, join_columns, join_name
+from shardmill.sources.base import File, Format
+from shardmill.sources.files import changed_error
+from shardmill.sources.listing import check_days, list_files
+from shardmill.spec.config import Config
+from shardmill.spec.dependencies import lookup_of
+from shardmill.spec.features import Features
+from shardmill.steps.read.columns import cells_in
+from shardmill.steps.read.lookup_table import LookupTable
+from shardmill.steps.usercode.watching import Digests, digest_of
+from shardmill.validation.table import Cells
+
+_loading = threading.Lock()
+_loaded: dict[str, tuple[object, LookupTable]] = {}
+"""The table that this process last read for each name, with what it was read from."""
+
+
+def _format_of(name: str, config: Config) -> Format[Any, Any]:
+    table = config.lookups[name].table
+    return FORMATS[table.format](table, None, config.limits, config.folder)
+
+
+def _digests(files: list[File], folder: str) -> Digests:
+    return {storage.relative(file.path, folder): digest_of(storage.entry_of(file.path)) for file in files}
+
+
+@dataclass(frozen=True)
+class Lookups:
+    """The files of each look-up. Each process reads them once, when it first needs them."""
+
+    config: Config
+    files: dict[str, list[File]]
+    digests: dict[str, Digests]
+
+    @classmethod
+    def of(cls, config: Config) -> Lookups:
+        files = {}
+        for name, lookup in config.lookups.items():
+            listing = list_files(_format_of(name, config), config.folder, config.output_folder, config.date)
+            check_days(lookup.table, listing.empty_days, config.date)
+            files[name] = listing.files
+        return cls(config, files, {name: _digests(found, config.folder) for name, found in files.items()})
+
+    def _table(self, name: str) -> LookupTable:
+        lookup, files = self.config.lookups[name], self.files[name]
+        origin = (lookup, self.config.limits, files, self.digests[name])
+        with _loading:
+            if name not in _loaded or _loaded[name][0] != origin:
+                table = LookupTable(name, lookup.key, _format_of(name, self.config), files)
+                if _digests(files, self.config.folder) != self.digests[name]:
+                    raise changed_error(files[0].path)
+                _loaded[name] = origin, table
+            return _loaded[name][1]
+
+    def _own_cells(self, name: str, features: Features) -> Cells:
+        """Finds the whole columns of the features that read from one look-up."""
+        own = {item: feature for item, feature in features.items() if lookup_of(item, feature, self.config) == name}
+        return cells_in(self._table(name).batch, own, f"The look-up {name!r}") if own else {}
+
+    def check(self) -> None:
+        """Reads each table, so that a mistake in one is reported before any work."""
+        for name in self.files:
+            self._table(name)
+            if not self.config.transform:
+                self._own_cells(name, self.config.features)
+
+    def _find(self, name: str, cells: Cells) -> pa.Array:
+        count = len(self.config.lookups[name].key)
+        return self._table(name).find([cells[join_name(name, index)][0] for index in range(count)])
+
+    def cells_for(self, features: Features, cells: Cells) -> Cells:
+        """Makes the cells of the features that read from a look-up, given those of the columns that are joined on."""
+        joined = {}
+        for name in self.files:
+            if join_name(name, 0) in cells:
+                rows = self._find(name, cells)
+                for item, columns in self._own_cells(name, features).items():
+                    joined[item] = [column.take(rows) for column in columns]
+        return joined
+
+    def joined_to(self, batch: pa.RecordBatch, place: str) -> pa.RecordBatch:
+        """Adds every column of every look-up to a batch, for a `transform`."""
+        cells = cells_in(batch, join_columns(self.config, self.files), place) if self.files else {}
+        for name in self.files:
+            found = self._table(name).batch.take(self._find(name, cells))
+            for column in found.schema.names:
+                batch = batch.append_column(column, found[column])
+        return batch

@@ -1,0 +1,69 @@
+"""Rows whose features have been converted and checked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from shardmill.spec.features import Features, shape_name
+from shardmill.validation.converters import converter_of
+from shardmill.validation.findings import Findings
+
+
+@dataclass
+class Validated:
+    """Consecutive rows of a table. A rejected or dropped row keeps its place, with arbitrary values."""
+
+    start: int
+    features: Features
+    findings: Findings
+    converted: dict[str, pa.Array] = field(default_factory=dict)
+    """The rows of each feature as its converter gave them, before any hashing or fitting, or its files' bytes."""
+    shapes: dict[str, pa.Array] = field(default_factory=dict)
+    """The `NAME_shape` of each feature that has one."""
+    digests: dict[str, pa.Array] = field(default_factory=dict)
+    """The digest of each source file, for a feature that reads files."""
+    computed: dict[str, pa.Array] = field(default_factory=dict)
+    """What the `sql` of each such feature gave, before it was validated."""
+
+    @property
+    def size(self) -> int:
+        return len(self.findings.accepted)
+
+    def columns_of(self, name: str, cells: dict[str, list[pa.Array]]) -> list[pa.Array]:
+        """Gives what a feature was converted from: its part of the table's `cells`, or the result of its `sql`."""
+        if name in self.computed:
+            return [self.computed[name]]
+        return [column.slice(self.start, self.size) for column in cells.get(name, ())]
+
+    def identity(self, name: str) -> pa.Array:
+        """Gives a feature's values as keys and splits compare them, whatever its ids, buckets or image options."""
+        feature = self.features[name]
+        if feature.is_image or feature.reads_files:
+            return self.digests[name]
+        return converter_of(feature).identity(self.converted[name])
+
+    def stored(self) -> dict[str, pa.Array]:
+        """Makes what goes into the records, `NAME_shape` included. The features must have been fitted."""
+        columns = {}
+        for name, feature in self.features.items():
+            if not feature.store:
+                continue
+            if feature.is_image or feature.reads_files:
+                columns[name] = self.converted[name]
+            else:
+                columns[name] = converter_of(feature).stored(self.converted[name])
+            if name in self.shapes:
+                columns[shape_name(name)] = self.shapes[name]
+        return columns
+
+    def accepted_only(self) -> Validated:
+        """Copies the accepted rows, without what they were computed from."""
+        kept = pa.array(self.findings.accepted)
+
+        def only(columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
+            return {name: column.filter(kept) for name, column in columns.items()}
+
+        findings = self.findings.of_accepted()
+        return Validated(0, self.features, findings, only(self.converted), only(self.shapes), only(self.digests))

@@ -1,0 +1,96 @@
+"""Small tables that are joined to each row."""
+
+import apache_beam as beam
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+from shardmill import ConfigError, DataError
+from shardmill.transforms import WriteDataset
+from tests.support import image_file, noise
+
+ITEMS = {"format": "csv", "paths": "items.csv", "key": "id", "column": "item"}
+FEATURES = {"n": "int64", "kind": {"type": "label", "column": "items.kind", "default": "none"}}
+
+
+@pytest.fixture
+def shop(project):
+    project.write("items.csv", "id,kind,w,h\n7,hat,1,2\n007,gun,3,4\n,lost,0,0\n,lost,0,0\n9,unsold,5,6\n")
+    project.write("data.csv", "n,item\n1,7\n2,007\n3, 7.0 \n4,8\n5,\n")
+    return project
+
+
+def kinds(built):
+    return [built.manifest["features"]["kind"]["classes"][index] for index in built.column("kind")]
+
+
+def test_keys_are_compared_as_text_and_no_match_is_a_missing_value(shop):
+    size = {"type": "int64", "column": "items.w..items.h", "shape": [2], "default": 0}
+    built = shop.build(FEATURES | {"size": size, "item": {"type": "int64", "default": 0}}, lookups={"items": ITEMS})
+    assert kinds(built) == ["hat", "gun", "hat", "none", "none"]
+    assert built.manifest["features"]["kind"]["classes"] == ["gun", "hat", "none"]
+    assert [example["size"] for example in built.examples()] == [[1, 2], [3, 4], [1, 2], [0, 0], [0, 0]]
+    with pytest.raises(DataError, match=r"data\.csv:5: kind is missing"):
+        shop.build({"kind": {"type": "string", "column": "items.kind"}}, lookups={"items": ITEMS})
+
+
+@pytest.mark.parametrize("format", ["parquet", "jsonl"])
+def test_a_typed_table_in_several_files(shop, format):
+    for name, row in {"a": {"id": 7, "kind": "hat"}, "b": {"id": 8, "kind": "cap"}}.items():
+        path = shop.write(f"items/{name}.{format}", str(row).replace("'", '"'))
+        if format == "parquet":
+            pq.write_table(pa.Table.from_pylist([row]), path)
+    built = shop.build(FEATURES, lookups={"items": ITEMS | {"format": format, "paths": "items"}})
+    assert kinds(built) == ["hat", "none", "hat", "cap", "none"]
+
+
+def test_a_key_of_two_columns_and_a_template(project):
+    project.write("files.csv", "a,b,name\n1,11,x\n11,1,y\n")
+    project.write("data.csv", "a,b\n11,1\n1,11\n")
+    photos = {name: image_file(noise(2, 2, 3, seed=seed)) for seed, name in enumerate("xy")}
+    for name, content in photos.items():
+        project.write(f"photos/{name}.png", content)
+    lookups = {"files": {"format": "csv", "paths": "files.csv", "key": ["a", "b"]}}
+    built = project.build({"photo": {"type": "image", "path": "photos/{files.name}.png"}}, lookups=lookups)
+    assert built.column("photo") == [photos["y"], photos["x"]]
+
+
+def test_a_transform_sees_the_joined_columns(shop):
+    shop.write("prepare.py", "def apply(batch):\n    return batch.append_column('copy', batch['items.kind'])\n")
+    features = FEATURES | {"copy": {"type": "string", "optional": True}}
+    built = shop.build(features, lookups={"items": ITEMS}, transform="prepare:apply")
+    assert (built.column("copy"), kinds(built)[:2]) == ([b"hat", b"gun", b"hat", None, None], ["hat", "gun"])
+
+
+def test_dicts_are_joined_and_chosen_too(shop):
+    config = shop.config(FEATURES, lookups={"items": ITEMS}, key="n", shuffle=True, where="kind <> 'none'")
+    with beam.Pipeline(FnApiRunner()) as pipeline:
+        pipeline | beam.Create([{"n": 1, "item": 7}, {"n": 2, "item": 1}, {"n": 3}]) | WriteDataset(config)
+    assert (kinds(shop.latest), shop.latest.manifest["dropped"]) == (["hat"], {"where": 2})
+
+
+def test_a_changed_table_is_a_change(shop):
+    shop.config(FEATURES, lookups={"items": ITEMS})
+    shop.night()
+    assert shop.night()["status"] == "unchanged"
+    shop.write("items.csv", "id,kind\n7,cap\n")
+    assert shop.night()["reasons"] == ["a look-up has changed in 'items.csv'"]
+    assert kinds(shop.latest)[0] == "cap"
+
+
+@pytest.mark.parametrize(
+    ("table", "keys", "error", "message"),
+    [
+        ("id,kind\n1,a\n2,b\n1.0,c\n", {}, DataError, r"both have '1':\n.*items\.csv:2\n.*items\.csv:4\n"),
+        ("id,kind\n1,a\n2,b\n3,c\n4,d,e\n", {}, DataError, r"items\.csv:5: this row of the look-up 'items'"),
+        ("id,kind\n", {}, DataError, "has no rows"),
+        ("idd,kind\n1,a\n", {}, ConfigError, "has no column 'id'.*Did you mean 'idd'"),
+        ("id,kinds\n1,a\n", {}, ConfigError, "has no column 'items.kind'.*Did you mean 'items.kinds'"),
+        ("id,kind\n1,a\n", {"limits": {"lookup_bytes": 2}}, DataError, r"over `limits\.lookup_bytes`"),
+    ],
+)
+def test_a_table_that_cannot_serve(shop, table, keys, error, message):
+    shop.write("items.csv", table)
+    with pytest.raises(error, match=message):
+        shop.build(FEATURES, lookups={"items": ITEMS}, **keys)
