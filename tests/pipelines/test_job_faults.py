@@ -84,7 +84,7 @@ def test_a_key_is_the_string_and_not_its_bucket(project):
         (
             "return 1 / 0",
             DataError,
-            r"failed on .*data.csv, lines 2 to 4:\n  File .*mine.py\", line 2, in f\n.*1 / 0(?s:.*)ZeroDivisionError",
+            r"failed on .*data.csv:2:\n  File .*mine.py\", line 2, in f\n.*1 / 0(?s:.*)ZeroDivisionError",
         ),
         ("return batch.slice(1)", DataError, "made 2 rows of 3"),
         ("pass", DataError, "returned NoneType"),

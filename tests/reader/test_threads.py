@@ -145,7 +145,9 @@ def test_a_thread_ends_inside_a_filter_that_passes_nothing_more():
 
 
 @pytest.mark.parametrize("in_the_loop", [False, True], ids=["while waiting", "in the loop's body"])
-def test_ctrl_c_does_not_wait_for_a_slow_map(in_the_loop, monkeypatch):
+def test_ctrl_c_does_not_wait_for_a_slow_map(in_the_loop, monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     if in_the_loop:
         monkeypatch.setattr(threads, "JOIN_SECONDS", 0.01)
     began, released, ended = threading.Event(), threading.Event(), []
