@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -15,7 +15,7 @@ from shardmill import messages, storage
 from shardmill.codec.data import Buffer, Integers
 from shardmill.errors import DataError
 from shardmill.reasons import Reason
-from shardmill.sources.files import COMPRESSED_SUFFIXES
+from shardmill.sources.files import COMPRESSED_SUFFIXES, KnownFile
 from shardmill.spec.columns import resolve_columns
 from shardmill.spec.features import AnyFeature, Features
 from shardmill.spec.limits import Limits
@@ -70,8 +70,8 @@ class Scanned:
     """XXH3-128. Where inputs share a `path`, their checksums add up, modulo 2**128."""
     detected: tuple[str, ...] = ()
     """What was worked out about how it was saved."""
-    digests: dict[str, int] | None = None
-    """XXH3-128 of each file that was read, unless that is just `path`."""
+    digests: Mapping[str, int | None] | None = None
+    """XXH3-128 of each file that was read, unless that is just `path`. A file that cannot be read has None."""
     libraries: tuple[str, ...] = ()
     """The distributions whose guesses decided how it was read. Another version of one may guess otherwise."""
 
@@ -102,8 +102,8 @@ class Rows:
     unreadable: list[Unreadable] = field(default_factory=list)
     notices: list[tuple[str, int]] = field(default_factory=list)
     """Warnings: each is a text that has a place for {count}, and the number of rows that it is about."""
-    known_files: dict[str, tuple[int, bytes]] = field(default_factory=dict)
-    """The size and digest of the files that cells name, where the scan has already read them."""
+    known_files: dict[str, KnownFile] = field(default_factory=dict)
+    """The files that cells name, where the scan has already looked at them."""
 
     def describe(self) -> str:
         """Says where the readable rows are, for a message."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bz2
 import contextlib
+import errno
 import functools
 import gzip
 import io
@@ -25,6 +26,11 @@ from shardmill.reasons import NOT_THERE, Reason
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 _SPECIAL = Reason("names a pipe or a device, and not a file")
+_BROKEN_LINK = Reason("names a link whose target is not there")
+_FORBIDDEN = Reason("names a file that this user may not read")
+
+KnownFile = tuple[int, bytes] | Reason
+"""What a scan found of a file: its size and digest, or why it cannot be read."""
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b\x08": gzip.open,
@@ -97,6 +103,19 @@ def read_whole(path: str, size: int) -> bytes:
     return data
 
 
+def fault_of_file(path: str, error: OSError) -> Reason | None:
+    """Says what is wrong with a file on a disk, whose reading gave an error.
+
+    Returns None for any error that might pass, as a bucket's may, since that must not decide a dataset's rows.
+    """
+    if not storage.is_url(path):
+        if isinstance(error, PermissionError):
+            return _FORBIDDEN
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP) and os.path.islink(path):
+            return _BROKEN_LINK
+    return None
+
+
 class Extent(NamedTuple):
     """Part of a file, as a scan saw it."""
 
@@ -120,13 +139,12 @@ class Extent(NamedTuple):
 class ReferredFiles:
     """Reads the files that cells name, and notes each one that it looks for."""
 
-    def __init__(self, known: Mapping[str, tuple[int, bytes]]) -> None:
+    def __init__(self, known: Mapping[str, KnownFile]) -> None:
         self._known = known
-        """The size and digest of the files that are sources themselves."""
+        """The files that are sources themselves."""
         self.seen: list[tuple[str, storage.Entry | None, bytes]] = []
 
-    def _read_known(self, path: str) -> bytes:
-        size, digest = self._known[path]
+    def _read_known(self, path: str, size: int, digest: bytes) -> bytes:
         with contextlib.suppress(FileNotFoundError):
             data = storage.read(path, 0, size)
             if xxhash.xxh3_128_digest(data) == digest:
@@ -147,8 +165,11 @@ class ReferredFiles:
         for spelling in dict.fromkeys([cell, cell.strip(), cell.strip().replace(b"\\", b"/")]):
             name = os.fsdecode(spelling)
             path = os.path.join(folder, name)
-            if path in self._known:
-                return path, self._known[path][1], functools.partial(self._read_known, path)
+            known = self._known.get(path)
+            if isinstance(known, Reason):
+                return known
+            if known:
+                return path, known[1], functools.partial(self._read_known, path, *known)
             if storage.is_url(name) and not name.startswith(storage.SCHEMES):
                 continue
             if name.startswith("~"):  # In a cell it is part of a name, and not the home folder.

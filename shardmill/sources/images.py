@@ -14,12 +14,13 @@ import xxhash
 
 from shardmill import storage
 from shardmill.media import images
+from shardmill.reasons import Reason
 from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned, Wanted
-from shardmill.sources.files import read_whole
+from shardmill.sources.files import KnownFile, fault_of_file, read_whole
 from shardmill.spec.sources import ImagesSource
 
-_Files = dict[File, bytes]
-"""The files of a chunk, with the digest of each."""
+_Files = dict[File, KnownFile]
+"""The files of a chunk, with what the scan found of each."""
 
 
 def _portable(name: str) -> bytes:
@@ -45,6 +46,21 @@ def _holds_an_image(path: str) -> bool:
         return images.has_signature(storage.read(path, 0, 32))
     except FileNotFoundError:  # A broken link.
         return False
+    except OSError as error:
+        if fault_of_file(path, error) is None:
+            raise
+        return False
+
+
+def _scan_file(file: File) -> KnownFile:
+    """Reads a file for its digest. One that cannot be read stays a row, which a feature that needs it rejects."""
+    try:
+        return file.size, xxhash.xxh3_128_digest(read_whole(file.path, file.size))
+    except OSError as error:
+        fault = fault_of_file(file.path, error)
+        if fault is None:
+            raise
+        return fault
 
 
 class ImagesFormat(Format[ImagesSource, _Files]):
@@ -80,10 +96,12 @@ class ImagesFormat(Format[ImagesSource, _Files]):
             yield group
 
     def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[_Files] | Scanned]:
-        digests = {file: xxhash.xxh3_128_digest(read_whole(file.path, file.size)) for file in files}
+        found = {file: _scan_file(file) for file in files}
+        digests = {file: b"" if isinstance(known, Reason) else known[1] for file, known in found.items()}
         checksum = sum(xxhash.xxh3_128_intdigest(_portable(_relative(f)) + b"\0" + digests[f]) for f in files)
-        yield Chunk(len(files), sum(file.size for file in files), digests)
-        yield Scanned(files[0].root, checksum, digests={f.path: int.from_bytes(digests[f]) for f in files})
+        yield Chunk(len(files), sum(file.size for file in files), found)
+        by_path = {file.path: int.from_bytes(digest) if digest else None for file, digest in digests.items()}
+        yield Scanned(files[0].root, checksum, digests=by_path)
 
     def columns(self, detail: _Files) -> Sequence[str]:
         return list(_COLUMNS)
@@ -97,5 +115,5 @@ class ImagesFormat(Format[ImagesSource, _Files]):
             lines=np.zeros(len(files), np.int64),
             text=lambda row: _COLUMNS["path"](files[row]),
             folder=files[0].root,
-            known_files={file.path: (file.size, digest) for file, digest in chunk.detail.items()},
+            known_files={file.path: known for file, known in chunk.detail.items()},
         )

@@ -14,7 +14,7 @@ class InputFile(NamedTuple):
     source: int | None = None
     """Its source's number, or None for a file that a source or a template refers to."""
     bytes: int | None = None
-    """Its size, or None for a file that was looked for, and was not there."""
+    """Its size, or None for a file that was looked for, and was not there or could not be read."""
     xxh3_128: str | None = None
     stamp: str | None = None
 

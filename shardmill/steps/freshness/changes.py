@@ -12,6 +12,7 @@ from typing import Any
 from shardmill import machine, messages, storage
 from shardmill.errors import DataLossError
 from shardmill.sources.base import File
+from shardmill.sources.files import fault_of_file
 from shardmill.spec.config import Config
 from shardmill.steps.fit.classes import ClassFitter
 from shardmill.steps.freshness.recipe import Recipe
@@ -100,15 +101,26 @@ def _about(names: Sequence[str], one: str, many: str) -> Iterator[str]:
         yield f"{messages.listing(names, 2)} {one if len(names) == 1 else many}"
 
 
+def _checksum_on_disk(path: str) -> str | None:
+    """Gives a file's checksum as inputs.jsonl has it, which is None for one that cannot be read."""
+    try:
+        return f"{checksum_of(path):032x}"
+    except OSError as error:
+        if fault_of_file(path, error) is None:
+            raise
+        return None
+
+
 def _is_unchanged(config: Config, listed: dict[str, File], record: InputFile) -> bool:
     """Compares a file with its record: by the store's own checksum in a bucket, and by content on a disk."""
     path = config.locate(record.path)
     found = listed.get(record.path) or (storage.stat(path) if record.source is None else None)
     if found is None or getattr(found, "is_folder", False) or getattr(found, "is_special", False):
         return record.bytes is None
-    if found.size != record.bytes:
+    was_unreadable = record.source is not None and record.bytes is None
+    if found.size != record.bytes and not was_unreadable:
         return False
-    return found.stamp == record.stamp if storage.is_url(path) else f"{checksum_of(path):032x}" == record.xxh3_128
+    return found.stamp == record.stamp if storage.is_url(path) else _checksum_on_disk(path) == record.xxh3_128
 
 
 def _changed_files(config: Config, listed: dict[str, File], records: Iterable[InputFile]) -> list[str]:
@@ -130,7 +142,7 @@ def _changed_files(config: Config, listed: dict[str, File], records: Iterable[In
 def _input_changes(config: Config, sources: Sequence[Sequence[File]], records: list[InputFile]) -> Iterator[str]:
     now = {(storage.relative(f.path, config.folder), index): f for index, files in enumerate(sources) for f in files}
     before = {(record.path, record.source): record for record in records if record.source is not None}
-    resized = [key[0] for key, file in now.items() if key in before and before[key].bytes != file.size]
+    resized = [key[0] for key, file in now.items() if key in before and before[key].bytes not in (None, file.size)]
     listed = {path: file for (path, _), file in now.items()}
     if now.keys() == before.keys() and not resized:
         resized = _changed_files(config, listed, records)

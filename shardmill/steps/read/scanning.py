@@ -114,7 +114,10 @@ def _input_files(input: Input, scanned: Scanned, folder: str) -> Iterator[InputF
     for path, digest in (scanned.digests or {scanned.path: scanned.checksum}).items():
         file = listed.get(path) or storage.entry_of(path)
         source = input.source if path in listed else None
-        yield InputFile(storage.relative(path, folder), source, file.size, f"{digest:032x}", file.stamp)
+        if digest is None:
+            yield InputFile(storage.relative(path, folder), source)
+        else:
+            yield InputFile(storage.relative(path, folder), source, file.size, f"{digest:032x}", file.stamp)
 
 
 def _scan_result(input: Input, scanned: Scanned, rows: int, config: Config) -> ScanResult:
