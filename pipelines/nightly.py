@@ -146,7 +146,7 @@ def _explained(output: Output) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _root_logger_kept() -> Iterator[None]:
+def root_logger_kept() -> Iterator[None]:
     """Stops Beam from giving the root logger a handler, after which the caller's `basicConfig` would do nothing."""
     logging.root.addHandler(handler := logging.NullHandler())
     try:
@@ -218,6 +218,11 @@ def regenerate(
     return common | summary | {"seconds": round(time.monotonic() - started, 3)}
 
 
+def check_workers(workers: int | None) -> None:
+    if workers is not None and workers < 1:
+        raise ConfigError(f"workers must be at least 1, not {workers}.")
+
+
 def prepare(
     config: ConfigLike,
     output: str | os.PathLike[str] | None,
@@ -257,8 +262,7 @@ def build(
     """
     if isinstance(beam_options, str):
         raise ConfigError('beam_options is a list, such as ["--runner=DaskRunner"].')
-    if workers is not None and workers < 1:
-        raise ConfigError(f"workers must be at least 1, not {workers}.")
+    check_workers(workers)
     options: dict[str, Any] = {"workers": workers, "beam_arguments": beam_options, "wait": wait}
-    with _root_logger_kept():
+    with root_logger_kept():
         return regenerate(prepare(config, output, overrides, date), force=force, dry_run=dry_run, **options)

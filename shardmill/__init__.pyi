@@ -10,6 +10,7 @@ from .errors import OutOfRangeError as OutOfRangeError
 from .errors import ShardmillError as ShardmillError
 from .media.audio import decode_wav as decode_wav
 from .pipelines.nightly import build as build
+from .pipelines.write import write as write
 from .reader.dataset import Dataset as Dataset
 from .reader.decoding import decode_csv as decode_csv
 from .reader.decoding import decode_image as decode_image

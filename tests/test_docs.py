@@ -27,6 +27,11 @@ def test_the_reader_page(project, monkeypatch):
     run_examples(DOCS / "reader.md")
 
 
+def test_the_python_page(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    run_examples(DOCS / "python.md")
+
+
 def test_the_porting_guide(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     project.write("digits.txt", "5 6 8 6 1/1\n" * 101)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -64,6 +66,24 @@ def number_array(values: Array) -> pa.Array:
 
 def list_array(values: pa.Array, row_splits: Array) -> pa.Array:
     return pa.LargeListArray.from_arrays(number_array(row_splits.astype(np.int64, copy=False)), values)
+
+
+def from_ndarray(array: Array, kind: pa.DataType | None = None) -> pa.Array:
+    """Makes a row of each slice along the first axis, with a level of lists for each other axis."""
+    column = pa.array(array.reshape(-1), kind)
+    column = whole(column) if isinstance(column, pa.ChunkedArray) else column
+    for axis in range(array.ndim - 1, 0, -1):
+        column = list_array(column, np.arange(math.prod(array.shape[:axis]) + 1) * array.shape[axis])
+    return column
+
+
+def from_ndarrays(arrays: Sequence[Array]) -> pa.Array:
+    """Makes a row of nested lists of each array. They have one rank, and any sizes."""
+    column = from_ndarray(np.concatenate([array.reshape(-1) for array in arrays]))
+    shapes = np.array([array.shape for array in arrays])
+    for axis in range(shapes.shape[1] - 1, -1, -1):
+        column = list_array(column, offsets_of(np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1))))
+    return column
 
 
 def is_list(kind: pa.DataType) -> bool:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import builtins
 import functools
+import importlib.util
 import json
 import math
 import operator
 import typing
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ParamSpec
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 import numpy as np
 
@@ -39,6 +40,10 @@ from shardmill.reader.sources.files import Files, ListedFiles, TFRecords
 from shardmill.reader.sources.memory import Generated, Range, TensorSlices
 from shardmill.reader.sources.version import Load
 from shardmill.reader.threads import AUTOTUNE
+
+if TYPE_CHECKING:
+    import pandas
+    import pyarrow
 
 _Arguments = ParamSpec("_Arguments")
 
@@ -340,6 +345,27 @@ class Dataset:
         from shardmill.reader.frameworks.tensorflow import to_tf_dataset
 
         return to_tf_dataset(self._node, output_signature)
+
+    def to_arrow(self) -> pyarrow.Table:
+        """Reads one epoch of dicts into an Arrow table, with a row for each record, whether or not they are batched.
+
+        A loaded feature gets its meaning back: a string is text, a label is its class's name, a timestamp is a time,
+        and an absent value is null. So there is no `NAME_present` or `NAME_shape`.
+
+        >>> Dataset.range(3).map(lambda n: {"n": n, "twice": [n, n]}).batch(2).to_arrow().to_pydict()
+        {'n': [0, 1, 2], 'twice': [[0, 0], [1, 1], [2, 2]]}
+        """
+        from shardmill.reader.frameworks.arrow import to_arrow
+
+        return to_arrow(self._node)
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """Reads what `to_arrow` does into a pandas frame. A label is categorical, and a list is a NumPy array."""
+        if importlib.util.find_spec("pandas") is None:
+            raise ConfigError("to_pandas needs pandas. Install it with `pip install pandas`, or use to_arrow.")
+        from shardmill.reader.frameworks.pandas import to_pandas
+
+        return to_pandas(self._node)
 
     def __len__(self) -> int:
         size = require_indexed(self._node, "This dataset has no length", TypeError).size

@@ -7,6 +7,7 @@ from typing import Any
 
 from shardmill.sources import csv, fixed, idx, images, jsonl, numpy, parquet, text, tfrecord
 from shardmill.sources.base import Format
+from shardmill.sources.columnar.spool import SpoolFormat
 from shardmill.spec.config import Config
 from shardmill.spec.dependencies import lookup_of
 from shardmill.spec.features import Features, String
@@ -75,4 +76,5 @@ def format_of(config: Config, source: int, has_user_step: bool = False) -> Forma
         features = to_read(config.features, config)
     else:
         features = to_read(config.features | split_column(config), config)
-    return FORMATS[options.format](options, features, config.limits, config.folder)
+    kind = FORMATS.get(options.format, SpoolFormat)  # No config can name that one, which `write` gives it.
+    return kind(options, features, config.limits, config.folder)

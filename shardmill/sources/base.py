@@ -197,6 +197,10 @@ class Format(abc.ABC, Generic[SourceT, DetailT]):
         stem, extension = os.path.splitext(path.lower())
         return (os.path.splitext(stem)[1] if extension in COMPRESSED_SUFFIXES else extension) in self.extensions
 
+    def own_files(self) -> list[File]:
+        """Lists the source's files, if it knows them without looking for its `paths`."""
+        return []
+
     def pick(self, named: list[str], in_folders: list[str]) -> list[str]:
         """Chooses the files to read: every named one and, from folders, those with our extensions.
 

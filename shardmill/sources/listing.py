@@ -93,6 +93,8 @@ def list_files(
     format: Format[Any, Any], folder: str, output: str, date: datetime.date | None = None, known: Listings | None = None
 ) -> Listing:
     """Lists the files of one source, each once, in source order. Folders that are `known` are not listed again."""
+    if own := format.own_files():
+        return Listing(own, [], [], set())
     walker, source = Walker(output, known), format.source
     files: dict[str, File] = {}
     empty: set[str] = set()

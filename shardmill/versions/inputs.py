@@ -6,6 +6,9 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+FROM_PYTHON = "<data>"
+"""The path that stands for the data which `shardmill.write` was given. It names no file."""
+
 
 class InputFile(NamedTuple):
     """One line of inputs.jsonl."""

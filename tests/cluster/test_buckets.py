@@ -2,6 +2,7 @@ import io
 import itertools
 import multiprocessing
 import sys
+import tempfile
 
 import numpy as np
 import pyarrow as pa
@@ -259,3 +260,11 @@ def test_what_spark_and_delta_leave_in_a_bucket_is_not_read(project, bucket):
     bucket.upload(project.folder)
     built = project.build({"n": "int64"}, {"format": "parquet", "paths": bucket / "t/k=1"})
     assert (built.column("n"), "_temporary" in built.warnings[0], "old.parquet" in built.warnings[1]) == ([0], 1, 1)
+
+
+def test_writing_from_python(proxies, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    output, data = Bucket("s3", proxies["s3"]) / "out", {"name": ["a", None, "c"]}
+    assert [shardmill.write(data, output, shuffle=False)["status"] for _ in range(2)] == ["built", "unchanged"]
+    assert shardmill.load(output).to_arrow().to_pydict() == data
+    assert list(tmp_path.iterdir()) == []

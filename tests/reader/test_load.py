@@ -193,7 +193,7 @@ def test_thousands_of_shards_need_few_descriptors_and_no_framework(project):
         "import resource, shardmill, sys; resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))\n"
         "print(sum(int(b['n'].sum()) for b in shardmill.load('out').shuffle().batch(3000)))\n"
         "print(sum(1 for _ in shardmill.TFRecordDataset('out/latest/train-*', num_parallel_reads=4)))\n"
-        "print({'apache_beam', 'tensorflow', 'torch', 'jax', 'pyarrow'} & set(sys.modules))"
+        "print({'apache_beam', 'tensorflow', 'torch', 'jax', 'pyarrow', 'pandas'} & set(sys.modules))"
     )
     result = subprocess.run([sys.executable, "-c", code], cwd=project.folder, capture_output=True, text=True)
     assert result.stdout.split() == [str(sum(range(6000))), "6000", "set()"], result.stderr

@@ -131,7 +131,7 @@ class Decoder:
     """Turns records into a batch, by a manifest's features."""
 
     def __init__(self, features: spec.Features, decode: bool, image_size: tuple[int, int] | None) -> None:
-        self._features, self._decode, self._image_size = features, decode, image_size
+        self.features, self._decode, self._image_size = features, decode, image_size
         self._parse = RecordParser(features)
         self.decodes_images = decode and any(feature.is_image for feature in features.values())
 
@@ -140,7 +140,7 @@ class Decoder:
         stored = self._parse(records)
         options = Options(self._decode, self._image_size, stacked, pool)
         batch = {}
-        for name, feature in self._features.items():
+        for name, feature in self.features.items():
             batch[name] = DECODERS[feature.type](name, feature, stored, options)
             if feature.stores_shape and not (feature.is_image and self._decode):
                 shapes = stored[spec.shape_name(name)].values.reshape(-1, len(feature.dimensions))

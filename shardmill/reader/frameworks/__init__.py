@@ -1,1 +1,1 @@
-"""Adapters that hand a Dataset to PyTorch or TensorFlow."""
+"""Adapters that hand a Dataset to PyTorch, TensorFlow, Arrow or pandas."""

@@ -61,10 +61,10 @@ class StreamRepeat(StreamNode):
 
     def __init__(self, parent: Node, rounds: Size) -> None:
         super().__init__(parent)
-        self._rounds = rounds
+        self.rounds = rounds
 
     def cursor(self, context: ReadContext) -> Cursor:
-        return _RepeatCursor(self.parent, self._rounds, context)
+        return _RepeatCursor(self.parent, self.rounds, context)
 
 
 class _RepeatCursor(Cursor):

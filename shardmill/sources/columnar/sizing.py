@@ -48,7 +48,7 @@ def _lengths(values: pa.Array) -> pa.Array:
     return pa.repeat(values.nbytes // max(len(values), 1), len(values))
 
 
-def _decoded_bytes(column: pa.Array) -> int:
+def decoded_bytes(column: pa.Array) -> int:
     """Measures a column as it will be when its dictionaries have been looked up."""
     if not _holds_dictionary(column.type):
         return column.nbytes
@@ -108,7 +108,7 @@ def even_out(batches: Iterable[pa.RecordBatch], size: ChunkSize) -> Iterator[pa.
     held: list[pa.RecordBatch] = []
     held_bytes = held_rows = 0
     for batch in batches:
-        batch_bytes = sum(map(_decoded_bytes, batch.columns))
+        batch_bytes = sum(map(decoded_bytes, batch.columns))
         if held_bytes + batch_bytes > size.bytes or held_rows + len(batch) > size.rows:
             yield from _joined(held)
             held, held_bytes, held_rows = [], 0, 0

@@ -170,6 +170,11 @@ class BaseFeature(Model):
         return 0
 
     @property
+    def has_ordered_classes(self) -> bool:
+        """Whether its classes are ranked, as sizes are."""
+        return False
+
+    @property
     def counted_names(self) -> tuple[str, ...] | None:
         """The names under which statistics count every stored value, if they do."""
         return self.class_names
@@ -177,6 +182,11 @@ class BaseFeature(Model):
     @property
     def time_unit(self) -> str | None:
         """The unit of its values, if they are times."""
+        return None
+
+    @property
+    def time_zone(self) -> str | None:
+        """The zone in which a table shows its times. With none, they are shown in UTC, and have no zone."""
         return None
 
     @property

@@ -17,11 +17,13 @@ class Label(ValueFeature):
     """The index of a class. Without `classes`, they are inferred from the data."""
 
     stored_as = "int64"
+    harmless_options = ("default", "value", "ordered")
     list_syntax = "names"
     type: Literal["label"]
     classes: Names | None = None
     classes_file: Name | None = pydantic.Field(default=None, exclude=True)
     first_id: Annotated[int, pydantic.Field(ge=-(2**62), le=2**62)] = 0
+    ordered: bool = False
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -34,6 +36,10 @@ class Label(ValueFeature):
     @property
     def first_class_id(self) -> int:
         return self.first_id
+
+    @property
+    def has_ordered_classes(self) -> bool:
+        return self.ordered
 
     @property
     def stored_range(self) -> tuple[int, int]:

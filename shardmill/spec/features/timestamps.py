@@ -23,9 +23,11 @@ class Timestamp(ValueFeature):
     """Units since the epoch, in UTC."""
 
     stored_as = "int64"
+    harmless_options = ("default", "value", "display_zone")
     type: Literal["timestamp"]
     unit: Annotated[Literal["s", "ms", "us", "ns"], pydantic.BeforeValidator(_parse_unit)] = "s"
     format: Name | None = pydantic.Field(default=None, exclude=True)
+    display_zone: Name | None = None
 
     @property
     def sql_value_type(self) -> str:
@@ -34,6 +36,18 @@ class Timestamp(ValueFeature):
     @property
     def time_unit(self) -> str:
         return self.unit
+
+    @property
+    def time_zone(self) -> str | None:
+        return self.display_zone
+
+    @pydantic.field_validator("display_zone")
+    @classmethod
+    def _check_zone(cls, zone: str) -> str:
+        # Only its form, since a machine that lacks a zone's rules must still be able to read the manifest.
+        if not re.fullmatch(r"[+-]\d\d:\d\d|[A-Za-z][\w+/-]*", zone):
+            raise ValueError('this is a zone\'s name, such as Europe/Paris, or an offset, such as "+05:30".')
+        return zone
 
     @pydantic.field_validator("format")
     @classmethod

@@ -20,7 +20,7 @@ from shardmill.steps.usercode.watching import Digests, digest_of
 from shardmill.storage.checksums import checksum_of
 from shardmill.versions import tfds
 from shardmill.versions.history import History
-from shardmill.versions.inputs import InputFile
+from shardmill.versions.inputs import FROM_PYTHON, InputFile
 from shardmill.versions.locate import Version
 from shardmill.versions.manifest import REJECTS
 from shardmill.versions.output import CLASSES, Output
@@ -120,6 +120,8 @@ def _is_unchanged(config: Config, listed: dict[str, File], record: InputFile) ->
     was_unreadable = record.source is not None and record.bytes is None
     if found.size != record.bytes and not was_unreadable:
         return False
+    if record.path == FROM_PYTHON:
+        return found.stamp == record.xxh3_128
     return found.stamp == record.stamp if storage.is_url(path) else _checksum_on_disk(path) == record.xxh3_128
 
 

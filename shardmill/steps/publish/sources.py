@@ -47,7 +47,7 @@ def warnings_of(scans: Sequence[ScanResult]) -> list[str]:
 def _require_unchanged(file: inputs.InputFile, folder: str) -> inputs.InputFile:
     """Looks at a file on a disk again. Its stamp only says whether to read it again, so that is not kept."""
     path = storage.join(folder, file.path)
-    if storage.is_url(path) or file.bytes is None:
+    if storage.is_url(path) or file.bytes is None or file.path == inputs.FROM_PYTHON:
         return file
     entry = storage.stat(path)
     if entry is None or (entry.stamp != file.stamp and f"{checksum_of(path):032x}" != file.xxh3_128):

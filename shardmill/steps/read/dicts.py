@@ -17,7 +17,6 @@ import pyarrow as pa
 
 from shardmill import messages
 from shardmill.codec import arrow
-from shardmill.codec.data import offsets_of
 from shardmill.errors import ConfigError
 from shardmill.sources import nesting
 from shardmill.spec.columns import resolve_columns
@@ -79,20 +78,16 @@ def _list_form(items: list[tuple[Any, Form]]) -> Form:
     return kinds.pop(), depths.pop() + 1
 
 
-def _from_arrays(arrays: list[Any], rank: int) -> pa.Array:
-    present = [array for array in arrays if array is not None]
-    column = arrow.number_array(np.concatenate([array.ravel() for array in present]))
-    shapes = np.array([array.shape for array in present])
-    for axis in range(rank - 1, 0, -1):
-        column = arrow.list_array(column, offsets_of(np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1))))
-    lengths = np.array([0 if array is None else len(array) for array in arrays])
-    return arrow.with_nulls(arrow.list_array(column, offsets_of(lengths)), np.array([a is None for a in arrays]))
+def _from_arrays(arrays: list[Any]) -> pa.Array:
+    absent = np.array([array is None for array in arrays])
+    column = arrow.from_ndarrays([array for array in arrays if array is not None])
+    return column.take(pa.array(np.cumsum(~absent) - 1, mask=absent)) if absent.any() else column
 
 
 def _to_column(values: list[Any], form: Form) -> pa.Array:
     leaf, depth = form or (bytes, 0)
     if isinstance(leaf, str):
-        return _from_arrays(values, depth)
+        return _from_arrays(values)
     kind = _TYPES[leaf]
     for _ in range(depth):
         kind = pa.list_(kind)

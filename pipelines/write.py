@@ -1,0 +1,117 @@
+"""`shardmill.write`: a build whose one source is data in Python."""
+
+from __future__ import annotations
+
+import datetime
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from shardmill import storage
+from shardmill.errors import ConfigError
+from shardmill.intake.columns import columns_of_batch
+from shardmill.intake.containers import open_container
+from shardmill.intake.features import Inferred, infer_features
+from shardmill.intake.spooling import spooled
+from shardmill.intake.survey import ColumnSurvey, Survey
+from shardmill.pipelines.nightly import check_workers, regenerate, root_logger_kept
+from shardmill.sources.base import Chunk
+from shardmill.sources.columnar.spool import Column, Part, SpooledSource, SpoolFormat
+from shardmill.spec.base import rejects_allowed
+from shardmill.spec.config import Config
+from shardmill.spec.loading import load_config
+from shardmill.steps.read.columns import parse_all
+from shardmill.steps.read.lookups import Lookups
+from shardmill.steps.tuning import Tuning
+from shardmill.steps.usercode.calling import call_on_rows
+from shardmill.steps.usercode.transform import UserTransform
+from shardmill.versions.output import Output
+
+_PART_SIZE = Tuning().chunk_size({})
+
+
+def _prepared(source: SpooledSource, config: Config, rows: int) -> Iterator[pa.RecordBatch]:
+    """Reads the rows as features will see them: joined to the look-ups, and then through the `transform`."""
+    format, lookups = SpoolFormat(source, None, config.limits, config.folder), Lookups.of(config)
+    transform = UserTransform.of(config)
+    for chunk in format.scan(format.own_files(), _PART_SIZE):
+        if isinstance(chunk, Chunk) and len((parsed := parse_all({}, format, chunk)).positions):
+            batch = lookups.joined_to(pa.record_batch(parsed.columns), parsed.describe())
+            if transform is None:
+                yield batch
+                continue
+            allowed, doer = rejects_allowed(config.max_rejects, rows), f"The transform {transform.name}"
+            called = call_on_rows(transform.load(), batch, allowed, doer, parsed.describe())
+            yield from called.results  # The build itself will report the rows that it fails on.
+            if called.gave_up:
+                return
+
+
+def _with_role(column: Column, given: ColumnSurvey | None) -> Column:
+    """Gives a column its role again, if it was passed on in the type that it had."""
+    if given and column.values.type in given.usual.types:
+        return column._replace(role=given.usual.role)
+    return column
+
+
+def _infer(source: SpooledSource, config: Config, given: Survey) -> Inferred:
+    """Infers the features. With look-ups or a `transform` it takes another pass, to see the columns that they add."""
+    if not config.lookups and not config.transform:
+        return infer_features(given)
+    keys = {f"{name}.{column}" for name, lookup in config.lookups.items() for column in lookup.key}
+    prepared, before = Survey(), given.columns
+    for batch in _prepared(source, config, given.rows):
+        columns = [_with_role(item, before.get(item.name)) for item in columns_of_batch(batch) if item.name not in keys]
+        prepared.add(Part(len(batch), columns))
+    return infer_features(prepared if prepared.rows else given)
+
+
+def write(
+    data: object,
+    output: str | os.PathLike[str],
+    *,
+    features: Mapping[str, Any] | None = None,
+    date: datetime.date | str | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+    workers: int | None = None,
+    **config: Any,
+) -> dict[str, Any]:
+    """Builds a dataset from data in Python, as `build` does from files, and returns the same summary.
+
+    The data is read once, and need not fit in memory. Its order is the source order, and a reject names its row,
+    counted from 1. The same data and config again give the status "unchanged".
+
+    Args:
+        data: A pandas or Polars frame, anything with an Arrow stream, a dict of arrays, or an iterable of dicts.
+        output: The output folder, on a disk or in a bucket.
+        features: As in a config. By default every column is a feature, whose type follows from its values' own.
+        date: What `_date` is. The default is today in UTC.
+        force: Builds even if nothing has changed, the data was rolled back, or the output holds another dataset.
+        dry_run: Decides, and writes nothing to the output.
+        workers: The local runner's threads. The default is one per core.
+        **config: Any other keys of a config, except `sources`. Paths are from the current folder.
+    """
+    if "sources" in config:
+        raise ConfigError("write reads `data`, so it takes no `sources`. Remove them, or use shardmill.build.")
+    if not isinstance(output, str | os.PathLike) or not os.fspath(output):
+        raise ConfigError("`output` is the path of a folder, as in write(frame, 'out/clicks').")
+    check_workers(workers)
+    folder = storage.absolute(os.fspath(output))
+    keys = {"name": os.path.basename(folder) or "dataset", **config, "output": folder, "features": features}
+    loaded = load_config(keys, date=date, needs=())  # Now, so that a mistake does not use up an iterator.
+    if transform := UserTransform.of(loaded):
+        transform.check()
+
+    opened = open_container(data, _PART_SIZE)
+    with spooled(opened, Output(folder), dry_run) as (spool, survey), root_logger_kept():
+        source = SpooledSource.of(spool, rejects_other_kinds=features is None)
+        warnings: list[str] = []
+        if features is None:
+            inferred, warnings = _infer(source, loaded, survey)
+            loaded = load_config(keys | {"features": inferred}, date=loaded.date, needs=("features",))
+        complete = loaded.model_copy(update={"sources": (source,)})
+        summary = regenerate(complete, force=force, dry_run=dry_run, workers=workers)
+    return summary | {"warnings": [*opened.notes, *warnings, *summary["warnings"]]}
