@@ -8,6 +8,7 @@ from typing import Any
 from shardmill import messages
 from shardmill.cli import display, process
 from shardmill.errors import ShardmillError
+from shardmill.inspection.accounting import RowAccount
 from shardmill.pipelines.nightly import prepare, regenerate
 from shardmill.spec.overrides import parse_override
 from shardmill.versions.manifest import REJECTS
@@ -16,11 +17,8 @@ _MOST_REASONS_SHOWN = 10
 
 
 def _show_built(summary: dict[str, Any]) -> None:
-    display.say(
-        f"Built {summary['name']} in {summary['seconds']:.1f} s: {messages.count(summary['rows_read'], 'row')} read, "
-        f"{summary['records']:,} written, {summary['rejected']:,} rejected.",
-        "bold",
-    )
+    account = RowAccount(summary["rows_read"], summary["records"], summary["rejected"], summary.get("dropped", {}))
+    display.say(f"Built {summary['name']} in {summary['seconds']:.1f} s: {account}.", "bold")
     display.show_table(
         {"split": False, "records": True, "shards": True, "size": True},
         (

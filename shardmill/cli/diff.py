@@ -11,14 +11,20 @@ from shardmill.inspection.comparison import Comparison, compare
 _MOST_DRIFTS = 30
 
 
+def _show_counts(heading: str, counts: dict[str, tuple[int | None, int | None]]) -> None:
+    rows = ((name, *wording.count_change(*pair)) for name, pair in counts.items())
+    display.show_table({heading: False, "before": True, "after": True, "change": True}, rows, display.out)
+
+
 def _show(comparison: Comparison) -> None:
     def say(text: str = "", style: str = "") -> None:
         display.say(text, style, display.out)
 
     say(f"Before: {messages.path(comparison.before.place)}")
     say(f"After:  {messages.path(comparison.after.place)}")
-    rows = ((name, *wording.count_change(*counts)) for name, counts in comparison.counts.items())
-    display.show_table({"split": False, "before": True, "after": True, "change": True}, rows, display.out)
+    if comparison.row_counts:
+        _show_counts("rows", comparison.row_counts)
+    _show_counts("split", comparison.counts)
     say()
     for remark in comparison.remarks():
         say(str(remark))

@@ -9,6 +9,7 @@ from shardmill import messages, storage
 from shardmill.cli import display
 from shardmill.errors import ConfigError
 from shardmill.inspection import foreign, wording
+from shardmill.inspection.accounting import RowAccount, counts_of_dropping
 from shardmill.inspection.remarks import remarks_on
 from shardmill.inspection.subject import Subject, open_subject
 from shardmill.spec.features import AnyFeature
@@ -57,7 +58,8 @@ def _summary(subject: Subject) -> dict[str, Any]:
     assert subject.version is not None
     manifest = subject.version.manifest
     identity = {"version": subject.version.name, "path": subject.place, "fingerprint": manifest.fingerprint}
-    return identity | summary | {"rejected": manifest.rejected, "tfds_obstacles": tfds.obstacles(manifest)}
+    counts = {"rejected": manifest.rejected, **counts_of_dropping(manifest)}
+    return identity | summary | counts | {"tfds_obstacles": tfds.obstacles(manifest)}
 
 
 def _feature_row(name: str, feature: AnyFeature, split: SplitStatistics) -> tuple[str, ...]:
@@ -106,8 +108,13 @@ def _show(subject: Subject, split: str | None) -> None:
     compression = "not compressed" if subject.compression == "none" else f"compression: {subject.compression}"
     say(f"{subject.name}: {records}, {compression}.", "bold")
     if version := subject.version:
-        rejected = messages.count(version.manifest.rejected, "row")
-        say(f"Version {version.name}, with fingerprint {version.manifest.fingerprint}. {rejected} rejected.")
+        manifest = version.manifest
+        identity = f"Version {version.name}, with fingerprint {manifest.fingerprint}."
+        if manifest.dropped:
+            say(identity)
+            say(f"{RowAccount.of(manifest)}.")
+        else:
+            say(f"{identity} {messages.count(manifest.rejected, 'row')} rejected.")
     rows = (
         (name, f"{item.records:,}", f"{len(subject.files[name]):,}", messages.size(subject.bytes_in(name)))
         for name, item in subject.splits.items()
@@ -144,4 +151,7 @@ def run_inspect(paths: list[str], split: str | None, as_json: bool) -> None:
 def run_report(paths: list[str], output: str) -> None:
     from shardmill.inspection.pages.report import report_page
 
-    save_page(report_page(read_subject(paths)), output)
+    subject = read_subject(paths)
+    with display.progress_bar("Reading"):
+        page = report_page(subject)
+    save_page(page, output)

@@ -8,6 +8,7 @@ from shardmill import messages
 from shardmill.cli import display
 from shardmill.codec.streams import read_checked_frames
 from shardmill.errors import DataLossError
+from shardmill.inspection.accounting import RowAccount, counts_of_dropping
 from shardmill.shards.finding import find_dataset
 from shardmill.shards.verify import verify_version
 from shardmill.versions.locate import Version
@@ -33,7 +34,8 @@ def _verify_version(version: Version) -> dict[str, Any]:
     with display.progress_bar("Verifying") as update:
         problems = verify_version(version, lambda done: update("Verifying", done, records))
     files = sum(len(split.shards) for split in splits)
-    return {"records": records, "files": files, "fingerprint": version.manifest.fingerprint, "problems": problems}
+    summary = {"records": records, "files": files, "fingerprint": version.manifest.fingerprint, "problems": problems}
+    return summary | counts_of_dropping(version.manifest)
 
 
 def run_verify(paths: list[str], as_json: bool) -> None:
@@ -50,5 +52,7 @@ def run_verify(paths: list[str], as_json: bool) -> None:
     found = f"{messages.count(summary['records'], 'record')} in {messages.count(summary['files'], 'file')}"
     if isinstance(dataset, Version):
         display.say(f"OK: {messages.path(dataset.folder)} matches its manifest, with {found}.")
+        if dataset.manifest.dropped:
+            display.say(f"The counts add up: {RowAccount.of(dataset.manifest)}.")
     else:
         display.say(f"OK: {found}, all with the right checksums. There is no manifest to compare them with.")

@@ -8,9 +8,12 @@ from typing import Any
 from shardmill import messages, storage
 from shardmill.cli import display
 from shardmill.errors import ConfigError
+from shardmill.inspection.accounting import counts_of_dropping
 from shardmill.versions.history import History
 from shardmill.versions.locate import Version
 from shardmill.versions.output import FAILED, LATEST, Output, time_of
+
+_STATES = ("latest", "pinned", "rolled_back", "failed")
 
 
 def _history_of(path: str) -> History:
@@ -42,10 +45,37 @@ def _describe(history: History) -> list[dict[str, Any]]:
                 "reasons": record.get("reasons", []),
                 "records": sum(shard.records for shard in shards),
                 "bytes": sum(shard.bytes for shard in shards),
+                **(counts_of_dropping(manifest) if manifest else {}),
                 **{state: place in names for state, names in states.items()},
             }
         )
     return found
+
+
+def _row_counts(item: dict[str, Any]) -> list[str]:
+    """Writes the rows that a version read, rejected and dropped, or blanks if its config had no rule that drops any."""
+    if "dropped" not in item:
+        return ["", "", ""]
+    dropped = ", ".join(f"{count:,} {reason}" for reason, count in item["dropped"].items())
+    return [f"{item['rows_read']:,}", f"{item['rejected']:,}", dropped]
+
+
+def _show(versions: list[dict[str, Any]]) -> None:
+    has_drops = any("dropped" in item for item in versions)
+    counts = {"read": True, "rejected": True, "dropped": False} if has_drops else {}
+    headings = {"version": False, **counts, "records": True, "size": True, "": False, "built since": False}
+    rows = (
+        (
+            item["version"],
+            *(_row_counts(item) if has_drops else ()),
+            f"{item['records']:,}" if item["fingerprint"] else "damaged",
+            messages.size(item["bytes"]),
+            ", ".join(state.replace("_", " ") for state in _STATES if item[state]),
+            messages.shorten(", and ".join(item["reasons"]), 70),
+        )
+        for item in versions
+    )
+    display.show_table(headings, rows, display.out)
 
 
 def run_versions(path: str, pin: list[str], unpin: list[str], as_json: bool) -> None:
@@ -57,22 +87,8 @@ def run_versions(path: str, pin: list[str], unpin: list[str], as_json: bool) -> 
     versions = _describe(history)
     if as_json:
         print(messages.json_line(versions))
-        return
-    rows = (
-        (
-            item["version"],
-            f"{item['records']:,}" if item["fingerprint"] else "damaged",
-            messages.size(item["bytes"]),
-            ", ".join(
-                state.replace("_", " ") for state in ("latest", "pinned", "rolled_back", "failed") if item[state]
-            ),
-            messages.shorten(", and ".join(item["reasons"]), 70),
-        )
-        for item in versions
-    )
-    display.show_table(
-        {"version": False, "records": True, "size": True, "": False, "built since": False}, rows, display.out
-    )
+    else:
+        _show(versions)
 
 
 def run_rollback(path: str, to: str | None, as_json: bool) -> None:

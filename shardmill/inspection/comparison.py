@@ -14,6 +14,7 @@ from shardmill import codec, messages
 from shardmill.codec.data import Array, BadRecord, Column, Hashes, Kind, Parsed, Spans, offsets_of
 from shardmill.codec.streams import record_error
 from shardmill.inspection import foreign
+from shardmill.inspection.accounting import RowAccount
 from shardmill.inspection.remarks import Remark
 from shardmill.inspection.subject import Subject, open_subject
 from shardmill.shards.records import RecordParser
@@ -59,7 +60,7 @@ class Comparison:
     drift: list[FeatureDrift]
     """The drifts, largest first, and none that chance could explain."""
     records: RecordChanges | None
-    """The changes to records, where both datasets have the same `key`."""
+    """The changes to records, where both datasets have the same `key`, and store it."""
 
     @property
     def is_identical(self) -> bool | None:
@@ -73,6 +74,22 @@ class Comparison:
         old, new = ({name: split.records for name, split in item.splits.items()} for item in (self.before, self.after))
         return {name: (old.get(name), new.get(name)) for name in sorted({*old, *new})}
 
+    @property
+    def accounts(self) -> tuple[RowAccount, RowAccount] | None:
+        """What became of the rows before and after, where either config has a rule that drops some."""
+        first, second = self.before.version, self.after.version
+        if first and second and (first.manifest.dropped or second.manifest.dropped):
+            return RowAccount.of(first.manifest), RowAccount.of(second.manifest)
+        return None
+
+    @property
+    def row_counts(self) -> dict[str, tuple[int | None, int | None]]:
+        """The `accounts` side by side, with None where a config has no such rule."""
+        if not self.accounts:
+            return {}
+        old, new = ({"read": account.rows_read, **account.fates()} for account in self.accounts)
+        return {fate: (old.get(fate), new.get(fate)) for fate in old | new}
+
     def remarks(self) -> Iterator[Remark]:
         """Words everything but the counts and the drift as sentences."""
         if self.is_identical:
@@ -81,6 +98,9 @@ class Comparison:
             moved = f". {found.moved:,} moved to another split" if found.moved else ""
             kept = f"{found.changed:,} changed and {found.unchanged:,} unchanged"
             yield Remark(None, f"Records by `key`: {found.added:,} added, {found.removed:,} removed, {kept}{moved}")
+        elif unstored := _unstored_key(self.before, self.after):
+            names = messages.listing(unstored)
+            yield Remark(None, f"Records cannot be matched by `key`, since they do not store {names}")
         for kind, paths in self.sources.items():
             if paths:
                 yield Remark(None, f"{messages.count(len(paths), 'source')} {kind}: {messages.listing(paths, 5)}")
@@ -97,6 +117,7 @@ class Comparison:
                 yield Remark(name, f"no longer has records of {messages.listing(vanished)}")
 
     def to_json(self) -> dict[str, Any]:
+        rows = {"rows": [account.to_json() for account in self.accounts]} if self.accounts else {}
         return {
             "before": self.before.place,
             "after": self.after.place,
@@ -105,6 +126,7 @@ class Comparison:
             "settings": self.settings,
             "sources": self.sources,
             "counts": self.counts,
+            **rows,
             "classes": [item._asdict() for item in self.classes],
             "drift": [item._asdict() for item in self.drift],
             "records": self.records and self.records._asdict(),
@@ -176,14 +198,25 @@ def _hash_records(
     return keys, contents, places
 
 
+def _shared_key(before: Subject, after: Subject) -> list[str]:
+    """Lists the features of `key`, if both datasets have the same one."""
+    old, new = (sorted(item.version.manifest.key) if item.version else [] for item in (before, after))
+    return new if old == new else []
+
+
+def _unstored_key(before: Subject, after: Subject) -> list[str]:
+    """Lists the features of the shared `key` that either dataset's records leave out."""
+    return [name for name in _shared_key(before, after) if name not in before.features or name not in after.features]
+
+
 def _record_changes(before: Subject, after: Subject, names: list[str]) -> RecordChanges | None:
-    if not before.version or not after.version:
-        return None
-    key = sorted(after.version.manifest.key)
-    if not key or sorted(before.version.manifest.key) != key:
+    key = _shared_key(before, after)
+    if not before.version or not after.version or not key:
         return None
     if before.version.manifest.fingerprint == after.version.manifest.fingerprint:
         return RecordChanges(0, 0, 0, after.records, 0)
+    if _unstored_key(before, after):
+        return None
     splits = sorted({*before.splits, *after.splits})
     old_keys, old_contents, old_splits = _hash_records(before, key, names, splits)
     new_keys, new_contents, new_splits = _hash_records(after, key, names, splits)

@@ -6,19 +6,27 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from shardmill import messages
+from shardmill.errors import DataLossError
 from shardmill.inspection import wording
+from shardmill.inspection.copies import QUICK, THOROUGH, TRAIN, Overlap, find_copies
 from shardmill.inspection.foreign import Inventory
 from shardmill.inspection.subject import Subject
 from shardmill.spec import features as spec
 from shardmill.statistics.drift import NOTABLE, drift
 
 _MOSTLY = 0.5
+_ABOUT_COPIES = (
+    "Such copies are natural where the features take few values. If they are one row twice, they flatter a model's "
+    "score: `dedupe` with `prefer` keeps only the held-out copy, and `checks.max_overlap` fails such a build"
+)
 
 
 class Remark(NamedTuple):
     feature: str | None
     text: str
     """With a feature, a predicate such as "is always 3"."""
+    marks_code: bool = False
+    """Whether a page may set what is between backticks as code, since none of them can be a user's."""
 
     def __str__(self) -> str:
         return f"{self.feature} {self.text}." if self.feature is not None else f"{self.text}."
@@ -76,9 +84,44 @@ def _about_kinds(inventory: Inventory) -> Iterator[Remark]:
             yield Remark(name, "never has a value")
 
 
-def remarks_on(subject: Subject) -> list[Remark]:
-    """Finds what deserves a look, such as an empty split, a constant feature, or one that differs between splits."""
+def _describe_overlap(found: Overlap, subject: Subject) -> str:
+    """Words one split's copies. It names the first records of a split wherever only those were compared."""
+    records = messages.count(found.compared, "record")
+    held_out = f"the {records}" if found.compared == subject.splits[found.split].records else f"the first {records}"
+    training = f"a record of {TRAIN}"
+    if found.compared_in_train < subject.splits[TRAIN].records:
+        training = f"one of the first {found.compared_in_train:,} of {TRAIN}"
+    copies = f"{found.copies:,} ({wording.share(found.copies / found.compared)})" if found.copies else "none"
+    verb = "equal" if found.copies > 1 else "equals"
+    return f"Of {held_out} of {found.split}, {copies} {verb} {training} in every stored feature"
+
+
+def _about_copies(subject: Subject, thorough: bool) -> Iterator[Remark]:
+    try:
+        overlaps = find_copies(subject, THOROUGH if thorough else QUICK)
+    except (DataLossError, OSError):
+        text = "A shard cannot be read, so the splits were not compared. Run `shardmill verify`"
+        yield Remark(None, text, marks_code=True)
+        return
+    notable = [found for found in overlaps if found.copies or (thorough and not found.is_exact)]
+    sentences = [_describe_overlap(found, subject) for found in notable]
+    if not all(found.is_exact for found in notable):
+        further = "There may be far more among the rest, and `shardmill report` reads further"
+        sentences.append("The rest were not compared" if thorough else further)
+    if any(found.copies for found in notable):
+        sentences.append(_ABOUT_COPIES)
+    if sentences:
+        yield Remark(None, ". ".join(sentences), marks_code=True)
+
+
+def remarks_on(subject: Subject, *, thorough: bool = False) -> list[Remark]:
+    """Finds what deserves a look, such as an empty split, a constant feature, or one that differs between splits.
+
+    It reads the start of each split, for copies of training records. If `thorough`, it reads far more, and says
+    where it stopped even if it found none.
+    """
     remarks = [Remark(None, f"Split {name} is empty") for name, split in subject.splits.items() if not split.records]
+    remarks += _about_copies(subject, thorough)
     if subject.inventory:
         remarks += _about_kinds(subject.inventory)
     if subject.records:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from shardmill.inspection import wording
 from shardmill.inspection.comparison import Comparison
 from shardmill.inspection.pages import plots
-from shardmill.inspection.pages.markup import document, table, tag
+from shardmill.inspection.pages.markup import Markup, document, table, tag, with_code
 from shardmill.inspection.pages.sections import feature_cards, remark_list, section, tiles
 from shardmill.inspection.remarks import Remark
 from shardmill.inspection.subject import Subject
@@ -13,6 +13,11 @@ from shardmill.inspection.subject import Subject
 
 def _title(subject: Subject) -> str:
     return f"{subject.name} {subject.version.name}" if subject.version else subject.name
+
+
+def _counts(heading: str, counts: dict[str, tuple[int | None, int | None]]) -> Markup:
+    rows = ([with_code(name), *wording.count_change(*pair)] for name, pair in counts.items())
+    return tag("div.panel", table([heading, "before", "after", "change"], rows, [1, 2, 3]))
 
 
 def diff_page(comparison: Comparison) -> str:
@@ -35,7 +40,6 @@ def diff_page(comparison: Comparison) -> str:
     figures = {"records before": f"{before.records:,}", "records after": f"{after.records:,}"}
     if found := comparison.records:
         figures |= {"added": f"{found.added:,}", "removed": f"{found.removed:,}", "changed": f"{found.changed:,}"}
-    rows = ([name, *wording.count_change(*counts)] for name, counts in comparison.counts.items())
     return document(
         f"Changes in {after.name}",
         tag("h1", f"Changes in {after.name}"),
@@ -44,8 +48,9 @@ def diff_page(comparison: Comparison) -> str:
         tiles(figures | {"features drifted": f"{drifted:,}"}),
         tag(
             "div.pair",
-            section("Splits", tag("div.panel", table(["split", "before", "after", "change"], rows, [1, 2, 3]))),
+            section("Splits", _counts("split", comparison.counts)),
             section("What changed", remark_list(remarks, features, "Nothing that chance could not explain.")),
         ),
+        section("Rows", _counts("rows", comparison.row_counts)) if comparison.row_counts else None,
         feature_cards(features, series, remarks),
     )

@@ -38,6 +38,11 @@ def tag(name: str, *children: Content, **attributes: object) -> Markup:
     return Markup(opening if name in _VOID else f"{opening}{_render(children)}</{name}>")
 
 
+def with_code(text: str) -> Content:
+    """Sets what is between backticks as code. It is not for text in which a user could have put one."""
+    return [tag("code", part) if number % 2 else part for number, part in enumerate(text.split("`"))]
+
+
 def table(headings: Sequence[Content], rows: Iterable[Sequence[Content]], numeric: Iterable[int] = ()) -> Markup:
     """Makes a table, which scrolls by itself if it is too wide."""
     classes = dict.fromkeys(numeric, "number")

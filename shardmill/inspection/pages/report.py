@@ -8,8 +8,9 @@ from typing import Any
 
 from shardmill import messages, storage
 from shardmill.inspection import foreign, wording
+from shardmill.inspection.accounting import RowAccount
 from shardmill.inspection.pages import plots
-from shardmill.inspection.pages.markup import Content, Markup, document, folded, table, tag
+from shardmill.inspection.pages.markup import Content, Markup, document, folded, table, tag, with_code
 from shardmill.inspection.pages.samples import sample_records
 from shardmill.inspection.pages.sections import feature_cards, remark_list, section, tiles
 from shardmill.inspection.remarks import remarks_on
@@ -33,6 +34,16 @@ def _splits(subject: Subject) -> Markup:
         for number, name in enumerate(order)
     )
     return tag("div.panel", table(["split", "records", "share", "shards", "size"], rows, range(1, 5)))
+
+
+def _rows(account: RowAccount) -> Markup:
+    """Shows what became of the rows, above their sum."""
+    counts = account.fates() | {"read": account.rows_read}
+    rows = (
+        [with_code(fate), f"{count:,}", wording.share(count / max(account.rows_read, 1))]
+        for fate, count in counts.items()
+    )
+    return section("Rows", tag("div.panel.summed", table(["", "rows", "share"], rows, [1, 2])))
 
 
 def _rejects(version: Version) -> Content:
@@ -68,7 +79,7 @@ def _sources(version: Version) -> Content:
 
 
 def report_page(subject: Subject) -> str:
-    version, remarks = subject.version, remarks_on(subject)
+    version, remarks = subject.version, remarks_on(subject, thorough=True)
     figures = {
         "records": f"{subject.records:,}",
         "features": f"{len(subject.features):,}",
@@ -77,6 +88,8 @@ def report_page(subject: Subject) -> str:
     }
     if version:
         figures["rows rejected"] = f"{version.manifest.rejected:,}"
+        if version.manifest.dropped:
+            figures["rows dropped"] = f"{sum(version.manifest.dropped.values()):,}"
         about = f"Version {version.name} · fingerprint {version.manifest.fingerprint}"
     else:
         about = f"Kind of record: {subject.inventory.kind if subject.inventory else ''}"
@@ -93,6 +106,7 @@ def report_page(subject: Subject) -> str:
         tiles(figures),
         tag(
             "div.pair",
+            _rows(RowAccount.of(version.manifest)) if version and version.manifest.dropped else None,
             section("Splits", _splits(subject)),
             section("Worth a look", remark_list(remarks, subject.features, "Nothing stands out.")),
         ),

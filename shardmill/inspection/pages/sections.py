@@ -9,7 +9,7 @@ import numpy as np
 from shardmill import messages
 from shardmill.inspection import wording
 from shardmill.inspection.pages import plots
-from shardmill.inspection.pages.markup import Content, Markup, folded, table, tag
+from shardmill.inspection.pages.markup import Content, Markup, folded, table, tag, with_code
 from shardmill.inspection.remarks import Remark
 from shardmill.inspection.subject import type_text
 from shardmill.spec import features as spec
@@ -37,7 +37,7 @@ def remark_list(remarks: Sequence[Remark], features: spec.Features, nothing: str
 
     def item(remark: Remark) -> Markup:
         if remark.feature is None:
-            return tag("li", str(remark))
+            return tag("li", with_code(str(remark)) if remark.marks_code else str(remark))
         name = tag("a" if remark.feature in anchors else "b", remark.feature, href=anchors.get(remark.feature))
         return tag("li", name, f" {remark.text}.")
 
@@ -98,7 +98,7 @@ def _figures(name: str, feature: spec.AnyFeature, series: Series) -> Markup:
         elif found.min is not None and found.max is not None:
             column |= {"min": wording.number(found.min, feature), "max": wording.number(found.max, feature)}
         mark = "*" if any(item.sample_records < item.records for item in series.values()) else ""
-        if found.sampled.values:
+        if found.sampled.values and not feature.is_hashed:
             column[f"median{mark}"] = wording.number(found.sampled.values.percentiles[50], feature)
         elif found.sampled.frequent:
             column[f"distinct{mark}"] = f"{found.sampled.frequent.distinct:,}"
