@@ -36,6 +36,8 @@ def _places(config: Config) -> Iterator[tuple[str, str]]:
     for index, source in enumerate(config.sources):
         paths = (*source.paths, *filter(None, [getattr(source, "labels", None)]))
         yield from ((f"sources[{index}]", config.locate(path)) for path in paths)
+    if config.fit_from:
+        yield "fit_from", config.locate(config.fit_from)
     for name, lookup in config.lookups.items():
         yield from ((f"lookups.{name}", config.locate(path)) for path in lookup.table.paths)
     for name, feature in config.features.items():

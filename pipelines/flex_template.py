@@ -18,11 +18,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--config", required=True)
     parser.add_argument("--date")
     parser.add_argument("--force", choices=["true", "false"], default="false")
+    parser.add_argument("--refit", choices=["true", "false"], default="false")
     parser.add_argument("--set", default="", help="KEY=VALUE, or several with ; between them")
     own, others = parser.parse_known_args(arguments)
     overrides = dict(map(parse_override, filter(None, own.set.split(";"))))
     summary = build(
-        own.config, overrides=overrides, date=own.date, force=own.force == "true", beam_options=others, wait=False
+        own.config,
+        overrides=overrides,
+        date=own.date,
+        force=own.force == "true",
+        refit=own.refit == "true",
+        beam_options=others,
+        wait=False,
     )
     print(json.dumps(summary))
     if summary["status"] != "submitted":  # A launch that gives no job counts as a failure.

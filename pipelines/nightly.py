@@ -15,6 +15,7 @@ from shardmill import messages, storage
 from shardmill.errors import ConfigError, ShardmillError, SupersededError
 from shardmill.spec.config import Config
 from shardmill.spec.loading import ConfigLike, load_config
+from shardmill.steps.fit.memory import recall
 from shardmill.steps.freshness.changes import changes_since, class_changes
 from shardmill.steps.freshness.recipe import recipe_of
 from shardmill.steps.monitor import Progress
@@ -47,14 +48,18 @@ def _open(output: Output, name: str | None) -> Version | None:
     return Version(storage.real(output.path(str(name))), manifest) if manifest else None
 
 
-def _decide(config: Config, output: Output, force: bool) -> _Decision:
+def _decide(config: Config, output: Output, force: bool, refit: bool) -> _Decision:
     base = output.target_of(LATEST)
     latest = _open(output, base)
+    if latest and not force:
+        require_same_dataset(config, latest.manifest)
+    memory = recall(config, refit)
     if force or latest is None:
         cause = "`latest` is missing or damaged" if base or output.versions() else "there is no version yet"
         return _Decision(base, ["it was forced" if force else cause])
-    require_same_dataset(config, latest.manifest)
-    recipe, listed = recipe_of(config, UserTransform.of(config), Lookups.of(config)), list_here(config)
+    if refit:
+        return _Decision(base, ["its features are to be fitted afresh"])
+    recipe, listed = recipe_of(config, UserTransform.of(config), Lookups.of(config), memory.borrowed), list_here(config)
     sources = [item.files for item in listed]
     reasons = changes_since(latest, config, recipe, sources) or class_changes(latest, config)
     if reasons:
@@ -156,10 +161,10 @@ def root_logger_kept() -> Iterator[None]:
 
 
 def _attempt(
-    config: Config, force: bool, dry_run: bool, on_build: Callable[[], None], options: dict[str, Any]
+    config: Config, force: bool, refit: bool, dry_run: bool, on_build: Callable[[], None], options: dict[str, Any]
 ) -> dict[str, Any]:
     output = Output(config.output_folder)
-    decision = _decide(config, output, force)
+    decision = _decide(config, output, force, refit)
     if dry_run:
         return {"reasons": decision.reasons} | _plan(config, decision)
     if decision.reasons:
@@ -169,7 +174,7 @@ def _attempt(
 
         clear_leftovers(output)
         draft = Draft.following(output, decision.base)
-        result = build_version(config, draft, reasons=decision.reasons, force=force, **options)
+        result = build_version(config, draft, reasons=decision.reasons, force=force, refit=refit, **options)
         if not isinstance(result, Version):
             return {"reasons": decision.reasons} | result
         summary = {"status": "built"} | _summarize(result)
@@ -187,6 +192,7 @@ def regenerate(
     workers: int | None = None,
     beam_arguments: Sequence[str] = (),
     wait: bool = True,
+    refit: bool = False,
     on_build: Callable[[], None] = lambda: None,
     on_progress: Callable[[Progress], None] = lambda progress: None,
 ) -> dict[str, Any]:
@@ -209,7 +215,7 @@ def regenerate(
     with _explained(Output(config.output_folder)):
         for attempt in range(1, _ATTEMPTS + 1):
             try:
-                summary = _attempt(config, force, dry_run, on_build, options)
+                summary = _attempt(config, force, refit, dry_run, on_build, options)
                 break
             except SupersededError as error:
                 if attempt == _ATTEMPTS:
@@ -244,6 +250,7 @@ def build(
     workers: int | None = None,
     beam_options: Sequence[str] = (),
     wait: bool = True,
+    refit: bool = False,
 ) -> dict[str, Any]:
     """Does what `shardmill build` does, and returns what its `--json` prints.
 
@@ -259,10 +266,11 @@ def build(
         workers: The local runner's threads. The default is one per core.
         beam_options: Such as `["--runner=DataflowRunner", "--project=..."]`.
         wait: False returns as soon as a Dataflow job is submitted.
+        refit: Fits vocabularies, scales and buckets afresh, in place of keeping those of earlier versions.
     """
     if isinstance(beam_options, str):
         raise ConfigError('beam_options is a list, such as ["--runner=DaskRunner"].')
     check_workers(workers)
-    options: dict[str, Any] = {"workers": workers, "beam_arguments": beam_options, "wait": wait}
+    options: dict[str, Any] = {"workers": workers, "beam_arguments": beam_options, "wait": wait, "refit": refit}
     with root_logger_kept():
         return regenerate(prepare(config, output, overrides, date), force=force, dry_run=dry_run, **options)

@@ -23,7 +23,7 @@ from shardmill.spec.config import Config
 from shardmill.transforms import internals
 
 _LOCAL_NAMES = ("direct", "fnapi")
-_OWN_FLAGS = ("--output", "--workers", "--json", "--force", "--dry-run", "--date", "--set", "--no-wait")
+_OWN_FLAGS = ("--output", "--workers", "--json", "--force", "--refit", "--dry-run", "--date", "--set", "--no-wait")
 
 
 def _from_config(config: Config, flags: dict[str, argparse.Action]) -> Iterator[str]:

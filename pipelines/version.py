@@ -19,6 +19,7 @@ from shardmill.pipelines.base import Runner
 from shardmill.pipelines.runners import choose_runner
 from shardmill.spec.config import Config
 from shardmill.steps.encode.image_cache import newest_cache
+from shardmill.steps.fit.memory import Memory, recall
 from shardmill.steps.freshness.recipe import recipe_of
 from shardmill.steps.monitor import Progress, Stopped, watch
 from shardmill.steps.publish.describe import Launch
@@ -120,8 +121,10 @@ def validate_graph(config: Config, runner: Runner) -> None:
     """Passes the graph through Dataflow's own dry run, which needs no store and no credentials."""
     transform, draft = UserTransform.of(config), Draft(Output(config.output_folder), "dry-run")
     lookups = Lookups(config, {}, {})  # Their files are in a store too.
-    launch = Launch(recipe_of(config, transform, lookups), runner.name, time.time())
-    job = Job(config=config, transform=transform, lookups=lookups, draft=draft, launch=launch)
+    launch = Launch(recipe_of(config, transform, lookups, None), runner.name, time.time())
+    job = Job(
+        config=config, transform=transform, lookups=lookups, draft=draft, launch=launch, memory=Memory(config.features)
+    )
     runner.run(make_pipeline(job, runner))
 
 
@@ -131,6 +134,7 @@ def build_version(
     *,
     reasons: Sequence[str] = (),
     force: bool = False,
+    refit: bool = False,
     wait: bool = True,
     workers: int | None = None,
     beam_arguments: Sequence[str] = (),
@@ -147,6 +151,7 @@ def build_version(
     runner, lookups = choose_runner(config, beam_arguments, workers, wait), Lookups.of(config)
     with contextlib.ExitStack() as cleanup:
         draft = draft or Draft.following(output, output.target_of(LATEST))
+        memory = recall(config, refit)
         job = Job(
             config=config,
             tuning=tuning or (Tuning() if runner.is_local else CLUSTER),
@@ -155,7 +160,10 @@ def build_version(
             transform=transform,
             lookups=lookups,
             draft=draft,
-            launch=Launch(recipe_of(config, transform, lookups), runner.name, time.time(), tuple(reasons), force),
+            memory=memory,
+            launch=Launch(
+                recipe_of(config, transform, lookups, memory.borrowed), runner.name, time.time(), tuple(reasons), force
+            ),
             earlier_cache=newest_cache(output) if config.reuse and not force else None,
             is_attended=wait,
         )

@@ -77,6 +77,7 @@ def write(
     force: bool = False,
     dry_run: bool = False,
     workers: int | None = None,
+    refit: bool = False,
     **config: Any,
 ) -> dict[str, Any]:
     """Builds a dataset from data in Python, as `build` does from files, and returns the same summary.
@@ -92,6 +93,7 @@ def write(
         force: Builds even if nothing has changed, the data was rolled back, or the output holds another dataset.
         dry_run: Decides, and writes nothing to the output.
         workers: The local runner's threads. The default is one per core.
+        refit: Fits vocabularies, scales and buckets afresh, in place of keeping those of earlier versions.
         **config: Any other keys of a config, except `sources`. Paths are from the current folder.
     """
     if "sources" in config:
@@ -113,5 +115,5 @@ def write(
             inferred, warnings = _infer(source, loaded, survey)
             loaded = load_config(keys | {"features": inferred}, date=loaded.date, needs=("features",))
         complete = loaded.model_copy(update={"sources": (source,)})
-        summary = regenerate(complete, force=force, dry_run=dry_run, workers=workers)
+        summary = regenerate(complete, force=force, refit=refit, dry_run=dry_run, workers=workers)
     return summary | {"warnings": [*opened.notes, *warnings, *summary["warnings"]]}

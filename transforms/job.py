@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from shardmill.spec.config import Config
 from shardmill.steps.encode.validator import BlockValidator
+from shardmill.steps.fit.memory import Memory
 from shardmill.steps.monitor import Monitor, monitor_of
 from shardmill.steps.publish.describe import Launch
 from shardmill.steps.read.elements import RowParser
@@ -49,6 +50,7 @@ class Job(ReadJob):
 
     draft: Draft
     launch: Launch
+    memory: Memory
     earlier_cache: str | None = None
     """The folder of an earlier build's work on images."""
     is_attended: bool = False

@@ -5,7 +5,6 @@ Each is a thin PTransform over the plain functions in a folder of `shardmill.ste
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,8 +19,6 @@ from shardmill.steps.choose.overlap import count_overlap
 from shardmill.steps.counts import RowReport
 from shardmill.steps.encode.encoder import encode_block, encode_held
 from shardmill.steps.encode.tally import Report, tally_rows
-from shardmill.steps.fit import fitting
-from shardmill.steps.fit.fitting import Fitters
 from shardmill.steps.monitor import Monitor
 from shardmill.steps.publish.publisher import Publisher, tidy
 from shardmill.steps.read.elements import Batcher
@@ -36,6 +33,7 @@ from shardmill.transforms.job import Job
 from shardmill.transforms.read import Origin
 from shardmill.transforms.regrouping import ExchangeNotes, Stage, regroup
 from shardmill.transforms.wiring import every, flat_map, pick
+from shardmill.validation.vocabulary import Vocabularies
 from shardmill.versions.draft import Draft
 
 
@@ -46,28 +44,6 @@ class BatchRows(Stage):
         features = self.config.features | split_column(self.config)
         size = self.job.tuning.chunk_size(features)
         return rows | self.steps.collect(Batcher, features=to_read(features, self.config), size=size)
-
-
-class FitFeatures(Stage):
-    """Passes over the columns that fitters need. Its one element is the features, with their fitted values.
-
-    It takes rows as they were read, or those that ChooseRows has chosen.
-    """
-
-    def __init__(self, job: Job, origin: Origin, *, features: Features | beam.PCollection, fitters: Fitters) -> None:
-        super().__init__(job, origin)
-        self._features, self._fitters = features, fitters
-
-    def expand(self, rows: beam.PCollection | Chosen) -> beam.PCollection:
-        job, steps, fitters = self.job, self.steps, self._fitters
-        if isinstance(rows, Chosen):
-            states = rows.rows | steps.each(fitting.accumulate_held, fitters=fitters, features=self.config.features)
-        else:
-            states = rows | steps.each(fitting.accumulate, fitters=fitters, parser=job.parser, monitor=job.monitor)
-        merged = steps.fold(states, functools.partial(fitting.merge_states, fitters=fitters))
-        return self.origin.plan | steps.once(
-            fitting.finish, parts=every(merged), fitters=fitters, features=self._features, output=job.draft.output
-        )
 
 
 class Encoded(NamedTuple):
@@ -116,13 +92,12 @@ class EncodeRows(Stage):
 
     def expand(self, rows: beam.PCollection | Chosen) -> Encoded:
         job, plan, features = self.job, self.origin.plan, self._features
+        shared = {"features": features, "vocabularies": Vocabularies(job.draft.folder), "stash": job.stash}
         if isinstance(rows, Chosen):
-            items = rows.rows | self.steps.each(encode_held, features=features, config=self.config, stash=job.stash)
+            items = rows.rows | self.steps.each(encode_held, config=self.config, **shared)
             reports = (rows.reports, items | pick("LaterReports", RowReport)) | beam.Flatten()
         else:
-            items = reports = rows | self.steps.each(
-                encode_block, features=features, validator=job.validator, stash=job.stash
-            )
+            items = reports = rows | self.steps.each(encode_block, validator=job.validator, **shared)
         reports |= pick("Reports", Report, _count_in_metrics)
         runs = items | pick("Runs", Run | NoteRun)
         totals = self.steps.fold(items | pick("Totals", dict), add_up)
@@ -197,7 +172,7 @@ class Publish(Stage):
 
     def expand(self, shards: beam.PCollection) -> beam.PCollection:
         job, encoded = self.job, self._encoded
-        publisher = Publisher(self.config, job.launch, job.draft, job.writer, job.monitor)
+        publisher = Publisher(self.config, job.launch, job.memory, job.draft, job.writer, job.monitor)
         folder = encoded.layout | self.steps.once(
             publisher.publish,
             scans=every(self.origin.scans),

@@ -13,13 +13,15 @@ import apache_beam as beam
 from shardmill.errors import ConfigError
 from shardmill.spec.loading import ConfigLike, load_config
 from shardmill.steps.encode.image_cache import newest_cache
-from shardmill.steps.fit.fitting import plan_fitters
+from shardmill.steps.fit.fitting import plan_fitting
+from shardmill.steps.fit.memory import recall
 from shardmill.steps.freshness.recipe import recipe_of
 from shardmill.steps.publish.checks import require_same_dataset
 from shardmill.steps.publish.describe import Launch
 from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.usercode.transform import UserTransform
 from shardmill.transforms.choosing import ChooseRows
+from shardmill.transforms.fitting import FitFeatures, FitVocabularies
 from shardmill.transforms.job import Job
 from shardmill.transforms.read import Origin, origin_of, transforms_before
 from shardmill.transforms.stages import (
@@ -27,7 +29,6 @@ from shardmill.transforms.stages import (
     CheckKeys,
     CountOverlap,
     EncodeRows,
-    FitFeatures,
     Publish,
     ShuffleIntoShards,
 )
@@ -47,15 +48,21 @@ class WriteDataset(beam.PTransform):
         config: The path of a config file, or the same keys as a dict. It needs no `sources`.
         overrides: Keys to replace, as with `--set`.
         force: Publishes even the data of a version that was rolled back, or over another dataset.
+        refit: Fits vocabularies, scales and buckets afresh, in place of keeping those of earlier versions.
     """
 
     def __init__(
-        self, config: ConfigLike | Job, *, overrides: Mapping[str, Any] | None = None, force: bool = False
+        self,
+        config: ConfigLike | Job,
+        *,
+        overrides: Mapping[str, Any] | None = None,
+        force: bool = False,
+        refit: bool = False,
     ) -> None:
         super().__init__()
         self._job = config if isinstance(config, Job) else None
         self._config = config.config if isinstance(config, Job) else load_config(config, overrides, needs=("features",))
-        self._force = force
+        self._force, self._refit = force, refit
 
     def _check(self, rows: Any) -> None:
         if not rows.is_bounded or not rows.windowing.is_default():
@@ -90,8 +97,8 @@ class WriteDataset(beam.PTransform):
         base = output.target_of(LATEST)
         if not self._force:
             require_same_dataset(config, output.manifest_of(base))
-        lookups = Lookups.of(config)
-        recipe = recipe_of(config, None, lookups)
+        lookups, memory = Lookups.of(config), recall(config, self._refit)
+        recipe = recipe_of(config, None, lookups, memory.borrowed)
         recipe["config"]["made_by"] = "WriteDataset"  # What other steps did is unknown, so no build may skip for it.
         launch = Launch(recipe, type(pipeline.runner).__name__, time.time(), force=self._force)
         draft = Draft.following(output, base)
@@ -101,7 +108,15 @@ class WriteDataset(beam.PTransform):
             weakref.finalize(pipeline, attendant.close)
         draft.begin(attendant)
         cache = newest_cache(output)
-        return Job(config=config, lookups=lookups, transform=transform, draft=draft, launch=launch, earlier_cache=cache)
+        return Job(
+            config=config,
+            lookups=lookups,
+            transform=transform,
+            draft=draft,
+            launch=launch,
+            memory=memory,
+            earlier_cache=cache,
+        )
 
     def expand(self, rows: Any) -> Any:
         self._check(rows)
@@ -111,13 +126,16 @@ class WriteDataset(beam.PTransform):
             origin = Origin(plan=rows.pipeline | "NoPlan" >> beam.Create([None], reshuffle=False), scans=None)
             rows |= BatchRows(job, origin)
 
-        config, features, fitters = job.config, job.config.features, plan_fitters(job.config)
-        if fitters.on_cells:
-            features = rows | "InferFromCells" >> FitFeatures(job, origin, features=features, fitters=fitters.on_cells)
-        if config.dedupe or config.stratify or fitters.on_chosen:
-            rows = rows | ChooseRows(job, origin, features=features, fitters=fitters.on_chosen)
-        if fitters.on_chosen:
-            features = rows | FitFeatures(job, origin, features=features, fitters=fitters.on_chosen)
+        config, features = job.config, job.memory.features
+        fit = plan_fitting(config, features)
+        if fit.on_cells:
+            features = rows | "InferFromCells" >> FitFeatures(job, origin, features=features, fitters=fit.on_cells)
+        if fit.holds_rows:
+            rows = rows | ChooseRows(job, origin, features=features, fitters=fit.on_chosen)
+        if fit.on_chosen:
+            features = rows | FitFeatures(job, origin, features=features, fitters=fit.on_chosen)
+        if fit.vocabularies:
+            features = rows | FitVocabularies(job, origin, features=features, names=fit.vocabularies)
         encoded = rows | EncodeRows(job, origin, features=features)
         keys_checked = encoded | CheckKeys(job, origin) if config.key else None
         overlaps = encoded | CountOverlap(job, origin) if config.checks and config.checks.max_overlap else None

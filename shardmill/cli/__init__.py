@@ -59,6 +59,7 @@ def build(
         str | None, typer.Option(metavar="YYYY-MM-DD", help="What `days` count from. Default: today.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Build even if nothing has changed.")] = False,
+    refit: Annotated[bool, typer.Option("--refit", help="Fit vocabularies, scales and buckets afresh.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan, and write nothing.")] = False,
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Return once a Dataflow job is submitted.")] = False,
     json: Json = False,
@@ -67,7 +68,7 @@ def build(
     process.prepare_for_build()
     from shardmill.cli.build import run_build
 
-    options = {"workers": workers, "beam_arguments": context.args, "force": force, "dry_run": dry_run}
+    options = {"workers": workers, "beam_arguments": context.args, "force": force, "refit": refit, "dry_run": dry_run}
     run_build(config, output, settings or [], date, json, wait=not no_wait, **options)
 
 

@@ -40,6 +40,8 @@ from shardmill.reader.sources.files import Files, ListedFiles, TFRecords
 from shardmill.reader.sources.memory import Generated, Range, TensorSlices
 from shardmill.reader.sources.version import Load
 from shardmill.reader.threads import AUTOTUNE
+from shardmill.versions.locate import Version
+from shardmill.versions.vocabularies import vocabulary_of
 
 if TYPE_CHECKING:
     import pandas
@@ -391,15 +393,26 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<Dataset {'.'.join(node.name for node in self._node.walk())}>"
 
-    @property
-    def manifest(self) -> dict[str, Any]:
-        """The manifest of the version that was loaded, with each label's classes."""
+    def _only_version(self) -> Version | None:
         versions = {
             node.reader.version.folder: node.reader.version for node in self._node.walk() if isinstance(node, Load)
         }
-        if len(versions) != 1:
+        return versions.popitem()[1] if len(versions) == 1 else None
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """The manifest of the version that was loaded, with each label's classes and each vocabulary's `size`."""
+        version = self._only_version()
+        if version is None:
             raise AttributeError("Only a dataset that comes from one `load` has a manifest.")
-        return json.loads(versions.popitem()[1].manifest.to_json())
+        return json.loads(version.manifest.to_json())
+
+    def vocabulary(self, feature: str) -> list[Any]:
+        """Lists the values of a feature's vocabulary, or a label's classes, by id. An id that has none gives None."""
+        version = self._only_version()
+        if version is None:
+            raise ConfigError("Only a dataset that comes from one `load` has vocabularies.")
+        return vocabulary_of(version, feature)
 
     @property
     def skipped(self) -> int:

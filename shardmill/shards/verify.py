@@ -17,6 +17,7 @@ from shardmill.spec import features as spec
 from shardmill.versions.locate import Version
 from shardmill.versions.manifest import INDEX_DTYPE, MANIFEST, REJECTS, STATISTICS, Shard, fingerprint
 from shardmill.versions.sizes import check_shard_sizes
+from shardmill.versions.vocabularies import read_values
 
 
 def _check_values(name: str, feature: spec.AnyFeature, parsed: Parsed) -> None:
@@ -99,6 +100,12 @@ def _manifest_problems(version: Version) -> Iterator[str]:
 def verify_version(version: Version, on_progress: Callable[[int], None] = lambda records: None) -> list[str]:
     """Checks a version against its manifest. Returns its problems, of which a whole one has none."""
     problems = [f"{problem} {AGAIN}" for problem in _manifest_problems(version)]
+    for feature in version.manifest.features.values():
+        if feature.vocabulary_options:
+            try:
+                read_values(version.folder, feature)
+            except DataLossError as error:
+                problems.append(str(error))
     done = 0
     for split in version.manifest.splits.values():
         for shard in split.shards:

@@ -55,6 +55,17 @@ def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
+def parse_switch(value: Any, example: str) -> Any:
+    """Expands a section that may be written as `true`, for its defaults, or as `false`."""
+    if isinstance(value, dict | pydantic.BaseModel):
+        return value
+    if str(value).lower() in ("true", "yes"):
+        return {}
+    if str(value).lower() in ("false", "no"):
+        return None
+    raise ValueError(f"this is true, or keys such as {example}.")
+
+
 def require_distinct(names: tuple[str, ...]) -> tuple[str, ...]:
     seen: set[str] = set()
     for name in names:

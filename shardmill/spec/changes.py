@@ -31,12 +31,27 @@ def _show(value: object) -> str:
     return messages.shorten(text.lower() if isinstance(value, bool) else text.replace("None", "null"))
 
 
+def _fitted_changes(name: str, old: AnyFeature, new: AnyFeature) -> Iterator[Change]:
+    before, after = old.fitted_values, new.fitted_values
+    if bool(old.vocabulary_options) != bool(new.vocabulary_options):
+        yield Change(name, "now has a vocabulary" if new.vocabulary_options else "has no vocabulary any more", False)
+    elif before.checksum != after.checksum:
+        added = (new.id_count or 0) - (old.id_count or 0)
+        if before.origin == after.origin and added > 0:
+            yield Change(name, f"has {messages.count(added, 'more value')} in its vocabulary", True)
+        else:
+            yield Change(name, "has a vocabulary that was fitted afresh, so its ids mean other values", False)
+    elif old.fit_options == new.fit_options and before != after:
+        yield Change(name, "was fitted afresh, so its stored numbers have other meanings", False)
+
+
 def _feature_changes(name: str, old: AnyFeature, new: AnyFeature) -> Iterator[Change]:
     if old.type != new.type:
         yield Change(name, f"was {old.type}, and is now {new.type}", False)
         return
     yield from _class_changes(name, old.class_names or (), new.class_names or ())
-    before, after = (item.model_dump(exclude={"classes"}) for item in (old, new))
+    yield from _fitted_changes(name, old, new)
+    before, after = (item.model_dump(exclude={"classes", "size", "fitted", "vocabulary"}) for item in (old, new))
     for option in before:
         if repr(before[option]) != repr(after[option]):  # By repr, NaN equals NaN.
             text = f"had `{option}: {_show(before[option])}`, and now has `{option}: {_show(after[option])}`"

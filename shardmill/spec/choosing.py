@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from shardmill.spec.base import ANY_CASE, Model, Names
+from shardmill.spec.base import ANY_CASE, Model, Names, parse_switch
 from shardmill.spec.columns import fold
 from shardmill.spec.features import AnyFeature
 from shardmill.spec.sources import Source
@@ -21,14 +21,7 @@ class Dedupe(Model):
 
 
 def parse_dedupe(value: Any) -> Any:
-    """Expands `dedupe: true` and `dedupe: false`."""
-    if isinstance(value, dict):
-        return value
-    if str(value).lower() in ("true", "yes"):
-        return {}
-    if str(value).lower() in ("false", "no"):
-        return None
-    raise ValueError("this is true, or keys such as {by: id, keep: last}.")
+    return parse_switch(value, "{by: id, keep: last}")
 
 
 class Lookup(Model):

@@ -57,6 +57,8 @@ class Config(Model):
     split_from: Name | None = None
     split_where: dict[SplitName, Sql] = pydantic.Field(default_factory=dict)
     stratify: Name | None = None
+    fit_on: SplitName = "train"
+    fit_from: Name | None = None
     transform: str | None = None
     watch: Annotated[tuple[Name, ...], ONE_OR_MORE] | None = None
     """The files that the `transform` opens. An empty list says that it opens none."""
@@ -190,6 +192,7 @@ class Config(Model):
             raise ValueError("`shards` and `shard_size` each decide the number of shards. Keep one.")
         for path in (
             self.output or "",
+            self.fit_from or "",
             *(self.watch or ()),
             *(path for source in self.sources for path in source.paths),
         ):

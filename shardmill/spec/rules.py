@@ -23,7 +23,7 @@ from shardmill.spec.dependencies import (
     split_features,
     with_inputs,
 )
-from shardmill.spec.features import AnyFeature, Features, image_dimension
+from shardmill.spec.features import AnyFeature, Features, image_dimension, needs_fitting
 from shardmill.sql.expression import Expression, clock_refusal
 
 if TYPE_CHECKING:
@@ -154,12 +154,30 @@ def _check_split_is_stable(config: Config) -> None:
             )
 
 
+def _check_fitting(config: Config) -> None:
+    fitted = {name: feature for name, feature in config.features.items() if feature.fit_options}
+    for name, feature in fitted.items():
+        if not feature.store:
+            message = f"`{feature.fit_options[0]}` changes only what is stored, and this has `store: false`."
+            raise Mistake(message, "features", name)
+    if config.fit_from and "fit_on" in config.model_fields_set:
+        raise Mistake("`fit_from` takes another dataset's fitted values. Remove `fit_on`.", "fit_on")
+    is_used = "fit_on" in config.model_fields_set or any(map(needs_fitting, fitted.values()))
+    if is_used and not config.fit_from and not config.split_from and config.fit_on not in config.split_names:
+        raise Mistake(
+            f"features are fitted on the split {config.fit_on!r}, and there is none. Set `fit_on`, or `fit_from`. "
+            + messages.suggest(config.fit_on, config.split_names),
+            "fit_on",
+        )
+
+
 def check_rules(config: Config) -> None:
     """Raises Mistake."""
     features = config.features
     if not any(feature.store for feature in features.values()):
         raise Mistake("every feature has `store: false`, so the records would be empty.", "features")
     _check_computed(features)
+    _check_fitting(config)
     if config.where:
         _check_condition(config.where, features, [DATE, DRAW] if config.stratify else list(BUILT_INS), "where")
     for split, condition in config.split_where.items():

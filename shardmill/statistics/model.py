@@ -63,6 +63,8 @@ class FeatureStatistics(_Entry):
     defaulted_at: list[int] | None = None
     """For each position in a vector of fixed shape, the other records that hold its `default` there."""
     values: int
+    unknown: int | None = None
+    """The values that are not in its vocabulary."""
     not_finite: int = 0
     min: Number | None = None
     max: Number | None = None

@@ -149,7 +149,7 @@ def _summarize(name: str, feature: spec.AnyFeature, samples: Mapping[str, Sample
                 summaries[split].frequent = _frequent(values)
     for split, sample in samples.items():
         summaries[split].positions = _by_position(sample[name], feature)
-    if feature.holds_strings and not feature.is_hashed:
+    if feature.holds_strings and not feature.stores_ids:
         for split, sample in samples.items():
             summaries[split].frequent = _frequent(sample[name].values)
     return summaries

@@ -29,6 +29,7 @@ class Totals(NamedTuple):
     max: Number | None = None
     class_counts: Integers | None = None
     defaulted_at: Integers | None = None
+    unknown: int = 0
 
     def plus(self, other: Totals) -> Totals:
         return Totals(
@@ -40,6 +41,7 @@ class Totals(NamedTuple):
             max((item for item in (self.max, other.max) if item is not None), default=None),
             _add_counts(self.class_counts, other.class_counts),
             _add_counts(self.defaulted_at, other.defaulted_at),
+            self.unknown + other.unknown,
         )
 
     def describe(self, feature: spec.AnyFeature) -> FeatureStatistics:
@@ -48,7 +50,9 @@ class Totals(NamedTuple):
             counts = [0] * len(names) if self.class_counts is None else self.class_counts.tolist()
             classes = dict(zip(names, counts, strict=True))
         defaulted_at = None if self.defaulted_at is None else self.defaulted_at.tolist()
-        return FeatureStatistics.model_validate(self._asdict() | {"defaulted_at": defaulted_at, "classes": classes})
+        unknown = self.unknown if feature.vocabulary_options else None
+        described = {"defaulted_at": defaulted_at, "classes": classes, "unknown": unknown}
+        return FeatureStatistics.model_validate(self._asdict() | described)
 
 
 SplitTotals = dict[tuple[str, str], Totals]
@@ -79,7 +83,8 @@ def _of_numbers(numbers: Array, missing: int, feature: spec.AnyFeature) -> Total
             numbers = numbers[finite]
     # Adding zero decides which of 0.0 and -0.0 is the least.
     low, high = (numbers.min().item() + 0, numbers.max().item() + 0) if len(numbers) else (None, None)
-    return Totals(missing, 0, count, count - len(numbers), low, high, class_counts)
+    unknown = count - int(np.count_nonzero(numbers)) if feature.vocabulary_options else 0
+    return Totals(missing, 0, count, count - len(numbers), low, high, class_counts, unknown=unknown)
 
 
 def _pick(values: Array, splits: Integers | None, rows: Integers | slice) -> Array:

@@ -14,6 +14,7 @@ from shardmill.validation.validated import Validated
 
 SPLIT_SEED = int.from_bytes(b"split", "big")
 DRAW_SEED = int.from_bytes(b"draw", "big")
+SAMPLE_SEED = int.from_bytes(b"sample", "big")
 SHUFFLE_SEED = int.from_bytes(b"shuffle", "big")
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +16,11 @@ from shardmill.codec.data import Flags
 from shardmill.reasons import NOT_UTF8, Reason
 from shardmill.spec import features as spec
 from shardmill.spec.features.base import ValueFeature
-from shardmill.spec.features.numbers import FALSE, TRUE, NumberFeature
+from shardmill.spec.features.numbers import FALSE, TRUE, MeasuredFeature, NumberFeature
 from shardmill.validation import text
 from shardmill.validation.findings import Fault
 from shardmill.validation.lists import map_values
+from shardmill.validation.measures import apply_measures
 from shardmill.validation.numbers import narrow, parse_numbers
 from shardmill.validation.timestamps import parse_timestamps
 
@@ -121,6 +122,8 @@ class NumberConverter(Converter[NumberFeature]):
                     (exact.values > self._bound_for(cells, high)) & ~missing, Reason(f"is above the maximum of {high}")
                 )
             )
+        if self.feature.is_measured and dtype.kind == "f":
+            faults.append(Fault(np.isinf(values) & ~missing, Reason("is infinite, so it cannot be fitted")))
         rounded = None
         if values.dtype.kind == "f":
             rounded = (values != exact.values) & (np.floor(exact.values) == exact.values) & ~missing
@@ -130,6 +133,9 @@ class NumberConverter(Converter[NumberFeature]):
 
     def constants(self, values: Sequence[object]) -> pa.Array:
         return arrow.number_array(np.array(values, self.feature.number_type))
+
+    def stored(self, rows: pa.Array) -> pa.Array:
+        return apply_measures(rows, cast(MeasuredFeature, self.feature)) if self.feature.is_measured else rows
 
     def for_sql(self, rows: pa.Array) -> pa.Array:
         if self.feature.packed_type:

@@ -9,6 +9,8 @@ import pyarrow as pa
 from shardmill.spec.features import Features, shape_name
 from shardmill.validation.converters import converter_of
 from shardmill.validation.findings import Findings
+from shardmill.validation.lists import map_values
+from shardmill.validation.vocabulary import Vocabularies
 
 
 @dataclass
@@ -44,7 +46,7 @@ class Validated:
             return self.digests[name]
         return converter_of(feature).identity(self.converted[name])
 
-    def stored(self) -> dict[str, pa.Array]:
+    def stored(self, vocabularies: Vocabularies | None = None) -> dict[str, pa.Array]:
         """Makes what goes into the records, `NAME_shape` included. The features must have been fitted."""
         columns = {}
         for name, feature in self.features.items():
@@ -52,6 +54,9 @@ class Validated:
                 continue
             if feature.is_image or feature.reads_files:
                 columns[name] = self.converted[name]
+            elif feature.vocabulary_options:
+                assert vocabularies is not None
+                columns[name] = map_values(self.converted[name], vocabularies.of(feature).ids)
             else:
                 columns[name] = converter_of(feature).stored(self.converted[name])
             if name in self.shapes:

@@ -47,7 +47,7 @@ def _missing_rows(items: Items, missing: Flags, feature: ValueFeature) -> tuple[
     if feature.is_variable:
         wrong, reason = lengths % feature.stride != 0, f"does not fill the shape {feature.shape_text}"
         absent &= lengths == 1
-        if items.null_rows is not None and (feature.optional or feature.default is not None):
+        if items.null_rows is not None and (feature.optional or feature.fallback is not None):
             absent |= items.null_rows
     else:
         wrong, reason = lengths != feature.stride, f"does not have {messages.count(feature.stride, 'value')}"
@@ -75,15 +75,15 @@ def validate_values(name: str, feature: ValueFeature, columns: Sequence[pa.Array
     faults = [*items.faults, *(Fault(items.any_in_row(f.where), f.reason) for f in value_faults), *length_faults]
 
     if items.row_splits is not None and missing.any():
-        if feature.default is None or isinstance(feature.default, list):
+        if feature.fallback is None or isinstance(feature.fallback, list):
             faults.append(Fault(items.any_in_row(missing) & ~absent, Reason("has a missing value among its others")))
         else:
-            values = _replace(values, missing, converter.constants([feature.default]))
+            values = _replace(values, missing, converter.constants([feature.fallback]))
             if not feature.is_variable:
                 findings.defaulted_at[name] = _places_of(missing, items.row_splits, absent)
     rows = _rows(values, items.row_splits, feature)
-    if feature.default is not None:
-        rows = _replace(rows, absent, _constant_row(feature.default, feature))
+    if feature.fallback is not None:
+        rows = _replace(rows, absent, _constant_row(feature.fallback, feature))
         findings.defaulted[name] = absent
     elif feature.optional:
         rows = arrow.with_nulls(rows, absent)

@@ -20,7 +20,7 @@ import xxhash
 from shardmill import errors, messages, storage
 from shardmill.errors import ConfigError, ShardmillError, SupersededError
 from shardmill.storage import disk
-from shardmill.versions import tfds
+from shardmill.versions import tfds, vocabularies
 from shardmill.versions.manifest import INDEXES, INPUTS, MANIFEST, REJECTS, RUN, STATISTICS
 from shardmill.versions.output import CACHE, DRAFTS, FAILED, FAILED_REJECTS, LATEST, UNPUBLISHED, Output, time_of
 
@@ -31,7 +31,9 @@ _ALIVE = "alive"
 _OVERTAKEN_FOR = datetime.timedelta(hours=1)
 _LONGEST_BUILD = datetime.timedelta(days=7)
 _OWN_FILES = (MANIFEST, INPUTS, REJECTS, RUN, STATISTICS, tfds.INFO, tfds.FEATURES)
-_OWN_NAME = re.compile(rf"\w+-\d{{5}}-of-\d{{5}}\.(index|tfrecord(\.gz|\.zz)?)|.+{re.escape(tfds.LABELS)}")
+_OWN_NAME = re.compile(
+    rf"\w+-\d{{5}}-of-\d{{5}}\.(index|tfrecord(\.gz|\.zz)?)|.+{re.escape(tfds.LABELS)}|{vocabularies.NAME_PATTERN}"
+)
 
 
 def _remove_own_files(folder: str) -> None:

@@ -63,7 +63,9 @@ features:
   n: int64
   id: {type: string, store: false}
   size: {type: label, column: sizes.size, default: none}
-  half: {type: float32, sql: n / 2}
+  half: {type: float32, sql: n / 2, fill: median, scale: standard}
+  word: {type: string, column: id, vocabulary: {max_size: 150}}
+  tenth: {type: int64, column: n, buckets: 10}
 key: n
 where: _draw < 0.9
 dedupe: {by: id, keep: last}
@@ -85,14 +87,14 @@ def chosen(project):
     return project
 
 
-def test_rows_are_chosen_alike_on_dask(chosen, dask):
+def test_rows_are_chosen_and_fitted_alike_on_dask(chosen, dask):
     local = chosen.run().files()
     built = on(dask, chosen)
     assert built.files() == local
     assert min(built.manifest["dropped"].values()) > 20
 
 
-def test_rows_are_chosen_alike_when_bundles_run_twice(chosen):
+def test_rows_are_chosen_and_fitted_alike_when_bundles_run_twice(chosen):
     local = chosen.run().files()
     assert on(["--direct_runner_bundle_repeat=1"], chosen).files() == local
 

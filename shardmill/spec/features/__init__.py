@@ -36,6 +36,12 @@ def stored_only(features: Features) -> Features:
     return {name: feature for name, feature in features.items() if feature.store}
 
 
+def needs_fitting(feature: AnyFeature) -> bool:
+    """Tells whether a feature has an option that is fitted on data. Buckets whose boundaries are listed are not."""
+    is_listed = isinstance(getattr(feature, "buckets", None), tuple)
+    return any(option != "buckets" or not is_listed for option in feature.fit_options)
+
+
 def shape_name(name: str) -> str:
     return f"{name}_shape"
 

@@ -14,6 +14,7 @@ import pydantic
 
 from shardmill import messages
 from shardmill.spec.base import ONE_OR_MORE, Model, Name, Names, Sql
+from shardmill.spec.features.fitted import Fitted, VocabularyOption, VocabularyOptions
 from shardmill.spec.limits import Limits
 from shardmill.spec.templates import split_template
 from shardmill.sql.expression import Expression
@@ -190,9 +191,42 @@ class BaseFeature(Model):
         return None
 
     @property
+    def stores_ids(self) -> bool:
+        """Whether an option has its values stored as int64 ids: of a hash, a vocabulary or a bucket."""
+        return False
+
+    @property
     def is_hashed(self) -> bool:
         """Whether its stored numbers are hashes, whose order means nothing."""
         return False
+
+    # What is fitted
+
+    @property
+    def fit_options(self) -> list[str]:
+        """The names of its options that are fitted, such as `scale`."""
+        return [name for name in ("vocabulary", "fill", "scale", "buckets") if getattr(self, name, None) is not None]
+
+    @property
+    def vocabulary_options(self) -> VocabularyOptions | None:
+        return getattr(self, "vocabulary", None)
+
+    @property
+    def fitted_values(self) -> Fitted:
+        """What has been fitted so far."""
+        return getattr(self, "fitted", None) or Fitted()
+
+    @property
+    def id_count(self) -> int | None:
+        """The number of ids that its vocabulary or its buckets have, once that is known."""
+        return getattr(self, "size", None)
+
+    def with_fitted(self, size: int | None = None, **values: Any) -> Self:
+        """Makes a copy that has more fitted values."""
+        fitted = self.fitted_values.model_copy(update=values)
+        return self.model_copy(update={"fitted": fitted, "size": size or self.id_count})
+
+    # How it is shown
 
     @property
     def sql_type(self) -> str | None:
@@ -234,7 +268,7 @@ class ValueFeature(BaseFeature):
 
     @property
     def takes_missing(self) -> bool:
-        return self.optional or self.default is not None
+        return self.optional or self.fallback is not None
 
     @property
     def may_be_absent(self) -> bool:
@@ -243,6 +277,11 @@ class ValueFeature(BaseFeature):
     @property
     def type_text(self) -> str:
         return f"{self.type} {self.shape_text}" if self.shape else self.type
+
+    @property
+    def fallback(self) -> Any:
+        """What validation puts in place of a missing value, if anything."""
+        return self.default
 
     @property
     def sql_value_type(self) -> str:
@@ -310,3 +349,23 @@ class ValueFeature(BaseFeature):
                 except ValueError as error:
                     raise ValueError(f"in `{key}`, {error}") from None
         return self
+
+
+class FittedFeature(ValueFeature):
+    """A type that has fitted options. A build fills in `size` and `fitted`, and the manifest has them."""
+
+    vocabulary: VocabularyOption = None
+    size: pydantic.PositiveInt | None = None
+    fitted: Fitted | None = None
+
+    @property
+    def stores_ids(self) -> bool:
+        return self.vocabulary is not None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _refuse_results(cls, data: Any, info: pydantic.ValidationInfo) -> Any:
+        is_config = info.context is not None
+        if is_config and isinstance(data, dict) and (given := data.keys() & {"size", "fitted"}):
+            raise ValueError(f"the build works out `{min(given)}`. Remove it. To reuse another's, set `fit_from`.")
+        return data

@@ -11,7 +11,7 @@ import pydantic
 
 from shardmill import messages
 from shardmill.spec.base import ANY_CASE
-from shardmill.spec.features.base import ValueFeature
+from shardmill.spec.features.base import FittedFeature, StoredKind, ValueFeature
 
 TRUE = ("true", "t", "yes", "y", "on", "1", "1.0")
 FALSE = ("false", "f", "no", "n", "off", "0", "0.0")
@@ -21,6 +21,7 @@ RawDtype = Literal[
 ]
 
 
+_MOST_BUCKETS = _MOST_POSITIONS = 10_000
 _SQL_TYPES = {"float16": "FLOAT", "float32": "FLOAT", "float64": "DOUBLE", "uint64": "UBIGINT"}
 
 
@@ -43,6 +44,11 @@ class NumberFeature(ValueFeature):
 
     min: Bound = None
     max: Bound = None
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether it has `fill`, `scale` or `buckets`."""
+        return False
 
     @property
     def number_type(self) -> np.dtype[Any]:
@@ -80,12 +86,86 @@ class NumberFeature(ValueFeature):
         return self
 
 
-class Int64(NumberFeature):
+def _parse_buckets(value: Any) -> Any:
+    if not isinstance(value, list | tuple):
+        if not str(value).isdecimal() or not 2 <= int(value) <= _MOST_BUCKETS:
+            raise ValueError(f"this is a number of buckets from 2 to {_MOST_BUCKETS:,}, or a list of boundaries.")
+        return int(value)
+    boundaries = tuple(map(_parse_number, value))
+    if not boundaries or not all(map(math.isfinite, boundaries)) or list(boundaries) != sorted(set(boundaries)):
+        raise ValueError("the boundaries must be finite numbers in rising order, such as [18, 30, 65].")
+    return boundaries
+
+
+class MeasuredFeature(FittedFeature, NumberFeature):
+    """Numbers that can be filled, and scaled or put in buckets."""
+
+    fill: Annotated[Literal["mean", "median"], ANY_CASE] | None = None
+    scale: Annotated[Literal["standard", "minmax"], ANY_CASE] | None = None
+    buckets: Annotated[Any, pydantic.BeforeValidator(_parse_buckets)] = None
+    """A number of quantiles, or a tuple of boundaries."""
+
+    @property
+    def is_measured(self) -> bool:
+        return bool(self.fill or self.scale or self.buckets)
+
+    @property
+    def fallback(self) -> Any:
+        """NaN stands for a missing value until `fill` has been fitted."""
+        return math.nan if self.fill else self.default
+
+    @property
+    def stores_ids(self) -> bool:
+        return bool(self.vocabulary or self.buckets)
+
+    @property
+    def stored_kind(self) -> StoredKind:
+        if self.stores_ids:
+            return "int64"
+        return "float32" if self.scale else self.stored_as
+
+    @property
+    def stored_range(self) -> tuple[float | None, float | None]:
+        if self.stores_ids:
+            return 0, self.size and self.size - 1
+        return (None, None) if self.scale else (self.min, self.max)
+
+    @property
+    def range_exceptions(self) -> list[Any]:
+        return [] if self.stores_ids else [*self.constants, *(self.fitted_values.fill or ())]
+
+    @property
+    def type_text(self) -> str:
+        if self.stores_ids:
+            return f"{super().type_text} as {'buckets' if self.buckets else 'ids'}"
+        return f"scaled {super().type_text}" if self.scale else super().type_text
+
+    @pydantic.model_validator(mode="after")
+    def _check_fit_options(self) -> Self:
+        options = [name for name in self.fit_options if name != "fill"]
+        if len(options) > 1:
+            raise ValueError(f"`{options[0]}` and `{options[1]}` each decide what is stored. Keep one.")
+        if self.vocabulary and self.type != "int64":
+            raise ValueError("`vocabulary` is for a string or an int64. For ranges of numbers, use `buckets`.")
+        if self.fill and self.type != "float32":
+            raise ValueError("a mean or a median need not be whole, so make a feature with `fill` a float32.")
+        if self.fill and (self.default is not None or self.optional):
+            raise ValueError("`fill` replaces missing values. Remove `default` and `optional`.")
+        if self.is_measured and not all(map(math.isfinite, self.constants)):
+            raise ValueError("a value that is not finite cannot be scaled or put in a bucket. Use `fill`.")
+        if self.is_measured and self.stride > _MOST_POSITIONS:
+            raise ValueError(f"each position is fitted apart, and there can be at most {_MOST_POSITIONS:,}.")
+        if isinstance(self.buckets, tuple):
+            self.size = len(self.buckets) + 1
+        return self
+
+
+class Int64(MeasuredFeature):
     stored_as = "int64"
     type: Literal["int64"]
 
 
-class Float32(NumberFeature):
+class Float32(MeasuredFeature):
     stored_as = "float32"
     type: Literal["float32"]
 

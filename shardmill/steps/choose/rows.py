@@ -60,7 +60,7 @@ class HeldRows:
 
     first_row: int
     stashed: StashedObject
-    rejected_states: dict[str, Any]
+    rejected_states: dict[int, Any]
     """What the fitters learnt from the part's rejected rows, which may not be held."""
     duplicates: tuple[Stashed, ...] = ()
     """Each holds ROWs."""
@@ -69,7 +69,7 @@ class HeldRows:
     shares: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, rows: ValidRows, rejected_states: dict[str, Any], stash: Stash) -> HeldRows:
+    def of(cls, rows: ValidRows, rejected_states: dict[int, Any], stash: Stash) -> HeldRows:
         if 2 * np.count_nonzero(rows.part.findings.accepted) < rows.part.size:
             rows = rows.accepted_only()
         bare = dataclasses.replace(rows.part, features={}, computed={})

@@ -25,10 +25,13 @@ class RowValues:
 
     def __init__(self, part: Validated, names: Iterable[str]) -> None:
         self._size, self._arrays = part.size, []
+        self._filled = np.zeros(part.size, np.bool_)
         for name in names:
             rows = part.converted[name]
             is_float = part.features[name].stored_kind == "float32"
             self._arrays.append(map_values(rows, _one_spelling) if is_float else rows)
+            if "fill" in part.features[name].fit_options:
+                self._filled |= part.findings.defaulted[name]
             if name in part.shapes:
                 self._arrays.append(part.shapes[name])
 
@@ -37,7 +40,7 @@ class RowValues:
 
     def are_whole(self) -> Flags:
         """Finds the rows that lack none of the values."""
-        return np.logical_and.reduce([arrow.flags(array.is_valid()) for array in self._arrays])
+        return np.logical_and.reduce([arrow.flags(array.is_valid()) for array in self._arrays]) & ~self._filled
 
     def hashes(self) -> Hashes:
         return codec.hash_rows(self._columns(), self._size, 0)

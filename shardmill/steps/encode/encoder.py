@@ -11,6 +11,7 @@ from shardmill.codec import arrow
 from shardmill.codec.data import Column
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features, stored_only
+from shardmill.spec.features.numbers import MeasuredFeature
 from shardmill.statistics import totals
 from shardmill.steps.choose import overlap
 from shardmill.steps.choose.rows import HeldRows, ValidRows
@@ -22,6 +23,15 @@ from shardmill.steps.shuffle.exchange import NoteRun
 from shardmill.steps.shuffle.keys import key_runs
 from shardmill.steps.shuffle.runs import Run, make_runs
 from shardmill.steps.stash import Stash
+from shardmill.validation.findings import Notice
+from shardmill.validation.measures import flattened_rows
+from shardmill.validation.validated import Validated
+from shardmill.validation.vocabulary import Vocabularies
+
+_FLATTENED = (
+    "it was constant where its scale was fitted, so other values in {count} are stored as 0 too. "
+    "If it now varies, pass --refit."
+)
 
 Output = Run | NoteRun | totals.SplitTotals | RowReport
 
@@ -47,12 +57,19 @@ def measure(rows: ValidRows, columns: dict[str, Column]) -> totals.SplitTotals:
     return found
 
 
-def encode_rows(rows: ValidRows, config: Config, stash: Stash) -> Iterator[Output]:
+def _notice_flattened(part: Validated) -> None:
+    for name, feature in part.features.items():
+        if isinstance(feature, MeasuredFeature) and (rows := flattened_rows(part.converted[name], feature)) is not None:
+            part.findings.notice(Notice(name, _FLATTENED), rows)
+
+
+def encode_rows(rows: ValidRows, config: Config, vocabularies: Vocabularies, stash: Stash) -> Iterator[Output]:
     """Yields the rows' totals and notices, a run for each of their splits, and the runs that the checks need."""
     if not rows.part.findings.accepted.any():
         return
-    columns = {name: arrow.to_column(name, array) for name, array in rows.part.stored().items()}
+    columns = {name: arrow.to_column(name, array) for name, array in rows.part.stored(vocabularies).items()}
     yield measure(rows, columns)
+    _notice_flattened(rows.part)
     if notices := rows.part.findings.notices():
         yield RowReport(notices=notices)
     keys = shuffle_keys(rows.part, rows.row_numbers, config)
@@ -64,17 +81,19 @@ def encode_rows(rows: ValidRows, config: Config, stash: Stash) -> Iterator[Outpu
 
 
 def encode_block(
-    element: Element, features: Features, validator: BlockValidator, stash: Stash
+    element: Element, features: Features, validator: BlockValidator, vocabularies: Vocabularies, stash: Stash
 ) -> Iterator[Output | BlockReport]:
     """Validates and encodes in one go, where no row's fate depends on the others."""
     for item in validator.validate(element, features):
         if isinstance(item, BlockReport):
             yield item
         else:
-            yield from encode_rows(item.rows, validator.config, stash)
+            yield from encode_rows(item.rows, validator.config, vocabularies, stash)
 
 
-def encode_held(held: HeldRows, features: Features, config: Config, stash: Stash) -> Iterator[Output]:
+def encode_held(
+    held: HeldRows, features: Features, config: Config, vocabularies: Vocabularies, stash: Stash
+) -> Iterator[Output]:
     if held.duplicates:
         yield RowReport(RowCounts(dropped=Counter(duplicate=held.duplicate_count)))
-    yield from encode_rows(held.load(features), config, stash)
+    yield from encode_rows(held.load(features), config, vocabularies, stash)

@@ -3,16 +3,38 @@
 from __future__ import annotations
 
 import abc
+import enum
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
+from shardmill.codec.data import Hashes
 from shardmill.spec.features import AnyFeature
 from shardmill.versions.output import Output
 
 StateT = TypeVar("StateT")
 FittedT = TypeVar("FittedT")
+
+
+class Sees(enum.Enum):
+    """The rows that a fitter learns from."""
+
+    READABLE = enum.auto()
+    """All that can be read. It runs before rows are chosen, so expressions see its result."""
+    NOT_DROPPED = enum.auto()
+    FIT_ON = enum.auto()
+    """The records of the split `fit_on`."""
+
+
+class FitBlock(NamedTuple):
+    """One feature in some rows."""
+
+    columns: list[pa.Array]
+    """Its cells or, where the rows have been validated, one column of its converted values."""
+    row_hashes: Callable[[], Hashes] | None = None
+    """Gives each record a hash that does not depend on its block, for a fitter that takes a sample."""
 
 
 @dataclass(frozen=True)
@@ -23,8 +45,7 @@ class Fitter(abc.ABC, Generic[StateT, FittedT]):
     `merge` must be associative and commutative, or the result would depend on the runner.
     """
 
-    sees_chosen_rows: ClassVar[bool] = True
-    """Whether dropped rows must not count. If not, it runs before rows are chosen, and expressions see its result."""
+    sees: ClassVar[Sees]
 
     name: str
     feature: Any
@@ -35,8 +56,8 @@ class Fitter(abc.ABC, Generic[StateT, FittedT]):
         """Tells whether a feature has this option left to fit."""
 
     @abc.abstractmethod
-    def accumulate(self, block: list[pa.Array]) -> StateT:
-        """Learns what it can from the feature's columns in one block."""
+    def accumulate(self, block: FitBlock) -> StateT:
+        """Learns what it can from one block."""
 
     @abc.abstractmethod
     def merge(self, first: StateT, second: StateT) -> StateT:
@@ -46,9 +67,9 @@ class Fitter(abc.ABC, Generic[StateT, FittedT]):
     def finish(self, state: StateT | None, output: Output) -> FittedT:
         """Decides the fitted value, from the merged state and from what the output folder remembers.
 
-        The state is None if no block had a readable row.
+        The state is None if it saw no row.
         """
 
     @abc.abstractmethod
-    def apply(self, fitted: FittedT) -> AnyFeature:
-        """Makes the feature that rows are encoded with."""
+    def apply(self, feature: Any, fitted: FittedT) -> AnyFeature:
+        """Adds the fitted value to the feature, which may have those of other options already."""

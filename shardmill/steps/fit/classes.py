@@ -6,10 +6,8 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 
-import pyarrow as pa
-
 from shardmill.spec.features import AnyFeature, Label
-from shardmill.steps.fit.base import Fitter
+from shardmill.steps.fit.base import FitBlock, Fitter, Sees
 from shardmill.validation.converters import LabelConverter
 from shardmill.validation.vectors import items_of
 from shardmill.versions.history import History
@@ -40,15 +38,16 @@ def known_classes(name: str, output: Output) -> list[str]:
 class ClassFitter(Fitter[set[str], list[str]]):
     """Classes of earlier versions keep their ids, and new ones follow."""
 
+    sees = Sees.NOT_DROPPED
     feature: Label
 
     @staticmethod
     def is_needed(feature: AnyFeature) -> bool:
         return isinstance(feature, Label) and feature.classes is None and feature.store
 
-    def accumulate(self, block: list[pa.Array]) -> set[str]:
+    def accumulate(self, block: FitBlock) -> set[str]:
         converter = LabelConverter(self.feature)
-        cells = converter.present_cells(items_of(block, self.feature).values)
+        cells = converter.present_cells(items_of(block.columns, self.feature).values)
         names, missing, (not_utf8,), _ = converter.names(cells)
         return {name.decode() for name in names.filter(~missing & ~not_utf8.where).unique().to_pylist()}
 
@@ -60,5 +59,5 @@ class ClassFitter(Fitter[set[str], list[str]]):
         found = (state or set()) | set(self.feature.constants)
         return [*known, *sort_classes(found - set(known))]
 
-    def apply(self, fitted: list[str]) -> Label:
-        return self.feature.model_copy(update={"classes": tuple(fitted)})
+    def apply(self, feature: Label, fitted: list[str]) -> Label:
+        return feature.model_copy(update={"classes": tuple(fitted)})

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import pyarrow as pa
-
 from shardmill.errors import DataError
 from shardmill.spec.features import AnyFeature, Timestamp
-from shardmill.steps.fit.base import Fitter
+from shardmill.steps.fit.base import FitBlock, Fitter, Sees
 from shardmill.validation.timestamps import DateOrders, find_orders
 from shardmill.validation.vectors import items_of
 from shardmill.versions.output import Output
 
 
 class DateOrderFitter(Fitter[DateOrders, str]):
-    sees_chosen_rows = False
+    sees = Sees.READABLE
     feature: Timestamp
 
     @staticmethod
     def is_needed(feature: AnyFeature) -> bool:
         return isinstance(feature, Timestamp) and not feature.format and not feature.expression
 
-    def accumulate(self, block: list[pa.Array]) -> DateOrders:
-        return find_orders(items_of(block, self.feature).values)
+    def accumulate(self, block: FitBlock) -> DateOrders:
+        return find_orders(items_of(block.columns, self.feature).values)
 
     def merge(self, first: DateOrders, second: DateOrders) -> DateOrders:
         return first.merge(second)
@@ -32,5 +30,5 @@ class DateOrderFitter(Fitter[DateOrders, str]):
             raise DataError(f"Feature {self.name!r} {orders.doubt}.\nSet its `format` to day-first or month-first.")
         return orders.order or "iso"
 
-    def apply(self, fitted: str) -> Timestamp:
-        return self.feature.model_copy(update={"format": fitted})
+    def apply(self, feature: Timestamp, fitted: str) -> Timestamp:
+        return feature.model_copy(update={"format": fitted})

@@ -2,88 +2,123 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import functools
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
+from shardmill.codec import arrow
+from shardmill.codec.data import Hashes
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
+from shardmill.steps import hashing
 from shardmill.steps.choose.rows import HeldRows
-from shardmill.steps.fit.base import Fitter
+from shardmill.steps.fit.base import FitBlock, Fitter, Sees
 from shardmill.steps.fit.classes import ClassFitter
 from shardmill.steps.fit.dates import DateOrderFitter
+from shardmill.steps.fit.numbers import BucketsFitter, MeanFitter, MedianFitter, ScaleFitter
 from shardmill.steps.monitor import Monitor, Phase
 from shardmill.steps.read.elements import Element, RowParser
 from shardmill.validation.table import Cells
 from shardmill.validation.validated import Validated
 from shardmill.versions.output import Output
 
-FITTERS: tuple[type[Fitter[Any, Any]], ...] = (ClassFitter, DateOrderFitter)
+FITTERS: tuple[type[Fitter[Any, Any]], ...] = (
+    ClassFitter,
+    DateOrderFitter,
+    MeanFitter,
+    MedianFitter,
+    ScaleFitter,
+    BucketsFitter,
+)
 
-Fitters = Mapping[str, Fitter[Any, Any]]
-States = dict[str, Any]
-"""Like the fitters, they go by the feature's name."""
+Fitters = Sequence[Fitter[Any, Any]]
+States = dict[int, Any]
+"""By the index of their fitter."""
 
 
 class FitPlan(NamedTuple):
-    """When each of a config's fitters runs."""
+    """What a build has to fit, and when."""
 
     on_cells: Fitters
     """They see every readable row, in a pass of their own over the sources."""
     on_chosen: Fitters
-    """They see the rows that were not dropped, once those have been validated."""
+    """They see the rows that ChooseRows holds."""
+    vocabularies: list[str]
+    holds_rows: bool
+    """Whether the build needs ChooseRows."""
 
 
-def plan_fitters(config: Config) -> FitPlan:
-    """Finds the fitters that a config needs. Where no row is dropped, one pass over the cells serves all."""
-    early: dict[str, Fitter[Any, Any]] = {}
-    late: dict[str, Fitter[Any, Any]] = {}
-    for name, feature in config.features.items():
-        for kind in FITTERS:
-            if kind.is_needed(feature):
-                fitters = late if kind.sees_chosen_rows else early
-                fitters[name] = kind(name, feature)
-    is_computed = any(fitter.feature.expression for fitter in late.values())
-    if config.where or config.dedupe or config.stratify or is_computed:
-        return FitPlan(early, late)
-    return FitPlan(early | late, {})
+def plan_fitting(config: Config, features: Features) -> FitPlan:
+    """Finds the fitters that some features need. `features` are the config's, with what is remembered of them."""
+    fitters = [kind(name, feature) for kind in FITTERS for name, feature in features.items() if kind.is_needed(feature)]
+    later = [fitter for fitter in fitters if fitter.sees is not Sees.READABLE]
+    vocabularies = [name for name, feature in features.items() if feature.vocabulary_options]
+    holds_rows = bool(
+        config.dedupe
+        or config.stratify
+        or (vocabularies and not config.fit_from)
+        or any(config.where or fitter.sees is Sees.FIT_ON or fitter.feature.expression for fitter in later)
+    )
+    if not holds_rows:  # No row is dropped, so one pass over the cells serves all.
+        return FitPlan(fitters, [], vocabularies, holds_rows)
+    return FitPlan([fitter for fitter in fitters if fitter.sees is Sees.READABLE], later, vocabularies, holds_rows)
 
 
 def accumulate(element: Element, fitters: Fitters, parser: RowParser, monitor: Monitor) -> States:
     """Parses the columns that the fitters need, and gives each its own."""
-    parsed = parser.parse(element, {name: fitter.feature for name, fitter in fitters.items()})
+    parsed = parser.parse(element, {fitter.name: fitter.feature for fitter in fitters})
     monitor.advance(Phase.FIT, len(parsed.rows.lines))
-    return {name: fitters[name].accumulate(columns) for name, columns in parsed.cells.items()}
-
-
-def accumulate_rejected(part: Validated, cells: Cells, fitters: Fitters) -> States:
-    """Learns from the cells of a part's rejected rows, which count although they are not held."""
-    rejected = part.findings.rejected
-    if not rejected.any():
-        return {}
-    columns = {name: part.columns_of(name, cells) for name in fitters}
     return {
-        name: fitters[name].accumulate([item.filter(rejected) for item in found])
-        for name, found in columns.items()
-        if found
+        index: fitter.accumulate(FitBlock(parsed.cells[fitter.name]))
+        for index, fitter in enumerate(fitters)
+        if fitter.name in parsed.cells
     }
 
 
-def accumulate_held(held: HeldRows, fitters: Fitters, features: Features) -> States:
-    part = held.load(features).part
-    kept = {name: part.converted[name].filter(part.findings.accepted) for name in fitters}
-    states = {name: fitter.accumulate([kept[name]]) for name, fitter in fitters.items()}
+def accumulate_rejected(part: Validated, cells: Cells, fitters: Fitters) -> States:
+    """Learns from the cells of a part's rejected rows, for the fitters that count those. They may not be held."""
+    rejected, states = part.findings.rejected, {}
+    if rejected.any():
+        for index, fitter in enumerate(fitters):
+            if fitter.sees is Sees.NOT_DROPPED and (columns := part.columns_of(fitter.name, cells)):
+                states[index] = fitter.accumulate(FitBlock([column.filter(rejected) for column in columns]))
+    return states
+
+
+def accumulate_held(held: HeldRows, fitters: Fitters, config: Config) -> States:
+    rows = held.load(config.features)
+    records = rows.splits.get(config.fit_on, np.zeros(0, np.int64))
+
+    @functools.cache
+    def row_hashes() -> Hashes:
+        if config.key:
+            return hashing.hash_features(rows.part, config.key, hashing.SAMPLE_SEED)[records]
+        return hashing.hash_numbers(rows.row_numbers[records], hashing.SAMPLE_SEED)
+
+    def block_for(fitter: Fitter[Any, Any]) -> FitBlock:
+        column: pa.Array = rows.part.converted[fitter.name]
+        if fitter.sees is Sees.FIT_ON:
+            return FitBlock([column.take(arrow.number_array(records))], row_hashes)
+        return FitBlock([column.filter(rows.part.findings.accepted)])
+
+    states = {index: fitter.accumulate(block_for(fitter)) for index, fitter in enumerate(fitters)}
     return merge_states([states, held.rejected_states], fitters)
 
 
 def merge_states(parts: Iterable[States], fitters: Fitters) -> States:
     merged: States = {}
     for part in parts:
-        for name, state in part.items():
-            merged[name] = fitters[name].merge(merged[name], state) if name in merged else state
+        for index, state in part.items():
+            merged[index] = fitters[index].merge(merged[index], state) if index in merged else state
     return merged
 
 
 def finish(parts: Iterable[States], fitters: Fitters, features: Features, output: Output) -> Features:
     """Completes the features with their fitted values."""
-    states = merge_states(parts, fitters)
-    return features | {name: fitter.apply(fitter.finish(states.get(name), output)) for name, fitter in fitters.items()}
+    states, features = merge_states(parts, fitters), dict(features)
+    for index, fitter in enumerate(fitters):
+        features[fitter.name] = fitter.apply(features[fitter.name], fitter.finish(states.get(index), output))
+    return features

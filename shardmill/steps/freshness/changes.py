@@ -7,7 +7,6 @@ import importlib.metadata
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 from shardmill import machine, messages, storage
 from shardmill.errors import DataLossError
@@ -15,7 +14,7 @@ from shardmill.sources.base import File
 from shardmill.sources.files import fault_of_file
 from shardmill.spec.config import Config
 from shardmill.steps.fit.classes import ClassFitter
-from shardmill.steps.freshness.recipe import Recipe
+from shardmill.steps.freshness.recipe import Recipe, differing_keys
 from shardmill.steps.usercode.watching import Digests, digest_of
 from shardmill.storage.checksums import checksum_of
 from shardmill.versions import tfds
@@ -25,33 +24,25 @@ from shardmill.versions.locate import Version
 from shardmill.versions.manifest import REJECTS
 from shardmill.versions.output import CLASSES, Output
 from shardmill.versions.sizes import check_sizes
+from shardmill.versions.vocabularies import file_names
 
 _PARTS = {
     "config": "the config has changed at",
     "implied": "the config has changed at",
     "transform": "the transform has changed in",
     "lookups": "a look-up has changed in",
+    "fit_from": "other values have been fitted in",
     "date": "there is another date for",
     "encoder": "there is another version of",
 }
 _AT_ONCE, _BUCKET_THREADS = 4096, 32
 
 
-def _differing_keys(old: Any, new: Any, above: str = "") -> Iterator[str]:
-    if isinstance(old, list) and isinstance(new, list) and above == "sources" and len(old) == len(new):
-        old, new = dict(enumerate(old)), dict(enumerate(new))
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in {**old, **new}:
-            yield from _differing_keys(old.get(key), new.get(key), f"{above}.{key}" if above else key)
-    elif old != new:
-        yield above
-
-
 def _recipe_changes(old: Recipe, new: Recipe) -> Iterator[str]:
     for part, text in _PARTS.items():
         if part == "implied" and (part not in old or part not in new or old.get("config") != new["config"]):
             continue  # An older release did not record it, or the reason has been given.
-        if keys := list(_differing_keys(old.get(part, {}), new.get(part, {}))):
+        if keys := list(differing_keys(old.get(part, {}), new.get(part, {}))):
             named = [key for key in keys if key != "feature_order"] or ["features"]
             yield f"{text} {messages.listing(named, 3)}"
 
@@ -86,7 +77,9 @@ def _folder_changes(earlier_folder: str, config: Config, sources: Sequence[Seque
 def class_changes(version: Version, config: Config) -> list[str]:
     """Notices an edit of the output folder's classes. Those that a rolled-back version added are none."""
     output, changes = Output(config.output_folder), []
-    inferred = [name for name, feature in config.features.items() if ClassFitter.is_needed(feature)]
+    inferred = [
+        name for name, feature in config.features.items() if ClassFitter.is_needed(feature) and not config.fit_from
+    ]
     listed = output.known_classes() if inferred else {}
     for name in inferred:
         used, known = list(version.manifest.features[name].class_names or ()), listed.get(name, [])
@@ -163,7 +156,8 @@ def _is_whole(version: Version) -> bool:
         version.statistics()
     except DataLossError:
         return False
-    return {REJECTS, *tfds.metadata(version.manifest)} <= set(storage.names_in(version.folder))
+    vocabularies = file_names(version.manifest.features)
+    return {REJECTS, *tfds.metadata(version.manifest), *vocabularies} <= set(storage.names_in(version.folder))
 
 
 def changes_since(version: Version, config: Config, recipe: Recipe, sources: Sequence[Sequence[File]]) -> list[str]:

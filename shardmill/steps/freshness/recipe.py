@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.metadata
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import PIL
@@ -41,6 +42,17 @@ def resolved(value: Any) -> Any:
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
+def differing_keys(old: Any, new: Any, above: str = "") -> Iterator[str]:
+    """Names the dotted keys at which two results of `resolved` differ."""
+    if isinstance(old, list) and isinstance(new, list) and above == "sources" and len(old) == len(new):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in {**old, **new}:
+            yield from differing_keys(old.get(key), new.get(key), f"{above}.{key}" if above else key)
+    elif old != new:
+        yield above
+
+
 def encoder_of(config: Config) -> dict[str, Any]:
     """Gives the versions of the code that decides this config's bytes."""
     encoder: dict[str, Any] = {"shardmill": ENCODER}
@@ -69,7 +81,8 @@ def implied(config: Config) -> dict[str, Any]:
     return facts
 
 
-def recipe_of(config: Config, transform: UserTransform | None, lookups: Lookups) -> Recipe:
+def recipe_of(config: Config, transform: UserTransform | None, lookups: Lookups, borrowed: str | None) -> Recipe:
+    """Makes a build's recipe. `borrowed` stands for the fitted values that `fit_from` gives."""
     modules = transform.source() if transform else {}
     digests = {file: xxhash.xxh3_128_hexdigest(source) for file, source in modules.items()}
     recipe = {
@@ -78,6 +91,8 @@ def recipe_of(config: Config, transform: UserTransform | None, lookups: Lookups)
         "transform": digests | (transform.watched if transform else {}),
         "encoder": encoder_of(config),
     }
+    if borrowed:
+        recipe["fit_from"] = {str(config.fit_from): borrowed}
     if lookups.digests:
         recipe["lookups"] = {path: digest for files in lookups.digests.values() for path, digest in files.items()}
     if any(DATE in inputs_of(expression, config.features) for expression in expressions_of(config)):

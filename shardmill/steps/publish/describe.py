@@ -21,6 +21,7 @@ from shardmill.statistics.model import Statistics
 from shardmill.statistics.totals import SplitTotals
 from shardmill.steps.encode.tally import Tally
 from shardmill.steps.fit.dates import DateOrderFitter
+from shardmill.steps.fit.memory import FITTED_WITH, definitions
 from shardmill.steps.freshness.recipe import Recipe
 from shardmill.steps.publish import sources
 from shardmill.steps.read.plan import Plan
@@ -155,5 +156,6 @@ def run_record(
         "recipe": launch.recipe,
         "imported": {path: digest for report in reports for path, digest in report.imported.items()},
         "folder": config.folder,
+        FITTED_WITH: definitions(config),
         "guessed_by": {name: version for scan in outcome.scans for name, version in scan.libraries.items()},
     }

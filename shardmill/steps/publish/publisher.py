@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from shardmill import messages, storage
-from shardmill.errors import CheckError, DataLossError
+from shardmill.errors import CheckError, DataError, DataLossError
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
 from shardmill.statistics.model import Statistics
@@ -18,6 +18,7 @@ from shardmill.statistics.totals import SplitTotals, add_up
 from shardmill.steps.encode import image_cache, rejects
 from shardmill.steps.encode.tally import Report, tally_rows
 from shardmill.steps.fit.classes import ClassFitter
+from shardmill.steps.fit.memory import Memory
 from shardmill.steps.monitor import Monitor, Phase
 from shardmill.steps.publish import describe, sources
 from shardmill.steps.publish.candidate import Candidate
@@ -71,6 +72,7 @@ def _not_published(failures: list[str], remedies: list[str], place: str) -> Chec
 class Publisher:
     config: Config
     launch: Launch
+    memory: Memory
     draft: Draft
     writer: ShardWriter
     monitor: Monitor
@@ -91,6 +93,7 @@ class Publisher:
         if draft.is_published:
             return draft.published_folder
         tally, old = tally_rows(reports, plan, self.config, draft), _previous_version(draft)
+        self._require_fitted(layout)
         try:
             shards = [*shards, *self.writer.write_empty_groups(shards, layout)]
             new = self._complete(Outcome(scans, plan, features, tally, add_up(totals), layout, shards), old)
@@ -103,11 +106,22 @@ class Publisher:
         room = sum(item.shard.bytes for item in shards) + sum(len(scan.files) for scan in scans)
         image_cache.write_index((report.cached for report in tally.reports), room, draft)
         self.monitor.advance(Phase.WRITE, 0)  # The last moment at which the build can be stopped.
+        self.memory.require_current(draft.output, draft.version)
         self._remember_classes(features)
         draft.publish()
         for version in overruled:
             History(draft.output).release(version)
         return draft.published_folder
+
+    def _require_fitted(self, layout: Layout) -> None:
+        """Refuses a first vocabulary that had no records to count."""
+        features = self.memory.features
+        unfitted = [name for name, feature in features.items() if feature.vocabulary_options and not feature.id_count]
+        if unfitted and self.config.fit_on not in layout.splits:
+            raise DataError(
+                f"The split {self.config.fit_on!r} has no records to fit the vocabulary of {unfitted[0]!r} on.\n"
+                "Set `fit_on` to a split that has some."
+            )
 
     def _write(self, name: str, parts: Iterable[bytes]) -> None:
         with self.draft.create(name) as file:
@@ -152,7 +166,7 @@ class Publisher:
 
     @property
     def _inferred_labels(self) -> list[str]:
-        return [name for name, feature in self.config.features.items() if ClassFitter.is_needed(feature)]
+        return [name for name, feature in self.memory.features.items() if ClassFitter.is_needed(feature)]
 
     def _remember_classes(self, features: Features) -> None:
         classes = {name: list(features[name].class_names or ()) for name in self._inferred_labels}

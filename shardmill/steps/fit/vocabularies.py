@@ -1,0 +1,133 @@
+"""Counts the values of vocabularies through the shuffle, and writes each vocabulary's file.
+
+No worker counts more than one range of hashes at a time. The values that reach `min_count` are then ranked by one
+worker for each feature, which holds no more than twice `max_size` of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardmill.codec import arrow
+from shardmill.codec.data import Integers
+from shardmill.spec.config import Config
+from shardmill.spec.features import AnyFeature, Features
+from shardmill.steps.choose.rows import HeldRows
+from shardmill.steps.choose.values import number_alike
+from shardmill.steps.fit.memory import Memory
+from shardmill.steps.shuffle.exchange import NoteRun, Notes, receive, send
+from shardmill.steps.shuffle.layout import Layout
+from shardmill.steps.shuffle.merge import Merger
+from shardmill.steps.shuffle.partition import Group
+from shardmill.steps.stash import Stash, StashedObject
+from shardmill.validation.index import ValueIndex, hash_values
+from shardmill.validation.vocabulary import as_bytes
+from shardmill.versions import vocabularies
+from shardmill.versions.draft import Draft
+
+_COUNT = np.dtype([("feature", "<i4"), ("count", "<i4")])
+"""How often one part has a value, and the index of its feature among those that have vocabularies."""
+
+
+class Counts(NamedTuple):
+    values: pa.Array
+    counts: Integers
+
+    def take(self, indices: Integers) -> Counts:
+        return Counts(self.values.take(arrow.number_array(indices)), self.counts[indices])
+
+
+def send_counts(held: HeldRows, names: Sequence[str], config: Config, stash: Stash) -> Iterator[NoteRun]:
+    """Counts each value in a part's records of `fit_on`."""
+    rows = held.load(config.features)
+    records = rows.splits.get(config.fit_on, np.zeros(0, np.int64))
+    hashes, notes, values = [], [], []
+    for index, name in enumerate(names):
+        column = rows.part.converted[name]
+        if len(records) < len(column):
+            column = column.take(arrow.number_array(records))
+        column = column.flatten() if arrow.is_list(column.type) else column.drop_null()
+        distinct, counts = column.value_counts().flatten()
+        values.append(as_bytes(distinct).cast(pa.large_binary()))
+        hashes.append(hash_values(values[-1], index))
+        notes.append(np.empty(len(distinct), _COUNT))
+        notes[-1]["feature"], notes[-1]["count"] = index, arrow.numbers(counts)
+    yield from send(Notes(np.concatenate(hashes), np.concatenate(notes), pa.concat_arrays(values)), stash)
+
+
+def _min_count(feature: AnyFeature) -> int:
+    assert feature.vocabulary_options
+    return feature.vocabulary_options.min_count
+
+
+def add_up_counts(
+    group: Group, layout: Layout, names: Sequence[str], features: Features, merger: Merger
+) -> Iterator[tuple[str, StashedObject]]:
+    """Yields the Counts of the values in a group that reach `min_count`, under the name of their feature."""
+    least = np.array([_min_count(features[name]) for name in names])
+    for _, notes, values in receive(group, layout, merger, _COUNT):
+        if values is None:  # They are all the empty string.
+            values = pa.repeat(pa.scalar(b"", pa.large_binary()), len(notes))
+        pairs = notes["feature"].astype(np.int64) * len(notes) + number_alike(values)
+        order = np.argsort(pairs)
+        starts = np.flatnonzero(np.append(True, np.diff(pairs[order]) != 0))
+        firsts, totals = order[starts], np.add.reduceat(notes["count"][order].astype(np.int64), starts)
+        owners = notes["feature"][firsts]
+        is_common = totals >= least[owners]
+        firsts, totals, owners = firsts[is_common], totals[is_common], owners[is_common]
+        bounds = np.searchsorted(owners, np.arange(len(names) + 1)).tolist()
+        for name, start, end in zip(names, bounds, bounds[1:], strict=False):
+            if start < end:
+                counts = Counts(values.take(arrow.number_array(firsts[start:end])), totals[start:end])
+                yield name, merger.stash.put_object(counts)
+
+
+def _commonest(parts: Sequence[Counts], room: int | None, feature: AnyFeature) -> Counts:
+    """Ranks values, the most frequent first and with ties in order of value, and keeps those that there is room for."""
+    joined = Counts(pa.concat_arrays([part.values for part in parts]), np.concatenate([part.counts for part in parts]))
+    values = joined.values
+    if feature.stored_as == "int64":
+        values = arrow.number_array(arrow.content(values).view(vocabularies.NUMBER))
+    table = pa.table({"count": arrow.number_array(joined.counts), "value": values})
+    order = pc.sort_indices(table, [("count", "descending"), ("value", "ascending")])
+    return joined.take(arrow.numbers(order)[:room].view(np.int64))
+
+
+def _new_values(candidates: Iterable[StashedObject], known: pa.Array, feature: AnyFeature) -> pa.Array:
+    assert feature.vocabulary_options
+    most, index = feature.vocabulary_options.max_size, None
+    room = None if most is None else max(most - len(known), 0)
+    waiting = [Counts(known[:0], np.zeros(0, np.int64))]
+    for stashed in candidates:
+        index = index or ValueIndex(known)
+        part: Counts = stashed.load()
+        waiting.append(part.take(np.flatnonzero(index.find(part.values) < 0)))
+        if room is not None and sum(len(item.counts) for item in waiting) > 2 * room:
+            waiting = [_commonest(waiting, room, feature)]
+    return _commonest(waiting, room, feature).values
+
+
+def write_vocabulary(
+    grouped: tuple[str, Iterable[StashedObject | None]], memory: Memory, draft: Draft
+) -> tuple[str, AnyFeature]:
+    """Appends new values to those that are remembered. It gives the feature with its vocabulary."""
+    name, candidates = grouped
+    feature, known = memory.features[name], pa.array([], pa.large_binary())
+    if name in memory.vocabulary_folders:
+        known = memory.read_vocabulary(name)
+    values = pa.concat_arrays([known, _new_values(filter(None, candidates), known, feature)])
+    parts, checksum = vocabularies.file_parts(arrow.content(values), arrow.offsets(values))
+    with draft.create(vocabularies.file_name(checksum)) as file:
+        for part in parts:
+            file.write(memoryview(part))
+    origin = feature.fitted_values.origin or checksum
+    return name, feature.with_fitted(size=len(values) + 1, checksum=checksum, origin=origin)
+
+
+def with_vocabularies(fitted: Sequence[tuple[str, AnyFeature]], features: Features) -> Features:
+    return features | dict(fitted)
