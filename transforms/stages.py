@@ -172,7 +172,7 @@ class Publish(Stage):
 
     def expand(self, shards: beam.PCollection) -> beam.PCollection:
         job, encoded = self.job, self._encoded
-        publisher = Publisher(self.config, job.launch, job.memory, job.draft, job.writer, job.monitor)
+        publisher = Publisher(self.config, job.launch, job.memory, job.draft, job.writer, job.monitor, job.lookups)
         folder = encoded.layout | self.steps.once(
             publisher.publish,
             scans=every(self.origin.scans),

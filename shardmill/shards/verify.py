@@ -17,6 +17,7 @@ from shardmill.spec import features as spec
 from shardmill.versions.locate import Version
 from shardmill.versions.manifest import INDEX_DTYPE, MANIFEST, REJECTS, STATISTICS, Shard, fingerprint
 from shardmill.versions.sizes import check_shard_sizes
+from shardmill.versions.stored_config import read_checked
 from shardmill.versions.vocabularies import read_values
 
 
@@ -106,6 +107,11 @@ def verify_version(version: Version, on_progress: Callable[[int], None] = lambda
                 read_values(version.folder, feature)
             except DataLossError as error:
                 problems.append(str(error))
+    for name in version.manifest.files:
+        try:
+            read_checked(version, name)
+        except DataLossError as error:
+            problems.append(str(error))
     done = 0
     for split in version.manifest.splits.values():
         for shard in split.shards:

@@ -188,6 +188,10 @@ class Format(abc.ABC, Generic[SourceT, DetailT]):
         """Finds every column of a chunk, even if that means reading all its rows."""
         return self.columns(chunk.detail)
 
+    def decimal_mark(self, detail: DetailT) -> str | None:
+        """Gives the decimal mark of a chunk's numbers, where its file has shown one or the source names one."""
+        return None
+
     def is_string(self, name: str, rows: Rows) -> bool:
         """Checks whether a column that comes as text was marked as text, and so holds no numbers."""
         return False

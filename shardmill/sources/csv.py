@@ -240,6 +240,9 @@ class CsvFormat(LineFormat[CsvSource]):
                 detected.append("decimal commas")
             yield Scanned(stream.path, stream.checksum, tuple(detected), libraries=stream.libraries)
 
+    def decimal_mark(self, detail: Lines) -> str | None:
+        return detail.decimal
+
     def parse(self, chunk: Chunk[Lines], wanted: Wanted) -> Rows:
         names, syntax, mark = chunk.detail.names, chunk.detail.syntax, chunk.detail.decimal
         stored = {name: feature for name, feature in wanted.items() if name not in chunk.detail.partitions}
@@ -256,13 +259,9 @@ class CsvFormat(LineFormat[CsvSource]):
         cells = {names[index]: column for index, column in zip(indices, columns, strict=True)}
 
         misread = np.zeros(len(positions), np.bool_)
-        numbers = wanted.numbers()
-        for name, feature in stored.items():
-            if name in numbers:
-                cells[name], wrong = decimals.standardize(cells[name], mark)
-                misread |= wrong
-            elif feature and feature.number_type and feature.number_type.kind == "f" and mark == ",":
-                cells[name] = decimals.standardize_vectors(cells[name])
+        for name, standardized, wrong in decimals.standardize_columns(cells, wanted, mark):
+            cells[name] = standardized
+            misread |= wrong
         if misread.any():
             faults |= dict.fromkeys(positions[misread].tolist(), _OTHER_MARK)
             cells = {name: column.filter(~misread) for name, column in cells.items()}

@@ -23,6 +23,7 @@ from shardmill.storage import disk
 from shardmill.versions import tfds, vocabularies
 from shardmill.versions.manifest import INDEXES, INPUTS, MANIFEST, REJECTS, RUN, STATISTICS
 from shardmill.versions.output import CACHE, DRAFTS, FAILED, FAILED_REJECTS, LATEST, UNPUBLISHED, Output, time_of
+from shardmill.versions.stored_config import CONFIG, LOOKUP_FILE
 
 _FAILURE = "failure.json"
 _ALIVE = "alive"
@@ -30,9 +31,10 @@ _ALIVE = "alive"
 
 _OVERTAKEN_FOR = datetime.timedelta(hours=1)
 _LONGEST_BUILD = datetime.timedelta(days=7)
-_OWN_FILES = (MANIFEST, INPUTS, REJECTS, RUN, STATISTICS, tfds.INFO, tfds.FEATURES)
+_OWN_FILES = (MANIFEST, CONFIG, INPUTS, REJECTS, RUN, STATISTICS, tfds.INFO, tfds.FEATURES)
 _OWN_NAME = re.compile(
-    rf"\w+-\d{{5}}-of-\d{{5}}\.(index|tfrecord(\.gz|\.zz)?)|.+{re.escape(tfds.LABELS)}|{vocabularies.NAME_PATTERN}"
+    rf"\w+-\d{{5}}-of-\d{{5}}\.(index|tfrecord(\.gz|\.zz)?)|.+{re.escape(tfds.LABELS)}"
+    rf"|{LOOKUP_FILE}|{vocabularies.NAME_PATTERN}"
 )
 
 

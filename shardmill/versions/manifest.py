@@ -26,13 +26,15 @@ STATISTICS = "statistics.json"
 INDEX_DTYPE = np.dtype("<i8")
 """The type of the offsets in a shard's index."""
 
+FileName = Annotated[str, pydantic.Field(pattern=r"^\w[\w.-]*$")]
+
 
 class _Entry(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(defer_build=True, ser_json_inf_nan="strings")
 
 
 class Shard(_Entry):
-    path: Annotated[str, pydantic.Field(pattern=r"^\w[\w.-]*$")]
+    path: FileName
     records: pydantic.NonNegativeInt
     bytes: pydantic.NonNegativeInt
     crc32c: str
@@ -75,6 +77,8 @@ class Manifest(_Entry):
     """The rows that each of the config's rules left out."""
     sources: list[SourceEntry]
     splits: dict[str, Split]
+    files: dict[FileName, str] = pydantic.Field(default_factory=dict)
+    """The XXH3-128 of config.json, and of each look-up's table."""
 
     @property
     def records(self) -> int:

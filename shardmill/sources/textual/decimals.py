@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from shardmill.codec import arrow
 from shardmill.codec.data import Flags
+from shardmill.sources.base import Wanted
 
 _OTHER = {".": ",", ",": "."}
 _SPACERS = "[ '\u00a0\u202f\u2019]"
@@ -86,3 +87,16 @@ def standardize(cells: pa.Array, mark: str | None) -> tuple[pa.Array, Flags]:
 def standardize_vectors(cells: pa.Array) -> pa.Array:
     """Rewrites the decimal commas in vectors, such as `1,5 2,5`, as points."""
     return pc.replace_substring_regex(cells, r"([0-9]),([0-9])", r"\1.\2")
+
+
+def standardize_columns(
+    columns: Mapping[str, pa.Array], wanted: Wanted, mark: str | None
+) -> Iterator[tuple[str, pa.Array, Flags]]:
+    """Rewrites the columns that hold numbers. Yields each one's name, its cells, and those that need the other mark."""
+    numbers = wanted.numbers()
+    for name, cells in columns.items():
+        feature = wanted[name]
+        if name in numbers:
+            yield name, *standardize(cells, mark)
+        elif feature and feature.number_type and feature.number_type.kind == "f" and mark == ",":
+            yield name, standardize_vectors(cells), np.zeros(len(cells), np.bool_)

@@ -35,6 +35,7 @@ from shardmill.validation.table import Cells, validate, with_paths
 from shardmill.validation.validated import Validated
 from shardmill.versions.draft import Draft
 from shardmill.versions.inputs import InputFile, to_lines
+from shardmill.versions.stored_config import Reading
 
 
 class ValidatedPart(NamedTuple):
@@ -60,6 +61,7 @@ class BlockReport:
     """Its part of the next cache's index."""
     imported: Digests
     """The modules that the `transform` has imported from elsewhere."""
+    reading: Reading
 
 
 def _source_names(rows: Rows, positions: Integers, folder: str) -> pa.Array:
@@ -130,6 +132,7 @@ class BlockValidator:
             reused=cache.hits,
             cached=cache.places,
             imported=self.parser.transform.imported_files() if self.parser.transform else {},
+            reading=parsed.reading,
         )
 
     def _is_sure_to_fail(self, block: Block) -> bool:

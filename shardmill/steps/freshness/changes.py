@@ -156,8 +156,8 @@ def _is_whole(version: Version) -> bool:
         version.statistics()
     except DataLossError:
         return False
-    vocabularies = file_names(version.manifest.features)
-    return {REJECTS, *tfds.metadata(version.manifest), *vocabularies} <= set(storage.names_in(version.folder))
+    named = {*version.manifest.files, *file_names(version.manifest.features), *tfds.metadata(version.manifest)}
+    return {REJECTS, *named} <= set(storage.names_in(version.folder))
 
 
 def changes_since(version: Version, config: Config, recipe: Recipe, sources: Sequence[Sequence[File]]) -> list[str]:

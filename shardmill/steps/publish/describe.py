@@ -58,7 +58,7 @@ class Outcome:
     shards: Sequence[WrittenShard]
 
 
-def manifest_of(outcome: Outcome, config: Config) -> Manifest:
+def manifest_of(outcome: Outcome, config: Config, files: dict[str, str]) -> Manifest:
     counts, features, splits = outcome.tally.counts, stored_only(outcome.features), {}
     for name in sorted({*config.split_names, *outcome.layout.splits} - {KEYS}):
         shards = sorted((item.shard for item in outcome.shards if item.split == name), key=lambda shard: shard.path)
@@ -81,6 +81,7 @@ def manifest_of(outcome: Outcome, config: Config) -> Manifest:
         dropped={reason: counts.dropped[reason] for reason in config.drop_reasons},
         sources=sources.source_entries(outcome.scans, config.folder),
         splits=splits,
+        files=files,
     )
     return Manifest.model_validate_json(manifest.to_json())  # As it will be read: never publish what cannot be.
 

@@ -25,7 +25,10 @@ from shardmill.steps.publish.candidate import Candidate
 from shardmill.steps.publish.checks import breaking_changes, failed_checks
 from shardmill.steps.publish.classes import class_warnings, vanished_classes
 from shardmill.steps.publish.describe import Launch, Outcome
+from shardmill.steps.publish.stored_config import store_config
+from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.read.plan import Plan
+from shardmill.steps.read.reading import merge_readings
 from shardmill.steps.read.scanning import ScanResult
 from shardmill.steps.shuffle.layout import Layout
 from shardmill.steps.shuffle.writer import ShardWriter, WrittenShard
@@ -76,6 +79,7 @@ class Publisher:
     draft: Draft
     writer: ShardWriter
     monitor: Monitor
+    lookups: Lookups
 
     def publish(
         self,
@@ -130,7 +134,10 @@ class Publisher:
 
     def _complete(self, outcome: Outcome, old: Candidate | None) -> Candidate:
         """Writes the small files. The manifest comes last, since it is what makes a folder a version."""
-        manifest, reports = describe.manifest_of(outcome, self.config), outcome.tally.reports
+        reports = outcome.tally.reports
+        reading = merge_readings(report.reading for report in reports)
+        files = store_config(self.config, outcome.features, reading, self.lookups, self.draft)
+        manifest = describe.manifest_of(outcome, self.config, files)
         statistics = describe.statistics_of(outcome, manifest)
         new = Candidate(Version(self.draft.folder, manifest), statistics, self.launch.recipe)
         self._write(INPUTS, sources.input_lines(outcome.scans, reports, self.config.folder))

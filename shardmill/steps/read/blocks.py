@@ -15,6 +15,7 @@ from shardmill.errors import DataError
 from shardmill.reasons import Reason
 from shardmill.sources import SPLIT_FROM, format_of, join_columns, to_read
 from shardmill.sources.base import Format, Rows, Unreadable
+from shardmill.sources.nesting import paths_by_name
 from shardmill.spec.base import rejects_allowed
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
@@ -22,10 +23,12 @@ from shardmill.steps.places import describe_place
 from shardmill.steps.read.columns import cells_in, parse_all, parse_for
 from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.read.plan import Plan
+from shardmill.steps.read.reading import ranges_in, value_types
 from shardmill.steps.read.scanning import PlacedChunk
 from shardmill.steps.usercode.calling import call_on_rows, require_same_rows
 from shardmill.steps.usercode.transform import UserTransform, own_traceback
 from shardmill.validation.table import Cells
+from shardmill.versions.stored_config import Reading
 
 
 def _without(rows: Rows, failed: tuple[Unreadable, ...]) -> Rows:
@@ -101,6 +104,7 @@ class ParsedRows:
     first_row: int = 0
     split: str | None = None
     """The split that their source names."""
+    reading: Reading = field(default_factory=Reading)
 
 
 def make_block(chunk: PlacedChunk, plan: Plan, config: Config, has_user_step: bool) -> Block:
@@ -149,13 +153,21 @@ def parse_block(
     """Parses a block, passes it through `transform`, and finds each feature's columns."""
     if block._split is not None:
         features = {name: feature for name, feature in features.items() if name != SPLIT_FROM}
+    chunk = block._chunk
     if block._parser is None:
-        chunk = block._chunk
-        rows, cells = parse_for(features, format_of(config, chunk.source), chunk.load(), chunk.place)
-        return ParsedRows(rows, cells, block._first_row, block._split)
+        format, detail = format_of(config, chunk.source), chunk.chunk.detail
+        rows, cells = parse_for(features, format, chunk.load(), chunk.place)
+        reading = Reading(ranges=ranges_in(format.columns(detail), features), decimal=format.decimal_mark(detail))
+        return ParsedRows(rows, cells, block._first_row, block._split, reading)
+    format = block._parser[1]
     block = dataclasses.replace(block, _parsed=list(block._parsed))  # So that the waiting element stays small.
     if transform:
         block = apply_transform(block, transform, lookups, config.max_rejects)
     place = f"The result of {config.transform or 'the steps before WriteDataset'}"
     cells = cells_in(block.batch, features, place) if len(block._rows.positions) else {}
-    return ParsedRows(block._rows, cells, block._first_row, block._split)
+    reading = Reading(
+        ranges=ranges_in(list(paths_by_name(block.batch.schema)), features) if cells else {},
+        decimal=format.decimal_mark(chunk.chunk.detail),
+        transform_columns=value_types(block._rows.columns, format.gives_text) if config.transform else {},
+    )
+    return ParsedRows(block._rows, cells, block._first_row, block._split, reading)

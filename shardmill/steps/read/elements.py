@@ -14,13 +14,16 @@ from shardmill.errors import DataError
 from shardmill.reasons import Reason
 from shardmill.sources import to_read
 from shardmill.sources.base import ChunkSize, Rows, Unreadable, describe_row
+from shardmill.sources.nesting import paths_by_name
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
 from shardmill.steps.read.blocks import Block, ParsedRows, parse_block
 from shardmill.steps.read.columns import cells_in
 from shardmill.steps.read.dicts import DictRows, DictSorter, columns_of
 from shardmill.steps.read.lookups import Lookups
+from shardmill.steps.read.reading import ranges_in
 from shardmill.steps.usercode.transform import UserTransform
+from shardmill.versions.stored_config import Reading
 
 Element: TypeAlias = Block | DictRows | pa.RecordBatch
 
@@ -94,4 +97,5 @@ class RowParser:
     def _parse_batch(self, batch: pa.RecordBatch, features: Features) -> ParsedRows:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         cells = cells_in(batch, features, "The PCollection") if len(batch) else {}
-        return ParsedRows(_rows_of(columns, len(batch), (), self.config.folder), cells)
+        reading = Reading(ranges=ranges_in(list(paths_by_name(batch.schema)), features) if cells else {})
+        return ParsedRows(_rows_of(columns, len(batch), (), self.config.folder), cells, reading=reading)

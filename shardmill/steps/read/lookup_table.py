@@ -79,20 +79,36 @@ def _joined(name: str, parts: Sequence[Rows]) -> pa.RecordBatch:
         raise DataError(f"The files of the look-up {name!r} do not agree: {error}.\nExport them alike.") from None
 
 
+def _keys_in(name: str, key: Sequence[str], batch: pa.RecordBatch, place: str) -> pa.Array:
+    wanted = {join_name(name, index): String(type="string", column=item) for index, item in enumerate(key)}
+    return join_keys([columns[0] for columns in cells_in(batch, dict(wanted), place).values()])
+
+
+def _require_unique(name: str, keys: pa.Array, parts: Sequence[Rows]) -> None:
+    if pc.count_distinct(keys).as_py() == len(keys) - keys.null_count:
+        return
+    first_rows = arrow.numbers(pc.index_in(keys, keys))
+    is_repeat = (first_rows != np.arange(len(keys))) & arrow.flags(keys.is_valid())
+    second = int(np.argmax(is_repeat))
+    starts = np.cumsum([0, *(len(rows.positions) for rows in parts)])
+    places = []
+    for row in (int(first_rows[second]), second):
+        part = int(np.searchsorted(starts, row, "right")) - 1
+        places.append(f"  {_place(parts[part], row - starts[part])}")
+    shared = messages.listing(keys[second].as_py().split(b"\0"))
+    raise DataError(
+        f"The `key` of the look-up {name!r} must be unique, but these rows both have {shared}:\n"
+        + "\n".join(places)
+        + "\nRemove one of them, or add a column to `key` that tells them apart."
+    )
+
+
 class LookupTable:
-    def __init__(self, name: str, key: Sequence[str], format: Format[Any, Any], files: Sequence[File]) -> None:
-        """Reads the files. Raises DataError if a row cannot be read, or if a key is repeated."""
-        parts = list(_read(name, format, files))
-        if not parts:
-            raise DataError(f"The look-up {name!r} has no rows in {messages.path(files[0].path)}.\nExport it again.")
-        batch = _joined(name, parts)
+    def __init__(self, name: str, key: Sequence[str], batch: pa.RecordBatch) -> None:
+        """Indexes rows whose keys are unique."""
         self.batch = batch.rename_columns([f"{name}.{column}" for column in batch.schema.names])
         """Its columns, named as features name them."""
-
-        wanted = {join_name(name, index): String(type="string", column=item) for index, item in enumerate(key)}
-        cells = cells_in(batch, dict(wanted), messages.path(files[0].path))
-        self._keys = join_keys([columns[0] for columns in cells.values()])
-        self._require_unique(name, parts)
+        self._keys = _keys_in(name, key, batch, f"The look-up {name!r}")
 
         # Arrow's own search would hash the whole table again for each block.
         rows = np.flatnonzero(arrow.flags(self._keys.is_valid()))
@@ -103,23 +119,15 @@ class LookupTable:
             if np.all(self._hashes[1:] != self._hashes[:-1]):
                 break
 
-    def _require_unique(self, name: str, parts: Sequence[Rows]) -> None:
-        if pc.count_distinct(self._keys).as_py() == len(self._keys) - self._keys.null_count:
-            return
-        first_rows = arrow.numbers(pc.index_in(self._keys, self._keys))
-        is_repeat = (first_rows != np.arange(len(self._keys))) & arrow.flags(self._keys.is_valid())
-        second = int(np.argmax(is_repeat))
-        starts = np.cumsum([0, *(len(rows.positions) for rows in parts)])
-        places = []
-        for row in (int(first_rows[second]), second):
-            part = int(np.searchsorted(starts, row, "right")) - 1
-            places.append(f"  {_place(parts[part], row - starts[part])}")
-        shared = messages.listing(self._keys[second].as_py().split(b"\0"))
-        raise DataError(
-            f"The `key` of the look-up {name!r} must be unique, but these rows both have {shared}:\n"
-            + "\n".join(places)
-            + "\nRemove one of them, or add a column to `key` that tells them apart."
-        )
+    @classmethod
+    def read(cls, name: str, key: Sequence[str], format: Format[Any, Any], files: Sequence[File]) -> LookupTable:
+        """Reads the files. Raises DataError if a row cannot be read, or if a key is repeated."""
+        parts = list(_read(name, format, files))
+        if not parts:
+            raise DataError(f"The look-up {name!r} has no rows in {messages.path(files[0].path)}.\nExport it again.")
+        batch = _joined(name, parts)
+        _require_unique(name, _keys_in(name, key, batch, messages.path(files[0].path)), parts)
+        return cls(name, key, batch)
 
     def find(self, columns: Sequence[pa.Array]) -> pa.Array:
         """Finds the table's row for each of a source's rows, from the columns that it is joined on. Null is none."""

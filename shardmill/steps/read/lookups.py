@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -13,9 +14,10 @@ from shardmill.sources import FORMATS, join_columns, join_name
 from shardmill.sources.base import File, Format
 from shardmill.sources.files import changed_error
 from shardmill.sources.listing import check_days, list_files
+from shardmill.spec.columns import columns_in, resolve_columns, without_indices
 from shardmill.spec.config import Config
 from shardmill.spec.dependencies import lookup_of
-from shardmill.spec.features import Features
+from shardmill.spec.features import Features, String
 from shardmill.steps.read.columns import cells_in
 from shardmill.steps.read.lookup_table import LookupTable
 from shardmill.steps.usercode.watching import Digests, digest_of
@@ -36,10 +38,51 @@ def _digests(files: list[File], folder: str) -> Digests:
 
 
 @dataclass(frozen=True)
-class Lookups:
-    """The files of each look-up. Each process reads them once, when it first needs them."""
+class Joiner(abc.ABC):
+    """Joins look-ups to rows, wherever their tables come from."""
 
     config: Config
+
+    @abc.abstractmethod
+    def _table(self, name: str) -> LookupTable:
+        """Gives one of the config's look-ups."""
+
+    def _own_features(self, name: str, features: Features) -> Features:
+        return {item: feature for item, feature in features.items() if lookup_of(item, feature, self.config) == name}
+
+    def _own_cells(self, name: str, features: Features) -> Cells:
+        """Finds the whole columns of the features that read from one look-up."""
+        own = self._own_features(name, features)
+        return cells_in(self._table(name).batch, own, f"The look-up {name!r}") if own else {}
+
+    def _find(self, name: str, cells: Cells) -> pa.Array:
+        count = len(self.config.lookups[name].key)
+        return self._table(name).find([cells[join_name(name, index)][0] for index in range(count)])
+
+    def cells_for(self, features: Features, cells: Cells) -> Cells:
+        """Makes the cells of the features that read from a look-up, given those of the columns that are joined on."""
+        joined = {}
+        for name in self.config.lookups:
+            if join_name(name, 0) in cells:
+                rows = self._find(name, cells)
+                for item, columns in self._own_cells(name, features).items():
+                    joined[item] = [column.take(rows) for column in columns]
+        return joined
+
+    def joined_to(self, batch: pa.RecordBatch, place: str) -> pa.RecordBatch:
+        """Adds every column of every look-up to a batch, for a `transform`."""
+        cells = cells_in(batch, join_columns(self.config, self.config.lookups), place) if self.config.lookups else {}
+        for name in self.config.lookups:
+            found = self._table(name).batch.take(self._find(name, cells))
+            for column in found.schema.names:
+                batch = batch.append_column(column, found[column])
+        return batch
+
+
+@dataclass(frozen=True)
+class Lookups(Joiner):
+    """The files of each look-up. Each process reads them once, when it first needs them."""
+
     files: dict[str, list[File]]
     digests: dict[str, Digests]
 
@@ -57,16 +100,11 @@ class Lookups:
         origin = (lookup, self.config.limits, files, self.digests[name])
         with _loading:
             if name not in _loaded or _loaded[name][0] != origin:
-                table = LookupTable(name, lookup.key, _format_of(name, self.config), files)
+                table = LookupTable.read(name, lookup.key, _format_of(name, self.config), files)
                 if _digests(files, self.config.folder) != self.digests[name]:
                     raise changed_error(files[0].path)
                 _loaded[name] = origin, table
             return _loaded[name][1]
-
-    def _own_cells(self, name: str, features: Features) -> Cells:
-        """Finds the whole columns of the features that read from one look-up."""
-        own = {item: feature for item, feature in features.items() if lookup_of(item, feature, self.config) == name}
-        return cells_in(self._table(name).batch, own, f"The look-up {name!r}") if own else {}
 
     def check(self) -> None:
         """Reads each table, so that a mistake in one is reported before any work."""
@@ -75,25 +113,13 @@ class Lookups:
             if not self.config.transform:
                 self._own_cells(name, self.config.features)
 
-    def _find(self, name: str, cells: Cells) -> pa.Array:
-        count = len(self.config.lookups[name].key)
-        return self._table(name).find([cells[join_name(name, index)][0] for index in range(count)])
-
-    def cells_for(self, features: Features, cells: Cells) -> Cells:
-        """Makes the cells of the features that read from a look-up, given those of the columns that are joined on."""
-        joined = {}
-        for name in self.files:
-            if join_name(name, 0) in cells:
-                rows = self._find(name, cells)
-                for item, columns in self._own_cells(name, features).items():
-                    joined[item] = [column.take(rows) for column in columns]
-        return joined
-
-    def joined_to(self, batch: pa.RecordBatch, place: str) -> pa.RecordBatch:
-        """Adds every column of every look-up to a batch, for a `transform`."""
-        cells = cells_in(batch, join_columns(self.config, self.files), place) if self.files else {}
-        for name in self.files:
-            found = self._table(name).batch.take(self._find(name, cells))
-            for column in found.schema.names:
-                batch = batch.append_column(column, found[column])
-        return batch
+    def used_columns(self, name: str) -> pa.RecordBatch:
+        """Gives a table's key and the columns that features read, or every column if there is a `transform`."""
+        batch = self._table(name).batch
+        if not self.config.transform:
+            features = self._own_features(name, self.config.features)
+            for index, column in enumerate(self.config.lookups[name].key):
+                features[join_name(name, index)] = String(type="string", column=f"{name}.{column}")
+            used = {without_indices(item) for item in columns_in(resolve_columns(features, batch.schema.names, name))}
+            batch = batch.select([column for column in batch.schema.names if without_indices(column) in used])
+        return batch.rename_columns([column.removeprefix(f"{name}.") for column in batch.schema.names])
