@@ -141,6 +141,14 @@ def fuzz(rounds, seed):
             assert [np.ravel(json.loads(row)[name]).tolist() for name in ("ids", "n")] == [
                 m[0].tolist() for m in members
             ]
+        table, sought = (
+            Spans.of([rng.randbytes(1) * rng.choice([0, 3, 9, 17]) for _ in range(rng.randint(0, 40))]) for _ in "ab"
+        )
+        table = table._replace(data=exact(table.data))
+        ours, theirs = native.index_values(table), reference.index_values(table)
+        assert (ours[0](sought).tolist(), ours[1].tolist()) == (theirs[0](sought).tolist(), theirs[1].tolist())
+        table.ends[:] = [rng.choice([-1, rng.getrandbits(62), len(table.data) + 9]) for _ in range(table.size)]
+        assert set(ours[0](sought).tolist()) <= {-1}
         assert native.find(exact(record), 10).tolist() == reference.find(record, 10).tolist()
         if rng.random() < 0.1:
             fuzz_jpeg(native.read_jpeg, rng)

@@ -39,6 +39,7 @@ class FitFeatures(Stage):
         else:
             states = rows | steps.each(fitting.accumulate, fitters=fitters, parser=job.parser, monitor=job.monitor)
         merged = steps.fold(states, functools.partial(fitting.merge_states, fitters=fitters))
+        merged |= steps.each(job.stash.put_object)  # Samples can be large, and Beam would copy them several times.
         return start | steps.once(
             fitting.finish, parts=every(merged), fitters=fitters, features=self._features, output=job.draft.output
         )

@@ -17,6 +17,7 @@ from shardmill.codec.data import (
     Array,
     Buffer,
     Column,
+    Finder,
     Flags,
     FlawlessJpeg,
     Hashes,
@@ -86,6 +87,11 @@ def scan(data: Buffer) -> tuple[Integers, bool]:
 def check(frames: Spans) -> Flags:
     """Checks that each span is exactly one frame, with both checksums right."""
     return backend().check(frames)
+
+
+def index_values(values: Spans) -> tuple[Finder, Integers]:
+    """Indexes byte strings. Gives a function that finds others among them, and for each the first that equals it."""
+    return backend().index_values(values)
 
 
 def read_integers(cells: Spans) -> tuple[Integers, Integers] | None:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardmill import codec
 from shardmill.codec.data import Array, Buffer, Column, Flags, Integers, Kind, Spans, offsets_of
 
 DTYPES = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "bBhHiIqQefd"}
@@ -58,6 +59,12 @@ def spans(array: pa.Array) -> Spans:
 def binary_array(data: Buffer, bounds: Integers) -> pa.Array:
     """Makes a binary array of the bytes between each offset and the next."""
     return pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)])
+
+
+def pick(array: pa.Array, indices: Integers) -> pa.Array:
+    """Takes some values of a binary array that has no nulls. Unlike Arrow's `take`, it reads ahead."""
+    chosen = spans(array).select(indices)
+    return binary_array(codec.join(chosen), offsets_of(chosen.ends - chosen.starts))
 
 
 def number_array(values: Array) -> pa.Array:

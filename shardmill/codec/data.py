@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -98,6 +98,10 @@ class Spans(NamedTuple):
             return [data[start:end] for start, end in bounds]
         view = memoryview(data)
         return [bytes(view[start:end]) for start, end in bounds]
+
+
+Finder = Callable[[Spans], Integers]
+"""Gives the place of each value among some others, or -1."""
 
 
 class IndexedFrames(NamedTuple):

@@ -14,6 +14,7 @@ from shardmill.codec.data import (
     BadRecord,
     Buffer,
     Column,
+    Finder,
     Flags,
     FlawlessJpeg,
     Hashes,
@@ -64,6 +65,19 @@ def check(frames: Spans) -> Flags:
     intact = np.empty(frames.size, np.bool_)
     _kernel.check(frames, intact)
     return intact
+
+
+def index_values(values: Spans) -> tuple[Finder, Integers]:
+    slots = np.zeros(1 << (values.size * 3 // 2).bit_length(), np.int64)
+    firsts = np.empty(values.size, np.int64)
+    _kernel.index_values(values, slots, firsts)
+
+    def find(sought: Spans) -> Integers:
+        places = np.empty(sought.size, np.int64)
+        _kernel.find_values(values, slots, sought, places)
+        return places
+
+    return find, firsts
 
 
 def read_integers(cells: Spans) -> tuple[Integers, Integers] | None:

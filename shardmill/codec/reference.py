@@ -24,6 +24,7 @@ from shardmill.codec.data import (
     BadRecord,
     Buffer,
     Column,
+    Finder,
     Flags,
     FlawlessJpeg,
     Hashes,
@@ -154,6 +155,13 @@ def scan(data: Buffer) -> tuple[Integers, bool]:
 def check(frames: Spans) -> Flags:
     """Checks that each span is exactly one frame, with both checksums right."""
     return np.array([item == frame(item[FRAME_HEADER:-FRAME_FOOTER]) for item in frames.tolist()], np.bool_)
+
+
+def index_values(values: Spans) -> tuple[Finder, Integers]:
+    """Gives a function that finds values among these, and for each of these the first that equals it."""
+    places: dict[bytes, int] = {}
+    firsts = np.array([places.setdefault(value, place) for place, value in enumerate(values.tolist())], np.int64)
+    return lambda sought: np.array([places.get(value, -1) for value in sought.tolist()], np.int64), firsts
 
 
 def read_integers(cells: Spans) -> tuple[Integers, Integers] | None:

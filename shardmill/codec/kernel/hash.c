@@ -27,6 +27,8 @@ static inline uint64_t xxh64(Span data, uint64_t seed) {
     return hash ^ hash >> 32;
 }
 
+uint64_t hash_bytes(Span data) { return xxh64(data, 0); }
+
 void hash_column(const Column *column, size_t rows, uint64_t *hashes) {
     int64_t width = column->kind == INT64 ? 8 : 4;
     for (size_t row = 0; row < rows; row++) {

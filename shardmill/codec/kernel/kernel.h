@@ -96,6 +96,23 @@ void encode_row(const Column *columns, size_t count, size_t row, uint8_t *end);
 /* hash.c */
 
 void hash_column(const Column *column, size_t rows, uint64_t *hashes);
+uint64_t hash_bytes(Span data);
+
+/* index.c */
+
+/* A hash table of some values. Its size is a power of two. Nothing in it is trusted: each use is checked. */
+typedef struct {
+    uint64_t *slots;
+    size_t size;
+    Span data;
+    const int64_t *starts, *ends;
+    size_t count;
+} Index;
+
+/* Gives each of some values the number of the one in the table that equals it, or -1. With `adding`, they are the
+ * table's own, and each is added unless an equal one is there. Their spans must have been checked. */
+void index_find(const Index *index, const uint8_t *data, const int64_t *starts, const int64_t *ends, size_t count,
+                bool adding, int64_t *numbers);
 
 /* integers.c */
 

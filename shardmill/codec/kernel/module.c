@@ -378,6 +378,46 @@ FUNCTION(parse) {
     return result;
 }
 
+FUNCTION(index_values) {
+    SCOPE(scope);
+    PyObject *tuple, *slots_object, *firsts_object;
+    Spans values;
+    Integers slots, firsts;
+    if (!PyArg_ParseTuple(args, "O!OO", &PyTuple_Type, &tuple, &slots_object, &firsts_object) ||
+        !borrow_spans(&scope, tuple, &values) || !borrow_integers(&scope, slots_object, PyBUF_WRITABLE, &slots) ||
+        !borrow_integers(&scope, firsts_object, PyBUF_WRITABLE, &firsts) ||
+        !require(firsts.count == values.starts.count && slots.count > firsts.count, "expected room for each value"))
+        return NULL;
+    Index index = {(uint64_t *)slots.items, slots.count, values.data, values.starts.items, values.ends.items, firsts.count};
+    Py_BEGIN_ALLOW_THREADS
+    index_find(&index, values.data.at, index.starts, index.ends, index.count, true, firsts.items);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
+}
+
+FUNCTION(find_values) {
+    SCOPE(scope);
+    PyObject *data_object, *starts_object, *ends_object, *slots_object, *tuple, *places_object;
+    Span data;
+    Spans sought;
+    Integers starts, ends, slots, places;
+    /* The table's spans are not checked here, which would take longer than finding a few values. */
+    if (!PyArg_ParseTuple(args, "(OOO)OO!O", &data_object, &starts_object, &ends_object, &slots_object, &PyTuple_Type,
+                          &tuple, &places_object) ||
+        !borrow_bytes(&scope, data_object, PyBUF_SIMPLE, &data) ||
+        !borrow_integers(&scope, starts_object, PyBUF_SIMPLE, &starts) ||
+        !borrow_integers(&scope, ends_object, PyBUF_SIMPLE, &ends) ||
+        !borrow_integers(&scope, slots_object, PyBUF_SIMPLE, &slots) || !borrow_spans(&scope, tuple, &sought) ||
+        !borrow_integers(&scope, places_object, PyBUF_WRITABLE, &places) ||
+        !require(starts.count == ends.count && places.count == sought.starts.count, "expected a place for each value"))
+        return NULL;
+    Index index = {(uint64_t *)slots.items, slots.count, data, starts.items, ends.items, starts.count};
+    Py_BEGIN_ALLOW_THREADS
+    index_find(&index, sought.data.at, sought.starts.items, sought.ends.items, places.count, false, places.items);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
+}
+
 FUNCTION(crc32c) {
     SCOPE(scope);
     PyObject *object;
@@ -391,7 +431,8 @@ FUNCTION(crc32c) {
 static PyMethodDef methods[] = {
     METHOD(check),     METHOD(crc32c), METHOD(encode), METHOD(find),          METHOD(gather),
     METHOD(hash_rows), METHOD(join),   METHOD(parse),  METHOD(permute),       METHOD(read_integers),
-    METHOD(read_jpeg), METHOD(resize), METHOD(scan),   METHOD(read_json),     {NULL, NULL, 0, NULL},
+    METHOD(read_jpeg), METHOD(resize), METHOD(scan),   METHOD(read_json),     METHOD(index_values),
+    METHOD(find_values), {NULL, NULL, 0, NULL},
 };
 
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_methods = methods};

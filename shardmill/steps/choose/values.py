@@ -10,6 +10,7 @@ import pyarrow as pa
 from shardmill import codec
 from shardmill.codec import arrow
 from shardmill.codec.data import Column, Flags, Hashes, Integers
+from shardmill.validation.index import first_equals
 from shardmill.validation.lists import map_values
 from shardmill.validation.validated import Validated
 
@@ -53,4 +54,5 @@ class RowValues:
 def number_alike(encoded: pa.Array | None) -> Integers:
     """Numbers encoded rows from 0, with one number for all that are equal."""
     assert encoded is not None
-    return arrow.numbers(encoded.dictionary_encode().indices).astype(np.int64)
+    firsts = first_equals(encoded)
+    return (np.cumsum(firsts == np.arange(len(firsts))) - 1)[firsts]

@@ -21,6 +21,7 @@ from shardmill.steps.fit.dates import DateOrderFitter
 from shardmill.steps.fit.numbers import BucketsFitter, MeanFitter, MedianFitter, ScaleFitter
 from shardmill.steps.monitor import Monitor, Phase
 from shardmill.steps.read.elements import Element, RowParser
+from shardmill.steps.stash import StashedObject
 from shardmill.validation.table import Cells
 from shardmill.validation.validated import Validated
 from shardmill.versions.output import Output
@@ -116,9 +117,9 @@ def merge_states(parts: Iterable[States], fitters: Fitters) -> States:
     return merged
 
 
-def finish(parts: Iterable[States], fitters: Fitters, features: Features, output: Output) -> Features:
+def finish(parts: Iterable[StashedObject], fitters: Fitters, features: Features, output: Output) -> Features:
     """Completes the features with their fitted values."""
-    states, features = merge_states(parts, fitters), dict(features)
+    states, features = merge_states((part.load() for part in parts), fitters), dict(features)
     for index, fitter in enumerate(fitters):
         features[fitter.name] = fitter.apply(features[fitter.name], fitter.finish(states.get(index), output))
     return features

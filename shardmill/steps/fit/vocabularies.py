@@ -18,20 +18,21 @@ from shardmill.codec.data import Integers
 from shardmill.spec.config import Config
 from shardmill.spec.features import AnyFeature, Features
 from shardmill.steps.choose.rows import HeldRows
-from shardmill.steps.choose.values import number_alike
 from shardmill.steps.fit.memory import Memory
-from shardmill.steps.shuffle.exchange import NoteRun, Notes, receive, send
+from shardmill.steps.shuffle.exchange import NoteRun, Notes, receive, send, split_off
 from shardmill.steps.shuffle.layout import Layout
 from shardmill.steps.shuffle.merge import Merger
 from shardmill.steps.shuffle.partition import Group
 from shardmill.steps.stash import Stash, StashedObject
-from shardmill.validation.index import ValueIndex, hash_values
+from shardmill.validation.index import ValueIndex, first_equals, hash_values
 from shardmill.validation.vocabulary import as_bytes
 from shardmill.versions import vocabularies
 from shardmill.versions.draft import Draft
 
-_COUNT = np.dtype([("feature", "<i4"), ("count", "<i4")])
-"""How often one part has a value, and the index of its feature among those that have vocabularies."""
+_COUNT = np.dtype([("count", "<i4")])
+_FEATURE = np.dtype("<i4")
+_NOTE = np.dtype([*_COUNT.descr, ("feature", _FEATURE)])
+"""How often one part has a value, and the index of its feature. That is received as the start of the value."""
 
 
 class Counts(NamedTuple):
@@ -39,7 +40,7 @@ class Counts(NamedTuple):
     counts: Integers
 
     def take(self, indices: Integers) -> Counts:
-        return Counts(self.values.take(arrow.number_array(indices)), self.counts[indices])
+        return Counts(arrow.pick(self.values, indices), self.counts[indices])
 
 
 def send_counts(held: HeldRows, names: Sequence[str], config: Config, stash: Stash) -> Iterator[NoteRun]:
@@ -52,11 +53,13 @@ def send_counts(held: HeldRows, names: Sequence[str], config: Config, stash: Sta
         if len(records) < len(column):
             column = column.take(arrow.number_array(records))
         column = column.flatten() if arrow.is_list(column.type) else column.drop_null()
-        distinct, counts = column.value_counts().flatten()
-        values.append(as_bytes(distinct).cast(pa.large_binary()))
+        column = as_bytes(column)
+        counts = np.bincount(first_equals(column))
+        distinct = np.flatnonzero(counts)
+        values.append(arrow.pick(column, distinct))
         hashes.append(hash_values(values[-1], index))
-        notes.append(np.empty(len(distinct), _COUNT))
-        notes[-1]["feature"], notes[-1]["count"] = index, arrow.numbers(counts)
+        notes.append(np.empty(len(distinct), _NOTE))
+        notes[-1]["feature"], notes[-1]["count"] = index, counts[distinct]
     yield from send(Notes(np.concatenate(hashes), np.concatenate(notes), pa.concat_arrays(values)), stash)
 
 
@@ -70,21 +73,18 @@ def add_up_counts(
 ) -> Iterator[tuple[str, StashedObject]]:
     """Yields the Counts of the values in a group that reach `min_count`, under the name of their feature."""
     least = np.array([_min_count(features[name]) for name in names])
-    for _, notes, values in receive(group, layout, merger, _COUNT):
-        if values is None:  # They are all the empty string.
-            values = pa.repeat(pa.scalar(b"", pa.large_binary()), len(notes))
-        pairs = notes["feature"].astype(np.int64) * len(notes) + number_alike(values)
-        order = np.argsort(pairs)
-        starts = np.flatnonzero(np.append(True, np.diff(pairs[order]) != 0))
-        firsts, totals = order[starts], np.add.reduceat(notes["count"][order].astype(np.int64), starts)
-        owners = notes["feature"][firsts]
-        is_common = totals >= least[owners]
-        firsts, totals, owners = firsts[is_common], totals[is_common], owners[is_common]
-        bounds = np.searchsorted(owners, np.arange(len(names) + 1)).tolist()
-        for name, start, end in zip(names, bounds, bounds[1:], strict=False):
-            if start < end:
-                counts = Counts(values.take(arrow.number_array(firsts[start:end])), totals[start:end])
-                yield name, merger.stash.put_object(counts)
+    for _, notes, pairs in receive(group, layout, merger, _COUNT):
+        assert pairs is not None
+        totals = np.bincount(first_equals(pairs), notes["count"]).astype(np.int64)
+        distinct = np.flatnonzero(totals >= least.min())
+        owners, values = split_off(arrow.spans(pairs).select(distinct), _FEATURE)
+        totals = totals[distinct]
+        found = Counts(values, totals)
+        common = np.flatnonzero(totals >= least[owners])
+        common = common[np.argsort(owners[common], kind="stable")]
+        for name, own in zip(names, np.split(common, np.cumsum(np.bincount(owners[common]))), strict=False):
+            if len(own):
+                yield name, merger.stash.put_object(found.take(own))
 
 
 def _commonest(parts: Sequence[Counts], room: int | None, feature: AnyFeature) -> Counts:

@@ -14,8 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardmill import codec
 from shardmill.codec import arrow
-from shardmill.codec.data import Array, Hashes, offsets_of
+from shardmill.codec.data import Array, Hashes, Spans, offsets_of
 from shardmill.steps.shuffle.layout import KEYS, Layout
 from shardmill.steps.shuffle.merge import Merger
 from shardmill.steps.shuffle.partition import Group
@@ -44,13 +45,20 @@ def send(notes: Notes, stash: Stash) -> Iterator[NoteRun]:
     if not len(notes.hashes):
         return
     order = key_order(notes.hashes)
-    bounds = np.arange(len(order) + 1) * notes.notes.itemsize
-    frames = arrow.binary_array(notes.notes.take(order).view(np.uint8), bounds)
+    frames = arrow.binary_array(notes.notes.view(np.uint8), np.arange(len(order) + 1) * notes.notes.itemsize)
     if notes.values is not None:
-        frames = pc.binary_join_element_wise(frames, notes.values.take(order), pa.scalar(b"", frames.type))
+        frames = pc.binary_join_element_wise(frames, notes.values, pa.scalar(b"", frames.type))
+    ordered = arrow.spans(frames).select(order)
     entries = np.empty(len(order), ENTRY)
-    entries["key"], entries["size"] = notes.hashes.take(order), np.diff(arrow.offsets(frames))
-    yield NoteRun(Run(KEYS, 0, *stash.put(entries.view(np.uint8), arrow.content(frames))))
+    entries["key"], entries["size"] = notes.hashes.take(order), ordered.ends - ordered.starts
+    yield NoteRun(Run(KEYS, 0, *stash.put(entries.view(np.uint8), codec.join(ordered))))
+
+
+def split_off(spans: Spans, dtype: np.dtype[Any]) -> tuple[Array, pa.Array]:
+    """Divides byte strings into a head of fixed size, and the rest."""
+    middles = spans.starts + dtype.itemsize
+    heads = np.frombuffer(codec.join(spans._replace(ends=middles)), dtype)
+    return heads, arrow.binary_array(codec.join(spans._replace(starts=middles)), offsets_of(spans.ends - middles))
 
 
 def receive(group: Group, layout: Layout, merger: Merger, dtype: np.dtype[Any]) -> Iterator[Notes]:
@@ -59,12 +67,10 @@ def receive(group: Group, layout: Layout, merger: Merger, dtype: np.dtype[Any]) 
     for hashes, spans in merger.read_ranges(pieces, layout.splits[KEYS], number):
         if not len(hashes):
             continue
-        frames = arrow.binary_array(spans.data, offsets_of(spans.ends - spans.starts))
         if len(spans.data) == len(hashes) * dtype.itemsize:
             yield Notes(hashes, np.frombuffer(spans.data, dtype))
         else:
-            notes = arrow.content(pc.binary_slice(frames, 0, dtype.itemsize)).view(dtype)
-            yield Notes(hashes, notes, pc.binary_slice(frames, dtype.itemsize, len(spans.data)))
+            yield Notes(hashes, *split_off(spans, dtype))
 
 
 def _by_part(notes: Sequence[Array], stash: Stash) -> Iterator[Reply]:
