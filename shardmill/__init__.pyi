@@ -35,5 +35,7 @@ from .reader.parsing import parse_sequence_example as parse_sequence_example
 from .reader.parsing import parse_single_example as parse_single_example
 from .reader.parsing import parse_single_sequence_example as parse_single_sequence_example
 from .reader.threads import AUTOTUNE as AUTOTUNE
+from .serving.encoder import Encoder as Encoder
+from .serving.encoder import encoder as encoder
 
 __version__: str

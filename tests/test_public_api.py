@@ -19,7 +19,7 @@ from shardmill.spec.config import Config
 from shardmill.spec.features.base import FittedFeature
 
 MODULES = ("shardmill", "shardmill.queues", "shardmill.transforms", "shardmill.pipelines.dask")
-NOT_MADE_BY_USERS = ("Batches", "Block", "Dataset", "DatasetIterator", "DaskRunner", "Producer")
+NOT_MADE_BY_USERS = ("Batches", "Block", "Dataset", "DatasetIterator", "DaskRunner", "Encoder", "Producer")
 
 
 def is_ours(value):

@@ -15,7 +15,7 @@ from shardmill import messages
 from shardmill.codec import arrow
 from shardmill.errors import ConfigError, DataError
 from shardmill.intake.columns import columns_of, columns_of_batch, unfit_column
-from shardmill.intake.values import Gatherer, as_ndarray, describe_type, for_arrow, name_of
+from shardmill.intake.values import Gatherer, as_ndarray, describe_type, for_arrow, name_of, plain_arrays
 from shardmill.sources.base import ChunkSize
 from shardmill.sources.columnar import sizing
 from shardmill.sources.columnar.spool import WHOLE_ROW, Column, Part
@@ -34,7 +34,7 @@ class Opened(NamedTuple):
     """What the summary should say of how the container was read."""
 
 
-def _is_a(value: object, library: str, name: str) -> bool:
+def is_a(value: object, library: str, name: str) -> bool:
     """Checks a value's class. If a library has not been imported, nothing is an instance of its classes."""
     return library in sys.modules and isinstance(value, getattr(sys.modules[library], name))
 
@@ -79,6 +79,9 @@ def _collect(query: Any) -> Iterator[pa.RecordBatch]:
 
 
 def _from_objects(name: str, values: Iterable[Any], rows: int) -> list[Column]:
+    values = values if isinstance(values, list) else list(values)
+    if arrays := plain_arrays(values):
+        return [Column(name, array) for array in arrays]
     gatherer = Gatherer()
     for row, value in enumerate(values):
         gatherer.add(row, name, value)
@@ -103,16 +106,18 @@ def _from_series(name: str, series: Any) -> list[Column]:
         return [unfit_column(name, f"a value of type {series.dtype}", len(series))]
 
 
-def _from_column(name: str, column: Any, rows: slice) -> list[Column]:
+def from_column(name: str, column: Any, rows: slice) -> list[Column]:
     """Converts some rows of an array, a series or a list."""
-    if _is_a(column, "pandas", "Series"):
+    if is_a(column, "pandas", "Series"):
         return _from_series(name, column.iloc[rows])
+    if isinstance(column, list):
+        return _from_objects(name, values := column[rows], len(values))
     values = column[rows]
-    if _is_a(values, "polars", "Series"):
+    if is_a(values, "polars", "Series"):
         return columns_of_batch(arrow.as_batch(_batches(values.to_frame(name)).read_all()))
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return _from_arrow(name, values)
-    if _is_a(values, "pandas", "Index") or _is_a(values, "pandas", "Categorical"):
+    if is_a(values, "pandas", "Index") or is_a(values, "pandas", "Categorical"):
         return _from_series(name, sys.modules["pandas"].Series(values))
     if (array := as_ndarray(values)) is not None and (typed := for_arrow(array)) is not None:
         return _from_arrow(name, arrow.from_ndarray(typed))
@@ -142,7 +147,7 @@ def _from_columns(named: Sequence[tuple[str, Any]], size: ChunkSize) -> Iterator
     total, start, step = _count_rows(dict(named)), 0, _GROWTH
     while start < total:
         rows = slice(start, min(start + step, total))
-        converted = [_from_column(name, column, rows) for name, column in named]
+        converted = [from_column(name, column, rows) for name, column in named]
         _check_names([name for columns in converted for name in {column.name for column in columns}])
         part = Part(rows.stop - start, [column for columns in converted for column in columns])
         yield part
@@ -197,9 +202,9 @@ def _from_dicts(items: Iterable[Any], size: ChunkSize) -> Iterator[Part]:
 
 def open_container(data: object, size: ChunkSize) -> Opened:
     """Prepares to read data once, in its order, as parts of about that size."""
-    if _is_a(data, "pandas", "DataFrame"):  # Its own Arrow stream would copy it whole, and fail on one odd value.
+    if is_a(data, "pandas", "DataFrame"):  # Its own Arrow stream would copy it whole, and fail on one odd value.
         return _from_frame(data, size)
-    if _is_a(data, "polars", "LazyFrame"):
+    if is_a(data, "polars", "LazyFrame"):
         return Opened(_from_batches(_collect(data), size))
     if hasattr(data, "__arrow_c_stream__"):
         return Opened(_from_batches(_batches(data), size))

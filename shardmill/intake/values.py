@@ -27,6 +27,7 @@ from shardmill.codec.data import Array
 from shardmill.sources.columnar.spool import Column, Part, Role
 
 _PNG_MODES = ("1", "L", "LA", "I;16", "P", "RGB", "RGBA")
+_PLAIN_TYPES = {str: pa.large_string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 
 class Form(NamedTuple):
@@ -249,6 +250,23 @@ def _to_array(values: dict[int, Any], form: Form, rows: int) -> pa.Array:
         kind = pa.large_list(kind)
     array = pa.array(cells, kind)
     return arrow.whole(array) if isinstance(array, pa.ChunkedArray) else array
+
+
+def plain_arrays(values: list[Any]) -> list[pa.Array]:
+    """Converts the values that JSON has, a type at a time, as a Gatherer would. Returns no arrays for any others."""
+    types = set(map(type, values)) - {type(None)}
+    if not types <= _PLAIN_TYPES.keys():
+        return []
+    arrays = []
+    for kind in types if len(types) < 2 else filter(types.__contains__, dict.fromkeys(map(type, values))):
+        own = values if len(types) < 2 else [value if type(value) is kind else None for value in values]
+        try:
+            array = pa.array(own, _PLAIN_TYPES[kind], from_pandas=kind is float)  # NaN is a missing value.
+        except (OverflowError, UnicodeError):
+            return []
+        if array.null_count < len(array):
+            arrays.append(array)
+    return arrays
 
 
 class Gatherer:

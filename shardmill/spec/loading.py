@@ -34,7 +34,7 @@ ConfigLike = str | os.PathLike[str] | Mapping[str, Any]
 """The path of a config file, or its keys."""
 
 
-def _parse_date(date: datetime.date | str | None) -> datetime.date | None:
+def parse_date(date: datetime.date | str | None) -> datetime.date | None:
     try:
         day = datetime.date.fromisoformat(date) if isinstance(date, str) else date
     except ValueError:
@@ -87,7 +87,7 @@ def load_config(
 
     faults = [f"{place(())}: `{key}` is missing. Add it.".removeprefix(": ") for key in needs if data.get(key) is None]
     try:
-        loaded = Config.model_validate(data, context={"folder": folder, "date": _parse_date(date)})
+        loaded = Config.model_validate(data, context={"folder": folder, "date": parse_date(date)})
     except pydantic.ValidationError as error:
         faults = _describe_all(error, data, place) + faults
     if faults:

@@ -85,4 +85,4 @@ def map_values(rows: pa.Array, function: Callable[[pa.Array], pa.Array]) -> pa.A
     """Replaces the single values of scalars or lists, and keeps their nulls."""
     is_list = arrow.is_list(rows.type)
     mapped = arrow.list_array(function(rows.values), arrow.offsets(rows)) if is_list else function(rows)
-    return arrow.with_nulls(mapped, arrow.flags(rows.is_null()))
+    return arrow.with_nulls(mapped, arrow.flags(rows.is_null())) if rows.null_count else mapped

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -114,10 +114,12 @@ def validate(
     access: FileAccess,
     date: datetime.date = datetime.date.min,
     unneeded: Flags | None = None,
+    converted: Mapping[str, pa.Array] | None = None,
 ) -> Iterator[Validated]:
     """Converts and checks every feature of some rows: all at once, or in several parts if their files are large.
 
     `date` is what expressions see as `_date`. No file is loaded for the `unneeded` rows, which the caller will drop.
+    `converted` has the scalar features that the caller has already validated. The findings say nothing of those.
     """
     start = 0
     while start < rows:
@@ -125,8 +127,10 @@ def validate(
         part = Validated(start, features, Findings(count))
         for name, column in files.items():
             _add_files(part, name, column)
+        for name, column in (converted or {}).items():
+            part.converted[name] = column if count == rows else column.slice(start, count)
         for name, feature in features.items():
-            if feature.is_image or feature.reads_files or feature.expression:
+            if name in part.converted or feature.is_image or feature.expression:
                 continue
             if dimension := spec.image_dimension(feature, features):
                 _add_values(part, name, feature, [_dimension_of(files[dimension[0]], dimension[1])])

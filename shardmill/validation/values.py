@@ -35,7 +35,7 @@ def _constant_row(constant: object, feature: ValueFeature) -> pa.Array:
 
 
 def _replace(array: pa.Array, where: Flags, one: pa.Array) -> pa.Array:
-    return pc.if_else(pa.array(where), one.cast(array.type)[0], array) if where.any() else array
+    return pc.if_else(pa.array(where), one.cast(array.type)[0], array)
 
 
 def _missing_rows(items: Items, missing: Flags, feature: ValueFeature) -> tuple[Flags, list[Fault]]:
@@ -83,7 +83,7 @@ def validate_values(name: str, feature: ValueFeature, columns: Sequence[pa.Array
                 findings.defaulted_at[name] = _places_of(missing, items.row_splits, absent)
     rows = _rows(values, items.row_splits, feature)
     if feature.fallback is not None:
-        rows = _replace(rows, absent, _constant_row(feature.fallback, feature))
+        rows = _replace(rows, absent, _constant_row(feature.fallback, feature)) if absent.any() else rows
         findings.defaulted[name] = absent
     elif feature.optional:
         rows = arrow.with_nulls(rows, absent)

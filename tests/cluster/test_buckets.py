@@ -268,3 +268,14 @@ def test_writing_from_python(proxies, tmp_path, monkeypatch):
     assert [shardmill.write(data, output, shuffle=False)["status"] for _ in range(2)] == ["built", "unchanged"]
     assert shardmill.load(output).to_arrow().to_pydict() == data
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_encoder_opens_a_version_and_files_in_a_bucket(shop, bucket):
+    built = shop.run()
+    bucket.upload(shop.folder)
+    for path in built.folder.glob("*.json"):
+        storage.write(bucket / f"version/{path.name}", [path.read_bytes()])
+    encode = shardmill.encoder(bucket / "version", files_under=bucket / "photos")
+    assert encode.example({"id": 0, "kind": "k0", "photo": "0.png"}) in built.records() + built.records("test")
+    with pytest.raises(shardmill.DataError, match="outside `files_under`"):
+        encode({"id": 0, "kind": "k0", "photo": "../config.yaml"})

@@ -147,7 +147,7 @@ def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array | None:
     return None
 
 
-def _merged(arrays: Sequence[pa.Array]) -> pa.Array:
+def merge_types(arrays: Sequence[pa.Array]) -> pa.Array:
     """Joins arrays that have their values in different rows. Validation reads each row of a union by its own type."""
     if len({array.type for array in arrays}) == 1:
         return pc.coalesce(*arrays) if len(arrays) > 1 else arrays[0]
@@ -211,7 +211,7 @@ class SpoolFormat(Format[SpooledSource, Extent]):
                 unreadable += _unlike_rows(column, types.usual)
             else:
                 arrays.append(values)
-        merged = _merged(arrays) if arrays else pa.nulls(rows, types.usual)
+        merged = merge_types(arrays) if arrays else pa.nulls(rows, types.usual)
         if "[]" in name:
             merged = _with_empty_lists(merged, stored.get(name.partition("[]")[0], ()))
         return merged, unreadable

@@ -64,12 +64,16 @@ class BaseFeature(Model):
     same_length_as: Name | None = pydantic.Field(default=None, exclude=True)
     store: bool = pydantic.Field(default=True, exclude=True)
 
+    def _option(self, name: str) -> Any:
+        """Gives an option that only some types have, or None. `getattr` is slow on a model that lacks it."""
+        return vars(self).get(name)
+
     # Where its values come from
 
     @property
     def template(self) -> str | None:
         """Its `path`, if it has one."""
-        return getattr(self, "path", None)
+        return self._option("path")
 
     @property
     def reads_files(self) -> bool:
@@ -88,7 +92,7 @@ class BaseFeature(Model):
     @property
     def expression(self) -> Expression | None:
         """Its `sql`, if it has that."""
-        return getattr(self, "sql", None)
+        return self._option("sql")
 
     @property
     def may_be_absent(self) -> bool:
@@ -205,21 +209,21 @@ class BaseFeature(Model):
     @property
     def fit_options(self) -> list[str]:
         """The names of its options that are fitted, such as `scale`."""
-        return [name for name in ("vocabulary", "fill", "scale", "buckets") if getattr(self, name, None) is not None]
+        return [name for name in ("vocabulary", "fill", "scale", "buckets") if self._option(name) is not None]
 
     @property
     def vocabulary_options(self) -> VocabularyOptions | None:
-        return getattr(self, "vocabulary", None)
+        return self._option("vocabulary")
 
     @property
     def fitted_values(self) -> Fitted:
         """What has been fitted so far."""
-        return getattr(self, "fitted", None) or Fitted()
+        return self._option("fitted") or Fitted()
 
     @property
     def id_count(self) -> int | None:
         """The number of ids that its vocabulary or its buckets have, once that is known."""
-        return getattr(self, "size", None)
+        return self._option("size")
 
     def with_fitted(self, size: int | None = None, **values: Any) -> Self:
         """Makes a copy that has more fitted values."""

@@ -1,0 +1,105 @@
+"""`shardmill.encoder`."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from shardmill import messages, storage
+from shardmill.codec.data import Spans
+from shardmill.errors import ConfigError
+from shardmill.reader.elements import collate
+from shardmill.reader.elements.decoders import Decoder
+from shardmill.reader.opening import select_features
+from shardmill.reader.threads import ThreadPool
+from shardmill.serving.columns import Transform
+from shardmill.serving.files import Folders, file_access
+from shardmill.serving.records import RecordMaker
+from shardmill.serving.restoring import restore
+from shardmill.spec.loading import parse_date
+from shardmill.validation.vocabulary import Vocabularies
+from shardmill.versions.locate import open_version
+
+
+class Encoder:
+    """Encodes rows as one version's build did. `shardmill.encoder` makes it.
+
+    It holds all that it needs in memory, can be pickled, and can be shared by threads. Each method raises DataError
+    for a row that the build would have rejected.
+    """
+
+    def __init__(self, maker: RecordMaker, decoder: Decoder, version: str, date: datetime.date | None) -> None:
+        self._maker, self._decoder, self._version, self._date = maker, decoder, version, date
+
+    def __repr__(self) -> str:
+        return f"<Encoder of version {self._version}>"
+
+    def __call__(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        """Encodes a dict of source columns as what `load` gives for its record."""
+        return next(collate.unstack(self._decode(self._records([row]), stacked=False)))
+
+    def batch(self, rows: Any) -> dict[str, Any]:
+        """Encodes a list of dicts, a DataFrame or an Arrow table as what `Dataset.batch` gives for their records."""
+        return self._decode(self._records(rows), stacked=True)
+
+    def example(self, row: Mapping[str, Any]) -> bytes:
+        """Encodes a dict of source columns as a serialized `tf.train.Example`."""
+        return self._records([row]).tolist()[0]
+
+    def _records(self, rows: Any) -> Spans:
+        return self._maker.make(rows, self._date or datetime.datetime.now(datetime.UTC).date())
+
+    def _decode(self, records: Spans, stacked: bool) -> dict[str, Any]:
+        with contextlib.closing(ThreadPool()) as pool:
+            return self._decoder(records, stacked, pool)
+
+
+def _check_transform(given: object, named: str | None, folder: str) -> None:
+    place = messages.path(folder)
+    if named and not callable(given):
+        raise ConfigError(
+            f"{place} was built with the transform {messages.quote(named)}, and opening a dataset runs no code from "
+            "it.\nImport that function, and pass it as transform=."
+        )
+    if given is not None and not named:
+        raise ConfigError(f"{place} was built without a `transform`. Leave transform= out.")
+
+
+def encoder(
+    path: str | os.PathLike[str],
+    *,
+    features: Sequence[str] | None = None,
+    version: str | None = None,
+    transform: Transform | None = None,
+    date: datetime.date | str | None = None,
+    files_under: Folders | None = None,
+) -> Encoder:
+    """Opens a dataset's encoder, which gives new rows the values that a build would have given them.
+
+    `latest` is resolved once, here, and nothing is read from the version afterwards. `where` and `dedupe` are ignored.
+
+        encode = shardmill.encoder("out/clicks", features=["user", "price"])
+        encode({"user": "u17", "price": "3.50"})
+
+    Args:
+        path: An output folder, or one version in it, on a disk or in a bucket.
+        features: The features to encode. The default is all of them. A row needs only the columns that they use.
+        version: A version's name. The default is the latest. Name the one that the model was trained on.
+        transform: The function that the config's `transform` named, if it had one.
+        date: What expressions see as `_date`. The default is the day of each call, in UTC.
+        files_under: A folder, or several, in which rows may name files. A relative path starts from the first.
+            By default no path is opened.
+    """
+    opened = open_version(storage.absolute(os.fspath(path)), version)
+    chosen = select_features(opened, features)
+    restored = restore(opened, chosen)
+    _check_transform(transform, restored.config.transform, opened.folder)
+    vocabularies = Vocabularies(opened.folder)
+    for feature in chosen.values():
+        if feature.vocabulary_options:
+            vocabularies.of(feature)  # Read now, since the version may be pruned.
+    maker = RecordMaker(restored, vocabularies, transform, file_access(files_under, restored.config.limits))
+    return Encoder(maker, Decoder(chosen, decode=True, image_size=None), opened.name, parse_date(date))

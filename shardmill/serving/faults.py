@@ -1,0 +1,46 @@
+"""What the encoder says about a row that a build would reject."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from shardmill import messages
+from shardmill.codec import arrow
+from shardmill.spec.choosing import written_columns
+from shardmill.steps.encode.rejects import cell_text
+from shardmill.validation.table import Cells
+from shardmill.validation.validated import Validated
+
+
+class RowFault(Exception):
+    """One row cannot be encoded. The encoder makes a DataError of it."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(row, problem)
+        self.row, self.problem = row, problem
+
+
+def first_value(array: pa.Array) -> int:
+    """Finds the first row that is not null."""
+    return int(arrow.flags(array.is_valid()).argmax())
+
+
+def _value_in(columns: Sequence[pa.Array], row: int) -> list[bytes]:
+    typed = (column.field(column[row].type_code) if pa.types.is_union(column.type) else column for column in columns)
+    return [cell_text(column, row) or b"" for column in typed]
+
+
+def require_accepted(part: Validated, cells: Cells) -> None:
+    """Raises RowFault for the first row that was rejected."""
+    if part.findings.accepted.all():
+        return
+    row, name, reason = part.findings.rejects()[0]
+    values, read = _value_in(part.columns_of(name, cells), row), written_columns(name, part.features[name])
+    problem = f"feature {name!r} {reason.text}"
+    if any(values):
+        problem += f": {messages.listing(values, 30)}"
+    if read and read != [name]:
+        problem += f" (from {messages.listing(read, 3)})"
+    raise RowFault(part.start + row, f"{problem}.\n{reason.remedy}".rstrip())
