@@ -43,7 +43,11 @@ def main(bench: Bench) -> None:
     rounds = [[build(bench, config) for config in configs.values()] for _ in range(bench.repeats)]
     results = {name: median(runs) for name, runs in zip(configs, zip(*rounds, strict=True), strict=True)}
     table = bench.prepare("clicks").with_suffix(".csv")
-    results["pandas, with means"] = measure(HERE / "yardstick" / "peer_fit.py", table, bench.scratch("built"))
+    for way, name in {
+        "loop": "pandas, and an Example for each row",
+        "reused": "pandas, and one reused Example",
+    }.items():
+        results[name] = measure(HERE / "yardstick" / "peer_fit.py", way, table, bench.scratch("built"))
 
     print_heading("build", "time", "ratio to plain", "peak memory")
     for name, run in results.items():

@@ -1,6 +1,9 @@
-"""python peer_fit.py CLICKS_CSV OUTPUT: fits ids and scales with pandas, and writes them with TensorFlow.
+"""python peer_fit.py WAY CLICKS_CSV OUTPUT: fits ids and scales with pandas, and writes them with TensorFlow.
 
 The records have the values that Shardmill's do. It neither validates nor shuffles.
+
+loop    makes an Example for each row, as peer_write.py does
+reused  overwrites the values of one Example
 """
 
 import sys
@@ -21,8 +24,18 @@ def fit(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def write(frame: pd.DataFrame, path: Path) -> None:
-    """Overwrites one message in place, which is protobuf's fastest way."""
+def loop(frame: pd.DataFrame, path: Path) -> None:
+    kinds = [(name, name in COUNTERS) for name in frame.columns]
+    with tf.io.TFRecordWriter(str(path)) as shard:
+        for row in frame.itertuples(index=False, name=None):
+            example = tf.train.Example()
+            slots = example.features.feature
+            for (name, is_float), value in zip(kinds, row, strict=True):
+                (slots[name].float_list if is_float else slots[name].int64_list).value.append(value)
+            shard.write(example.SerializeToString())
+
+
+def reused(frame: pd.DataFrame, path: Path) -> None:
     example = tf.train.Example()
     slots = []
     for name in frame.columns:
@@ -37,6 +50,7 @@ def write(frame: pd.DataFrame, path: Path) -> None:
 
 
 if __name__ == "__main__":
-    source, target = map(Path, sys.argv[1:])
+    write = {"loop": loop, "reused": reused}[sys.argv[1]]
+    source, target = map(Path, sys.argv[2:])
     target.mkdir(parents=True)
     write(fit(pd.read_csv(source, dtype=dict.fromkeys(CATEGORIES, str))), target / "train.tfrecord")

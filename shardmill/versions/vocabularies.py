@@ -34,7 +34,7 @@ def file_parts(data: Buffer, offsets: Integers) -> tuple[list[Buffer], str]:
     """Makes the content of a file, and its checksum, from the values of the ids from 1 on."""
     parts: list[Buffer] = [
         np.array([len(offsets) - 1], NUMBER).view(np.uint8),
-        offsets.astype(NUMBER).view(np.uint8),
+        offsets.astype(NUMBER, copy=False).view(np.uint8),
         data,
     ]
     digest = xxhash.xxh3_128()

@@ -87,28 +87,32 @@ def add_up_counts(
                 yield name, merger.stash.put_object(found.take(own))
 
 
-def _commonest(parts: Sequence[Counts], room: int | None, feature: AnyFeature) -> Counts:
-    """Ranks values, the most frequent first and with ties in order of value, and keeps those that there is room for."""
+def _commonest(parts: list[Counts], room: int | None, feature: AnyFeature) -> Counts:
+    """Ranks values, the most frequent first and with ties in order of value, and keeps those that there is room for.
+
+    It empties `parts`, so that a large vocabulary is not in memory once more than it must be.
+    """
     joined = Counts(pa.concat_arrays([part.values for part in parts]), np.concatenate([part.counts for part in parts]))
+    parts.clear()
     values = joined.values
     if feature.stored_as == "int64":
         values = arrow.number_array(arrow.content(values).view(vocabularies.NUMBER))
     table = pa.table({"count": arrow.number_array(joined.counts), "value": values})
-    order = pc.sort_indices(table, [("count", "descending"), ("value", "ascending")])
-    return joined.take(arrow.numbers(order)[:room].view(np.int64))
+    order = pc.sort_indices(table, [("count", "descending"), ("value", "ascending")])[:room]
+    return Counts(joined.values.take(order), joined.counts[arrow.numbers(order)])
 
 
 def _new_values(candidates: Iterable[StashedObject], known: pa.Array, feature: AnyFeature) -> pa.Array:
     assert feature.vocabulary_options
-    most, index = feature.vocabulary_options.max_size, None
+    most, index = feature.vocabulary_options.max_size, ValueIndex(known)
     room = None if most is None else max(most - len(known), 0)
-    waiting = [Counts(known[:0], np.zeros(0, np.int64))]
+    waiting, held = [Counts(known[:0], np.zeros(0, np.int64))], 0
     for stashed in candidates:
-        index = index or ValueIndex(known)
         part: Counts = stashed.load()
         waiting.append(part.take(np.flatnonzero(index.find(part.values) < 0)))
-        if room is not None and sum(len(item.counts) for item in waiting) > 2 * room:
-            waiting = [_commonest(waiting, room, feature)]
+        held += len(waiting[-1].counts)
+        if room is not None and held > 2 * room:
+            waiting, held = [_commonest(waiting, room, feature)], room
     return _commonest(waiting, room, feature).values
 
 
@@ -120,7 +124,9 @@ def write_vocabulary(
     feature, known = memory.features[name], pa.array([], pa.large_binary())
     if name in memory.vocabulary_folders:
         known = memory.read_vocabulary(name)
-    values = pa.concat_arrays([known, _new_values(filter(None, candidates), known, feature)])
+    values = _new_values(filter(None, candidates), known, feature)
+    if len(known):
+        values = pa.concat_arrays([known, values])
     parts, checksum = vocabularies.file_parts(arrow.content(values), arrow.offsets(values))
     with draft.create(vocabularies.file_name(checksum)) as file:
         for part in parts:
