@@ -20,14 +20,24 @@ _SIDECAR = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_OF_A_VERSION = re.compile(r"vocabulary-[0-9a-f]{32}\.bin|lookup-\d+\.arrow")
+"""A version's own binary files. They hold no records, even where their first bytes look like gzip's."""
+
+
+def _is_of_a_version(path: str) -> bool:
+    return _OF_A_VERSION.fullmatch(os.path.basename(path)) is not None
 
 
 def is_named_as_sidecar(path: str) -> bool:
+    if _is_of_a_version(path):
+        return True
     name = os.path.basename(path)
     return _SIDECAR.fullmatch(name) is not None and not re.search(r"(?i)\.tfrec\w*(?<!_index)(\.gz|\.zz)?$", name)
 
 
 def _may_hold_records(path: str) -> bool:
+    if _is_of_a_version(path):
+        return False
     head = storage.read(path, 0, SNIFF_BYTES)
     starts_with_a_frame = len(head) >= FRAME_HEADER and not codec.scan(head[:FRAME_HEADER])[1]
     return starts_with_a_frame or detect_compression(head) != "none"

@@ -32,7 +32,7 @@ _FRACTION = r"\A\s*[+-]?[0-9]*\.[0-9]*[1-9][0-9]*\s*\z"
 _SEVERAL = r"\[|[0-9.]\s+[-0-9.]|,\s|,.*,"
 _DATE_OR_GAP = r"\w[-/. ]\w+[-/., ]+\w|\A[^0-9]{0,6}\z"
 _IMAGE_PATH = r"(?i)\.(jpe?g|png|webp|tiff?|bmp|gif)\s*\z"
-_MOST_DISTINCT = 1000
+MOST_DISTINCT = 1000
 
 _CANDIDATES: dict[str, Any] = {
     "int64": spec.Int64(type="int64"),
@@ -120,7 +120,9 @@ class ColumnProfile:
         self.problem: str | None = None
         self.orders = DateOrders()
         self.distinct: set[bytes] = set()
-        """Its values, until there are more than _MOST_DISTINCT."""
+        """Its values, until there are more than MOST_DISTINCT."""
+        self.repeats = 0
+        """In a column of text, the values that an earlier row of their chunk has too."""
         self.may_be_key = True
         self.had_commas = False
         self._has_vectors = False
@@ -237,11 +239,12 @@ class ColumnProfile:
         else:
             self.is_image = False
         self._try_all(values, bool(levels))
-        if not levels and (self.may_be_key or len(self.distinct) <= _MOST_DISTINCT):
+        if not levels and (self.may_be_key or len(self.distinct) <= MOST_DISTINCT or self.best == "string"):
             distinct = text.from_any(values).unique()
-            new = set(distinct[: _MOST_DISTINCT + 1].to_pylist())
+            self.repeats += len(values) - len(distinct)
+            new = set(distinct[: MOST_DISTINCT + 1].to_pylist())
             self.may_be_key &= len(distinct) == len(values) and not new & self.distinct
-            if len(self.distinct) <= _MOST_DISTINCT:
+            if len(self.distinct) <= MOST_DISTINCT:
                 self.distinct |= new
 
     @property

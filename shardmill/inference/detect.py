@@ -12,6 +12,7 @@ from shardmill.codec.streams import SNIFF_BYTES, detect_compression
 from shardmill.errors import ConfigError, DataError
 from shardmill.inference.layout import Source
 from shardmill.media import images
+from shardmill.shards.finding import is_our_manifest
 from shardmill.sources import FORMATS
 from shardmill.sources.csv import CsvFormat
 from shardmill.sources.files import SourceStream
@@ -155,6 +156,17 @@ def _main_kind(kinds: dict[str, str]) -> str:
     return max(counts, key=lambda kind: (counts[kind], kind in _HAVE_SIDECARS))
 
 
+def _without_descriptions(files: list[str]) -> list[str]:
+    """Leaves out documents, and all but the shards in the folder of a version, unless that leaves nothing."""
+    versions = {os.path.dirname(file) for file in files if is_our_manifest(file)}
+
+    def is_data(file: str) -> bool:
+        folder, name = os.path.split(file)
+        return ".tfrecord" in name if folder in versions else not _DOCUMENT.search(name)
+
+    return list(filter(is_data, files)) or files
+
+
 def detect_sources(paths: list[str], encoding: str | None) -> list[Source]:
     """Makes sources of some paths. Each is taken to be in the format that most of its files are."""
     sources: list[Source] = []
@@ -163,7 +175,7 @@ def detect_sources(paths: list[str], encoding: str | None) -> list[Source]:
             file if os.path.isabs(path) else storage.relative(file, os.getcwd())
             for file in all_files(path, os.getcwd())
         ]
-        files = [file for file in files if not _DOCUMENT.search(os.path.basename(file))] or files
+        files = _without_descriptions(files)
         if not files:
             raise ConfigError(f"There are no files in {messages.path(path)}.")
         kinds = {file: sniff(file) for file in files[:: len(files) // _MOST_SNIFFED + 1]}

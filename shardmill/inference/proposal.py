@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from shardmill.codec import arrow
-from shardmill.inference.column import ColumnProfile
+from shardmill.inference.column import MOST_DISTINCT, ColumnProfile
 from shardmill.spec.features import present_name, shape_name
 
 _MOST_CLASSES = 20
@@ -54,6 +54,17 @@ def _type_options(profile: ColumnProfile, best: str, shape: list[int | None]) ->
     return options
 
 
+def _vocabulary_advice(profile: ColumnProfile) -> str | None:
+    """Suggests a vocabulary for text whose values repeat as categories do."""
+    distinct = len(profile.distinct)
+    if distinct > MOST_DISTINCT:
+        if profile.repeats >= profile.filled / 2:
+            return f"Over {MOST_DISTINCT:,} distinct values that repeat: vocabulary: {{min_count: 5}} would store ids."
+    elif 1 < distinct <= profile.filled // 3:
+        return f"{distinct:,} distinct values: vocabulary: true would store them as ids."
+    return None
+
+
 def _notes(name: str, profile: ColumnProfile, best: str, options: dict[str, Any]) -> Iterator[str]:
     """Yields what the user should know about a proposed feature."""
     fit = profile.fits[best]
@@ -69,6 +80,10 @@ def _notes(name: str, profile: ColumnProfile, best: str, options: dict[str, Any]
     may_be_label = options["type"] == "string" or re.search("(?i)label|class|target", name)
     if is_few and may_be_label and "shape" not in options:
         yield f"{len(profile.distinct)} distinct values: type: label would store them as ids."
+        if options["type"] == "string":
+            yield "For a model's input, use vocabulary: true."
+    elif options["type"] == "string" and (advice := _vocabulary_advice(profile)):
+        yield advice
 
 
 def propose(name: str, profile: ColumnProfile) -> Proposal:

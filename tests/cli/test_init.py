@@ -212,3 +212,15 @@ def test_parquet_partitions_and_uint64(project):
     assert init_and_build(project, "d")[0].examples() == [
         {"x": [b"\xff" * 8], "label": [n]} for n in (b"a dog", b"cat")
     ]
+
+
+def test_a_vocabulary_is_suggested_for_text_that_repeats(project):
+    rows = (f"c{n % 3},s{n % 50},u{n % 1200},note {n}\n" for n in range(3000))
+    project.write("data.csv", "colour,shop,user,note\n" + "".join(rows))
+    built, config = init_and_build(project, "data.csv")
+    lines = {line.split(":")[0].strip(): line for line in config.splitlines()}
+    assert "vocabulary: true" in lines["colour"]
+    assert "50 distinct values: vocabulary: true" in lines["shop"]
+    assert "vocabulary: {min_count: 5}" in lines["user"]
+    assert "vocabulary" not in lines["note"]
+    assert all(feature == {"type": "string"} for feature in built.manifest["features"].values())

@@ -10,7 +10,7 @@ import pytest
 
 import shardmill
 from shardmill import ConfigError, DataError, DataLossError
-from tests.support import image_file, invoke, invoke_json, listed, noise, plain, write_examples
+from tests.support import Project, image_file, init_and_build, invoke, invoke_json, listed, noise, plain, write_examples
 
 
 @pytest.fixture
@@ -136,3 +136,56 @@ def test_where_tfds_cannot_it_gets_no_files_and_inspect_says_why(project):
     assert "it reads only uncompressed shards; it refuses records that lack a feature" in invoke(
         "inspect", built.folder
     )
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    """A version with every fitted option, and a key that it does not store."""
+    features = {
+        "id": {"type": "int64", "store": False},
+        "word": {"type": "string", "vocabulary": {"max_size": 2}},
+        "words": {"type": "string", "shape": [None], "separator": " ", "vocabulary": True},
+        "code": {"type": "int64", "column": "id", "vocabulary": True},
+        "filled": {"type": "float32", "column": "gap", "fill": "mean"},
+        "price": {"type": "float32", "column": "gap", "fill": "median", "scale": "standard"},
+        "pair": {"type": "int64", "column": ["id", "n"], "shape": [2], "scale": "minmax"},
+        "quartile": {"type": "float32", "column": "id", "buckets": 4},
+        "band": {"type": "int64", "column": "n", "buckets": [1, 2]},
+    }
+    project = Project(tmp_path_factory.mktemp("fitted"))
+    rows = (f"{n},w{n % 3},{' '.join('abc'[: n % 4])},{n if n % 5 else ''},{n % 3}\n" for n in range(20))
+    project.write("data.csv", "id,word,words,gap,n\n" + "".join(rows))
+    return project.build(features, key="id")
+
+
+def test_fitted_features_read_alike_everywhere(fitted, tfds):
+    import tensorflow as tf
+
+    dataset = shardmill.load(fitted.folder)
+    ours, spec = listed(dataset), shardmill.tf_feature_spec(fitted.folder)
+    assert (len(ours), ours[1]["pair"], ours[2]["word"]) == (20, [pytest.approx(1 / 19), 0.5], 0)
+    with pytest.raises(ConfigError, match="Open it with load, or name its shards"):
+        shardmill.TFRecordDataset(fitted.folder)
+    records = shardmill.TFRecordDataset(fitted.folder / "train-*")
+    parsed = [tf.io.parse_single_example(record, spec) for record in records]
+    assert listed(parsed) == ours
+    assert listed(tfds.builder_from_directory(fitted.folder).as_dataset("train")) == ours
+    assert listed(dataset.to_pandas().to_dict("records")) == ours
+
+
+def test_fitted_features_read_into_beam(fitted):
+    import apache_beam as beam
+    from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+    from apache_beam.testing.util import assert_that, equal_to
+
+    from shardmill.transforms import ReadDataset
+
+    with beam.Pipeline(FnApiRunner()) as pipeline:
+        records = pipeline | ReadDataset(fitted.folder) | beam.Map(plain)
+        assert_that(records, equal_to(listed(shardmill.load(fitted.folder))))
+
+
+def test_init_reads_only_the_shards_of_a_version(fitted, project):
+    with pytest.warns(UserWarning, match="Skipped"):
+        built, _ = init_and_build(project, fitted.folder)
+    assert built.examples() == fitted.examples()
