@@ -5,7 +5,7 @@ from __future__ import annotations
 from shardmill import messages
 from shardmill.cli import display
 from shardmill.cli.inspect import read_subject, save_page
-from shardmill.inspection import wording
+from shardmill.inspection import fits, wording
 from shardmill.inspection.comparison import Comparison, compare
 
 _MOST_DRIFTS = 30
@@ -14,6 +14,23 @@ _MOST_DRIFTS = 30
 def _show_counts(heading: str, counts: dict[str, tuple[int | None, int | None]]) -> None:
     rows = ((name, *wording.count_change(*pair)) for name, pair in counts.items())
     display.show_table({heading: False, "before": True, "after": True, "change": True}, rows, display.out)
+
+
+def _show_refits(comparison: Comparison) -> None:
+    rows = []
+    for name in comparison.refitted:
+        rows.append((name, "before", fits.describe(comparison.before.features[name])))
+        rows.append(("", "after", fits.describe(comparison.after.features[name])))
+    if rows:
+        display.show_table({"fitted afresh": False, "": False, "stored as": False}, rows, display.out)
+
+
+def _show_drifts(comparison: Comparison) -> None:
+    shown, hidden = comparison.drift[:_MOST_DRIFTS], len(comparison.drift) - _MOST_DRIFTS
+    drifts = ((item.feature, item.split, wording.share(item.distance), str(item.aspect)) for item in shown)
+    display.show_table({"feature": False, "split": False, "drift": True, "in its": False}, drifts, display.out)
+    if hidden > 0:
+        display.say(f"And {hidden:,} smaller ones, which --json and --output list.", to=display.out)
 
 
 def _show(comparison: Comparison) -> None:
@@ -30,12 +47,9 @@ def _show(comparison: Comparison) -> None:
         say(str(remark))
     if not comparison.drift:
         say("No feature has drifted by more than chance could explain.")
-        return
-    shown, hidden = comparison.drift[:_MOST_DRIFTS], len(comparison.drift) - _MOST_DRIFTS
-    drifts = ((item.feature, item.split, wording.share(item.distance), str(item.aspect)) for item in shown)
-    display.show_table({"feature": False, "split": False, "drift": True, "in its": False}, drifts, display.out)
-    if hidden > 0:
-        say(f"And {hidden:,} smaller ones, which --json and --output list.")
+    _show_refits(comparison)
+    if comparison.drift:
+        _show_drifts(comparison)
 
 
 def run_diff(before: str, after: str, output: str | None, as_json: bool) -> None:

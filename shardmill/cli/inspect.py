@@ -8,7 +8,7 @@ from typing import Any
 from shardmill import messages, storage
 from shardmill.cli import display
 from shardmill.errors import ConfigError
-from shardmill.inspection import foreign, wording
+from shardmill.inspection import fits, foreign, wording
 from shardmill.inspection.accounting import RowAccount, counts_of_dropping
 from shardmill.inspection.remarks import remarks_on
 from shardmill.inspection.subject import Subject, open_subject
@@ -59,7 +59,12 @@ def _summary(subject: Subject) -> dict[str, Any]:
     manifest = subject.version.manifest
     identity = {"version": subject.version.name, "path": subject.place, "fingerprint": manifest.fingerprint}
     counts = {"rejected": manifest.rejected, **counts_of_dropping(manifest)}
-    return identity | summary | counts | {"tfds_obstacles": tfds.obstacles(manifest)}
+    return (
+        identity
+        | summary
+        | counts
+        | {"vocabularies": fits.vocabularies(subject), "tfds_obstacles": tfds.obstacles(manifest)}
+    )
 
 
 def _feature_row(name: str, feature: AnyFeature, split: SplitStatistics) -> tuple[str, ...]:
@@ -80,6 +85,12 @@ def _show_features(subject: Subject, name: str) -> None:
     more = f"in a sample of {split.sample_records:,}" if sampled else ""
     title = f"{name} feature" if subject.version else "feature"
     display.show_table({title: False, "type": False, "missing": True, "values": False, more: False}, rows, display.out)
+
+
+def _show_fits(subject: Subject) -> None:
+    rows = [(name, fits.describe(feature)) for name, feature in subject.features.items() if feature.fit_options]
+    if rows:
+        display.show_table({"fitted feature": False, "stored as": False}, rows, display.out)
 
 
 def _how_to_read(subject: Subject) -> list[str]:
@@ -123,6 +134,7 @@ def _show(subject: Subject, split: str | None) -> None:
     for name in subject.filled:
         if subject.features and split in (None, name):
             _show_features(subject, name)
+    _show_fits(subject)
     if remarks := remarks_on(subject):
         say()
         say("Worth a look:", "yellow")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,8 @@ from shardmill.codec.streams import read_checked_frames, record_error
 from shardmill.media import images
 from shardmill.shards.records import RecordParser
 from shardmill.spec import features as spec
+from shardmill.versions.ids import Vocabulary
+from shardmill.versions.locate import Version
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def as_json(value: Any) -> Any:
     if isinstance(value, np.floating):
         return float(str(value)) if math.isfinite(value) else str(value)  # With a float32's own few digits.
     if not isinstance(value, bytes):
-        return value if isinstance(value, str) else value.item()
+        return value.item() if isinstance(value, np.generic) else value
     try:
         return value.decode()
     except UnicodeDecodeError:
@@ -85,6 +87,26 @@ def _foreign_values(record: bytes) -> dict[str, Any]:
         return {name.decode(): described[name] for name in sorted(described)}
     except (DecodeError, UnicodeDecodeError):
         return {"base64": base64.b64encode(record).decode()}
+
+
+def _meaning_of_ids(feature: spec.AnyFeature, folder: str) -> Callable[[int], str | int | None] | None:
+    if feature.vocabulary_options:
+        return Vocabulary.read(folder, feature).value_of
+    if feature.class_names is not None:
+        return dict(enumerate(feature.class_names, feature.first_class_id)).get
+    return None
+
+
+def decode_ids(records: list[dict[str, Any]], version: Version) -> None:
+    """Puts values in place of the ids of vocabularies and labels, and None for an unknown one.
+
+    It reads each vocabulary once, and holds one at a time.
+    """
+    for name, feature in version.manifest.features.items():
+        if meaning := _meaning_of_ids(feature, version.folder):
+            for record in records:
+                if name in record:
+                    record[name] = np.array(np.frompyfunc(meaning, 1, 1)(record[name]), object)
 
 
 def read_values(paths: list[str], features: spec.Features | None) -> Iterator[dict[str, Any]]:

@@ -12,7 +12,7 @@ from shardmill.inspection.copies import QUICK, THOROUGH, TRAIN, Overlap, find_co
 from shardmill.inspection.foreign import Inventory
 from shardmill.inspection.subject import Subject
 from shardmill.spec import features as spec
-from shardmill.statistics.drift import NOTABLE, drift
+from shardmill.statistics.drift import NOTABLE, UNKNOWN_VALUES, drift
 
 _MOSTLY = 0.5
 _ABOUT_COPIES = (
@@ -40,8 +40,12 @@ def _constancy(name: str, feature: spec.AnyFeature, subject: Subject) -> Iterato
     ends = {end for item in found for end in (item.min, item.max)}
     if len(classes) == 1:
         yield f"is always {messages.quote(classes.pop())}"
+    elif feature.vocabulary_options:
+        if len(ends) == 1 and (frequent := found[0].sampled.frequent):
+            yield f"is always {messages.quote(frequent.top[0][0])}"
     elif len(ends) == 1 and None not in ends:
-        yield f"is always {wording.number(ends.pop() or 0, feature)}"
+        how = "in bucket " if feature.bucket_boundaries else "scaled to " if feature.fitted_values.center else ""
+        yield f"is always {how}{wording.number(ends.pop() or 0, feature)}"
     elif all(item.sampled.frequent and item.min is None for item in found):
         values = {value for item in found if item.sampled.frequent for value, _ in item.sampled.frequent.top}
         if len(values) == 1:
@@ -59,6 +63,12 @@ def _absent_classes(name: str, subject: Subject) -> Iterator[str]:
             yield f"lacks {messages.count(len(absent), 'class', 'classes')} in {split}: {messages.listing(absent, 4)}"
 
 
+def _unknown_values(name: str, subject: Subject) -> Iterator[str]:
+    shares = {key: split.features[name].share_unknown for key, split in subject.filled.items()}
+    if large := [f"{wording.share(share)} in {key}" for key, share in shares.items() if share >= NOTABLE]:
+        yield f"has many values that are not in its vocabulary, and so share the id 0: {', '.join(large)}"
+
+
 def _about_feature(name: str, feature: spec.AnyFeature, subject: Subject) -> Iterator[str]:
     splits = subject.filled
     missing = sum(split.share_missing(name) * split.records for split in splits.values()) / subject.records
@@ -68,10 +78,11 @@ def _about_feature(name: str, feature: spec.AnyFeature, subject: Subject) -> Ite
         yield f"holds NaN or infinity {messages.count(not_finite, 'time')}"
     yield from _constancy(name, feature, subject)
     yield from _absent_classes(name, subject)
+    yield from _unknown_values(name, subject)
     largest, *others = splits
     for other in others:
-        found = drift(name, splits[largest], splits[other])
-        if found.distance >= NOTABLE:
+        found = drift(name, splits[largest], splits[other], feature, feature)
+        if found.distance >= NOTABLE and found.aspect != UNKNOWN_VALUES:
             yield f"differs between {largest} and {other}: its {found.aspect} are {found.distance:.0%} apart"
 
 

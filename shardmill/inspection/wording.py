@@ -53,6 +53,8 @@ def exact_summary(found: FeatureStatistics, feature: spec.AnyFeature) -> str:
         if len(used) > 3:
             top.append(f"and {len(used) - 3:,} more")
         return ", ".join(top)
+    if feature.vocabulary_options:
+        return f"{share(found.share_unknown)} unknown" if found.values else ""
     parts = []
     if found.min is not None and found.max is not None:
         parts.append(span(found.min, found.max, feature))

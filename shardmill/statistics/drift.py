@@ -13,10 +13,14 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from shardmill.statistics.model import FeatureStatistics, Frequent, Sampled, SplitStatistics
+from shardmill.spec.features import AnyFeature
+from shardmill.statistics.model import FeatureStatistics, Frequent, SplitStatistics
+from shardmill.statistics.unfitting import Measured, in_common_terms
 
 ASPECTS = {"values": "values", "lengths": "lengths", "bytes": "sizes", "heights": "heights", "widths": "widths"}
 """The distributions of a sample, and what to call them."""
+
+UNKNOWN_VALUES = "unknown values"
 
 NOTABLE = 0.05
 _RARELY = 2.5
@@ -101,11 +105,19 @@ def _between_shares(
     return max(sum(_between_single_shares(*pair, sizes, len(names)) for pair in pairs) for pairs in (rises, falls))
 
 
-def _between_frequent(a: Frequent, b: Frequent, sizes: _Sizes) -> float:
-    first, second = (item.top[-1][1] / item.count if item.distinct > len(item.top) else 0 for item in (a, b))
-    of_top = _between_shares(_shares(dict(a.top), a.count), _shares(dict(b.top), b.count), sizes, (first, second))
+def _unlisted_share(frequent: Frequent, unknown: float) -> float:
+    """Estimates the largest share of a value that is not among the commonest. It may be one of the unknown."""
+    least = frequent.top[-1][1] / frequent.count
+    return least if frequent.distinct > len(frequent.top) else min(least, unknown)
+
+
+def _between_frequent(a: Frequent, b: Frequent, sizes: _Sizes, unknown: tuple[float, float]) -> float:
+    unlisted = _unlisted_share(a, unknown[0]), _unlisted_share(b, unknown[1])
+    of_top = _between_shares(_shares(dict(a.top), a.count), _shares(dict(b.top), b.count), sizes, unlisted)
     if a.percentiles and b.percentiles:
-        return max(of_top, _between_quantiles(a.percentiles, b.percentiles, sizes))
+        # The percentiles are of the known values. The unknown ones may lie anywhere, and so may close the gap.
+        of_known, hidden = _between_quantiles(a.percentiles, b.percentiles, sizes), max(unknown)
+        return max(of_top, of_known * (1 - hidden) - hidden)
     return of_top
 
 
@@ -114,24 +126,29 @@ def _exact_distances(a: FeatureStatistics, b: FeatureStatistics, records: _Sizes
     yield Drift(_between_single_shares(*shares, records), "missing values")
     shares = a.not_finite / max(a.values, 1), b.not_finite / max(b.values, 1)
     yield Drift(_between_single_shares(*shares, present), "NaNs and infinities")
+    if a.values and b.values:
+        yield Drift(_between_single_shares(a.share_unknown, b.share_unknown, present), UNKNOWN_VALUES)
     if a.classes is not None and b.classes is not None and a.values and b.values:
         yield Drift(_between_shares(_shares(a.classes, a.values), _shares(b.classes, b.values), present), "classes")
 
 
-def _sampled_distances(a: Sampled, b: Sampled, sizes: _Sizes) -> Iterator[Drift]:
+def _sampled_distances(before: FeatureStatistics, after: FeatureStatistics, sizes: _Sizes) -> Iterator[Drift]:
+    a, b = before.sampled, after.sampled
     for aspect, label in ASPECTS.items():
         first, second = getattr(a, aspect), getattr(b, aspect)
         if first and second:
             yield Drift(_between_quantiles(first.percentiles, second.percentiles, sizes), label)
     if a.frequent and b.frequent:
-        yield Drift(_between_frequent(a.frequent, b.frequent, sizes), "values")
+        unknown = before.share_unknown, after.share_unknown
+        yield Drift(_between_frequent(a.frequent, b.frequent, sizes, unknown), "values")
     if a.positions and b.positions and len(a.positions) == len(b.positions):
         for position, (first, second) in enumerate(zip(a.positions, b.positions, strict=True)):
             yield Drift(_between_quantiles(first, second, sizes, len(a.positions)), f"values at position {position}")
 
 
-def _distances(name: str, before: SplitStatistics, after: SplitStatistics) -> Iterator[Drift]:
-    a, b = before.features[name], after.features[name]
+def _distances(
+    a: FeatureStatistics, b: FeatureStatistics, before: SplitStatistics, after: SplitStatistics
+) -> Iterator[Drift]:
     records = _Sizes(before.records, after.records)
     # The values of one record go together, so it is records that count as a sample's size.
     present = _Sizes(before.records - a.missing, after.records - b.missing)
@@ -139,7 +156,7 @@ def _distances(name: str, before: SplitStatistics, after: SplitStatistics) -> It
         present.first * before.sample_records / before.records, present.second * after.sample_records / after.records
     )
     yield from _exact_distances(a, b, records, present)
-    yield from _sampled_distances(a.sampled, b.sampled, sampled)
+    yield from _sampled_distances(a, b, sampled)
     if a.sampled.positions or not b.sampled.positions:  # Otherwise an older release did not count by position.
         counts = list(itertools.zip_longest(a.defaulted_at or (), b.defaulted_at or (), fillvalue=0))
         for position, (first, second) in enumerate(counts):
@@ -147,9 +164,13 @@ def _distances(name: str, before: SplitStatistics, after: SplitStatistics) -> It
             yield Drift(distance, f"missing values at position {position}")
 
 
-def drift(name: str, before: SplitStatistics, after: SplitStatistics) -> Drift:
-    """Measures a feature's drift, in whichever aspect it is largest. It is zero where chance could explain it."""
+def drift(name: str, before: SplitStatistics, after: SplitStatistics, old: AnyFeature, new: AnyFeature) -> Drift:
+    """Measures a feature's drift, in whichever aspect it is largest. It is zero where chance could explain it.
+
+    `old` and `new` are the feature as each side stored it. Where their fits differ, those are undone first.
+    """
     if not before.records or not after.records:
         return Drift()
-    largest = max(_distances(name, before, after), key=lambda item: item.distance)
+    a, b = in_common_terms(Measured.of(name, old, before), Measured.of(name, new, after))
+    largest = max(_distances(a, b, before, after), key=lambda item: item.distance)
     return Drift(round(largest.distance, 4), largest.aspect) if round(largest.distance, 4) else Drift()

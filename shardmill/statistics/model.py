@@ -32,6 +32,7 @@ class Frequent(_Entry):
     """The commonest values in a sample."""
 
     count: int
+    """All the values. With a vocabulary, the other fields leave out the unknown ones."""
     distinct: int
     top: list[tuple[str, int]]
     """The commonest values as text, with their counts."""
@@ -75,6 +76,11 @@ class FeatureStatistics(_Entry):
     def unfilled(self) -> int:
         """The rows that had no value in their source: of a vector, at its emptiest position."""
         return self.missing + self.defaulted + max(self.defaulted_at or [0])
+
+    @property
+    def share_unknown(self) -> float:
+        """The share of its values that are not in its vocabulary."""
+        return (self.unknown or 0) / max(self.values, 1)
 
 
 class SplitStatistics(_Entry):

@@ -23,7 +23,7 @@ _MOST_POSITIONS, _FEW_POSITIONS = 10_000, 64
 _BINS, _TOP, _LONGEST_TEXT = 24, 24, 80
 
 Sample = Mapping[str, Parsed]
-"""Each stored feature of some records."""
+"""Each stored feature of some records. One with a vocabulary has its known values as bytes, in place of ids."""
 
 
 def sample_size(records: int, size: int) -> int:
@@ -84,6 +84,12 @@ def _frequent(values: Array) -> Frequent | None:
     return Frequent(count=len(values), distinct=len(starts), top=top)
 
 
+def _frequent_known(parsed: Parsed) -> Frequent | None:
+    """Finds the commonest values of a vocabulary. The unknown ones count too, so that shares are of all values."""
+    frequent = _frequent(parsed.values)
+    return frequent and frequent.model_copy(update={"count": int(parsed.counts.clip(0).sum())})
+
+
 def _sizes(strings: Array) -> Array:
     return np.fromiter(map(len, strings), np.int64, len(strings))
 
@@ -105,9 +111,9 @@ def _aspects(name: str, feature: spec.AnyFeature, sample: Sample) -> dict[str, A
     """Gathers the numbers behind each of a feature's distributions, in rising order."""
     parsed, found = sample[name], {}
     numbers = totals.numbers_in(parsed, feature)
-    if numbers is None:
+    if numbers is None and not feature.vocabulary_options:
         found["bytes"] = _sizes(parsed.values)
-    elif feature.counted_names is None:
+    elif numbers is not None and feature.counted_names is None:
         found["values"] = numbers[np.isfinite(numbers)] if numbers.dtype.kind == "f" else numbers
     if feature.is_image:
         found["heights"], found["widths"] = _image_sizes(name, feature, sample).T
@@ -121,7 +127,8 @@ def _aspects(name: str, feature: spec.AnyFeature, sample: Sample) -> dict[str, A
 
 def _by_position(parsed: Parsed, feature: spec.AnyFeature) -> list[list[Number]] | None:
     """Finds the quantiles at each position of a fixed vector, since one of its columns may go wrong alone."""
-    if feature.is_image or feature.is_variable or not 1 < feature.stride <= _MOST_POSITIONS:
+    has_positions = not feature.is_variable or feature.fit_options  # A sequence of vectors is fitted by position.
+    if feature.is_image or not has_positions or not 1 < feature.stride <= _MOST_POSITIONS:
         return None
     numbers = totals.numbers_in(parsed, feature)
     if numbers is None or not len(numbers) or len(numbers) % feature.stride:
@@ -149,8 +156,9 @@ def _summarize(name: str, feature: spec.AnyFeature, samples: Mapping[str, Sample
                 summaries[split].frequent = _frequent(values)
     for split, sample in samples.items():
         summaries[split].positions = _by_position(sample[name], feature)
-    if feature.holds_strings and not feature.stores_ids:
-        for split, sample in samples.items():
+        if feature.vocabulary_options:
+            summaries[split].frequent = _frequent_known(sample[name])
+        elif feature.holds_strings and not feature.stores_ids:
             summaries[split].frequent = _frequent(sample[name].values)
     return summaries
 

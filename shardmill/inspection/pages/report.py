@@ -7,7 +7,7 @@ from collections import Counter
 from typing import Any
 
 from shardmill import messages, storage
-from shardmill.inspection import foreign, wording
+from shardmill.inspection import fits, foreign, wording
 from shardmill.inspection.accounting import RowAccount
 from shardmill.inspection.pages import plots
 from shardmill.inspection.pages.markup import Content, Markup, document, folded, table, tag, with_code
@@ -97,6 +97,7 @@ def report_page(subject: Subject) -> str:
         tag("div.panel", tag("p", plots.key(number, name)), sample_records(subject, name))
         for number, name in enumerate(list(subject.filled)[:_SAMPLED_SPLITS])
     ]
+    notes = {name: [f"Stored as {fits.describe(item)}."] for name, item in subject.features.items() if item.fit_options}
     spec = foreign.parsing_spec(subject.inventory) if subject.inventory else None
     spec_lines = [[line, Markup("\n")] for line in spec.split("\n")] if spec else None
     return document(
@@ -110,7 +111,7 @@ def report_page(subject: Subject) -> str:
             section("Splits", _splits(subject)),
             section("Worth a look", remark_list(remarks, subject.features, "Nothing stands out.")),
         ),
-        feature_cards(subject.features, dict.fromkeys(subject.features, subject.filled), remarks),
+        feature_cards(subject.features, dict.fromkeys(subject.features, subject.filled), remarks, notes),
         section("First records", samples) if samples else None,
         _rejects(version) if version and version.manifest.rejected else None,
         _sources(version) if version else None,

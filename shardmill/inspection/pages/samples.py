@@ -14,7 +14,7 @@ from PIL import Image
 from shardmill import messages
 from shardmill.inspection import wording
 from shardmill.inspection.pages.markup import Content, Markup, table, tag
-from shardmill.inspection.records import Picture, as_json, read_values
+from shardmill.inspection.records import Picture, as_json, decode_ids, read_values
 from shardmill.inspection.subject import Subject
 from shardmill.media import images
 from shardmill.spec import features as spec
@@ -61,9 +61,8 @@ def _text(value: Any, feature: spec.AnyFeature | None) -> str:
         return ""
     values = np.concatenate(value) if isinstance(value, list) and value else np.ravel(value)
     items = as_json(values[:_LIST_ITEMS])
-    if feature and feature.class_names:
-        names = dict(enumerate(feature.class_names, feature.first_class_id))
-        items = [names.get(item, item) for item in items]
+    if feature and feature.vocabulary_options:
+        items = ["(unknown)" if item is None else item for item in items]
     elif feature and feature.time_unit:
         items = [wording.number(item, feature) for item in items]
     text = ", ".join(item if isinstance(item, str) else json.dumps(item) for item in items)
@@ -75,6 +74,8 @@ def sample_records(subject: Subject, split: str) -> Content:
     pictures = {name: item for name, item in features.items() if item.is_image or _is_pixels(item)}
     every = read_values([file.path for file in subject.files[split]], features if subject.version else None)
     records = list(itertools.islice(every, _PICTURES if pictures else _ROWS))
+    if subject.version:
+        decode_ids(records, subject.version)
     names = [name for name in features or records[0] if name not in pictures]
     if not pictures:
         return table(names, ([_text(record.get(name), features.get(name)) for name in names] for record in records))

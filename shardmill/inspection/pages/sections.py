@@ -65,6 +65,14 @@ def _class_balance(name: str, series: Series) -> Iterator[Content]:
     yield tag("details", tag("summary", "Every class"), table(["class", *series], rows, range(1, len(series) + 1)))
 
 
+def _title(aspect: str, label: str, feature: spec.AnyFeature) -> str:
+    if aspect == "values" and feature.bucket_boundaries:
+        return "buckets"
+    if aspect == "values" and feature.fitted_values.center:
+        return "scaled values"
+    return f"{label} in bytes" if aspect == "bytes" else label
+
+
 def _plots(name: str, feature: spec.AnyFeature, series: Series) -> Iterator[Content]:
     sampled = {index: split.features[name].sampled for index, split in enumerate(series.values())}
     mark = " (sampled)" if any(split.sample_records < split.records for split in series.values()) else ""
@@ -72,13 +80,15 @@ def _plots(name: str, feature: spec.AnyFeature, series: Series) -> Iterator[Cont
         yield from _class_balance(name, series)
     frequent = {index: item.frequent for index, item in sampled.items() if item.frequent}
     repeats = any(item.top[0][1] > 1 for item in frequent.values())
-    if feature.holds_strings and repeats:
+    if feature.vocabulary_options and not repeats:
+        yield tag("p.dim", f"No known value repeats{mark}.")
+    elif (feature.holds_strings or feature.vocabulary_options) and repeats:
         shares = {index: {value: n / item.count for value, n in item.top} for index, item in frequent.items()}
         yield plots.bars(f"commonest values{mark}", shares, _MOST_BARS)
     for aspect, label in ASPECTS.items():
         found = {index: getattr(item, aspect) for index, item in sampled.items() if getattr(item, aspect)}
         ends = {item.percentiles[percent] for item in found.values() for percent in (0, 100)}
-        title = f"{label} in bytes" if aspect == "bytes" else label
+        title = _title(aspect, label, feature)
         if not found or (aspect in ("bytes", "values") and feature.holds_strings and repeats):
             continue
         if len(ends) == 1:
@@ -95,6 +105,8 @@ def _figures(name: str, feature: spec.AnyFeature, series: Series) -> Markup:
         found, column = split.features[name], {"missing": wording.share(split.share_missing(name))}
         if found.classes is not None:
             column["classes"] = f"{sum(map(bool, found.classes.values())):,}"
+        elif found.unknown is not None:
+            column["unknown"] = wording.share(found.share_unknown)
         elif found.min is not None and found.max is not None:
             column |= {"min": wording.number(found.min, feature), "max": wording.number(found.max, feature)}
         mark = "*" if any(item.sample_records < item.records for item in series.values()) else ""
@@ -109,8 +121,10 @@ def _figures(name: str, feature: spec.AnyFeature, series: Series) -> Markup:
     return table(headings, cells, range(1, len(headings)))
 
 
-def feature_cards(features: spec.Features, series: Mapping[str, Series], remarks: Iterable[Remark]) -> Content:
-    """Draws a card for each feature, from that feature's own entry in `series`."""
+def feature_cards(
+    features: spec.Features, series: Mapping[str, Series], remarks: Iterable[Remark], notes: Mapping[str, list[str]]
+) -> Content:
+    """Draws a card for each feature, from that feature's own entries in `series` and `notes`."""
     flags: dict[str | None, list[Markup]] = {}
     for remark in remarks:
         flags.setdefault(remark.feature, []).append(tag("p.flag", f"It {remark.text}."))
@@ -118,6 +132,7 @@ def feature_cards(features: spec.Features, series: Mapping[str, Series], remarks
         tag(
             "article.card",
             tag("header", tag("h3", name), tag("span.dim", type_text(feature))),
+            (tag("p.dim", note) for note in notes.get(name, ())),
             flags.get(name),
             _plots(name, feature, series[name]),
             _figures(name, feature, series[name]),

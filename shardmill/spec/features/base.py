@@ -225,6 +225,12 @@ class BaseFeature(Model):
         """The number of ids that its vocabulary or its buckets have, once that is known."""
         return self._option("size")
 
+    @property
+    def bucket_boundaries(self) -> tuple[tuple[float, ...], ...] | None:
+        """For each position, the boundaries of its buckets, whether they were listed or fitted."""
+        listed = getattr(self, "buckets", None)
+        return (listed,) * self.stride if isinstance(listed, tuple) else self.fitted_values.boundaries
+
     def with_fitted(self, size: int | None = None, **values: Any) -> Self:
         """Makes a copy that has more fitted values."""
         fitted = self.fitted_values.model_copy(update=values)

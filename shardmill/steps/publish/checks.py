@@ -88,7 +88,8 @@ def _drifts(old: Candidate, new: Candidate, checks: Checks) -> Iterator[str]:
         if limit is None or name not in old.manifest.features:
             continue
         for split in splits:
-            distance, aspect = drift(name, old.statistics.splits[split], new.statistics.splits[split])
+            before, after = old.statistics.splits[split], new.statistics.splits[split]
+            distance, aspect = drift(name, before, after, old.manifest.features[name], feature)
             if distance > float(limit):
                 found = f"{aspect} of {name!r} have drifted by {distance:.1%} in split {split}"
                 yield f"max_drift: the {found}, and the limit is {_limit(limit)}."

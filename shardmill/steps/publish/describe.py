@@ -29,6 +29,7 @@ from shardmill.steps.read.scanning import ScanResult
 from shardmill.steps.shuffle.layout import KEYS, Layout
 from shardmill.steps.shuffle.sample import read_sample
 from shardmill.steps.shuffle.writer import WrittenShard
+from shardmill.versions.ids import Vocabulary
 from shardmill.versions.manifest import FORMAT_VERSION, Manifest, Split, fingerprint
 
 _LIBRARIES = ("apache-beam", "numpy", "pillow", "protobuf", "pyarrow")
@@ -86,11 +87,17 @@ def manifest_of(outcome: Outcome, config: Config, files: dict[str, str]) -> Mani
     return Manifest.model_validate_json(manifest.to_json())  # As it will be read: never publish what cannot be.
 
 
-def statistics_of(outcome: Outcome, manifest: Manifest) -> Statistics:
+def statistics_of(outcome: Outcome, manifest: Manifest, folder: str) -> Statistics:
+    """Makes the statistics of the version in a folder. They speak of a vocabulary's values, and not of its ids."""
     parse, samples = RecordParser(manifest.features), {}
     for split in {item.split for item in outcome.shards}:
         runs = [run for item in outcome.shards if item.split == split for run in item.sample]
         samples[split] = parse(read_sample(runs, outcome.layout.splits[split]).payloads())
+    for name, feature in manifest.features.items():
+        if feature.vocabulary_options:
+            vocabulary = Vocabulary.read(folder, feature)
+            for parsed in samples.values():
+                parsed[name] = parsed[name]._replace(values=vocabulary.known_texts(parsed[name].values))
     records = {name: split.records for name, split in manifest.splits.items()}
     return sample.assemble(manifest.features, records, outcome.totals, samples)
 

@@ -101,7 +101,7 @@ class Publisher:
         try:
             shards = [*shards, *self.writer.write_empty_groups(shards, layout)]
             new = self._complete(Outcome(scans, plan, features, tally, add_up(totals), layout, shards), old)
-        except FileNotFoundError:
+        except (FileNotFoundError, DataLossError):
             if not storage.is_file(draft.output.path(draft.version, MANIFEST)):
                 raise
             draft.publish()  # Another call has checked it, and moved it into place.
@@ -138,7 +138,7 @@ class Publisher:
         reading = merge_readings(report.reading for report in reports)
         files = store_config(self.config, outcome.features, reading, self.lookups, self.draft)
         manifest = describe.manifest_of(outcome, self.config, files)
-        statistics = describe.statistics_of(outcome, manifest)
+        statistics = describe.statistics_of(outcome, manifest, self.draft.folder)
         new = Candidate(Version(self.draft.folder, manifest), statistics, self.launch.recipe)
         self._write(INPUTS, sources.input_lines(outcome.scans, reports, self.config.folder))
         self._write(REJECTS, rejects.joined(report.rejects for report in reports))
