@@ -43,7 +43,12 @@ class Encoder:
 
     def batch(self, rows: Any) -> dict[str, Any]:
         """Encodes a list of dicts, a DataFrame or an Arrow table as what `Dataset.batch` gives for their records."""
-        return self._decode(self._records(rows), stacked=True)
+        try:
+            return self._decode(self._records(rows), stacked=True)
+        except collate.ShapeMismatch as mismatch:
+            name, first, other, _ = mismatch.args
+            fix = "Encode such rows one at a time, or build with a `resize` for that feature."
+            raise collate.ShapeMismatch(name, first, other, fix) from None
 
     def example(self, row: Mapping[str, Any]) -> bytes:
         """Encodes a dict of source columns as a serialized `tf.train.Example`."""

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from shardmill import codec
 from shardmill.codec import arrow
@@ -22,6 +23,7 @@ from shardmill.sources.base import Wanted
 from shardmill.spec.columns import columns_in, resolve_columns
 from shardmill.steps.read.columns import cells_in
 from shardmill.validation.files import FileAccess
+from shardmill.validation.lists import flatten_levels
 from shardmill.validation.table import Cells, validate
 from shardmill.validation.vocabulary import Vocabularies
 
@@ -30,6 +32,10 @@ def _joined(parts: list[Spans]) -> Spans:
     if len(parts) == 1:
         return parts[0]
     return Spans.of([record for part in parts for record in part.tolist()])
+
+
+def _holds_times(array: pa.Array) -> bool:
+    return pa.types.is_temporal(flatten_levels(array)[0].type)
 
 
 class RecordMaker:
@@ -59,7 +65,7 @@ class RecordMaker:
         self._picker = ColumnPicker([*names, *templated])
 
     def make(self, rows: Any, date: datetime.date) -> Spans:
-        """Gives the serialized Example of each row. Raises DataError for the first that a build would reject."""
+        """Gives the serialized Example of each row. Raises DataError for one that a build would reject."""
         try:
             given = self._picker.pick(rows)
             if self._decimal_mark:
@@ -68,14 +74,20 @@ class RecordMaker:
         except RowFault as fault:
             raise DataError(f"Row {fault.row}: {fault.problem}") from fault.__cause__
 
-    def _gives_files_alike(self, given: Given) -> bool:
-        """Checks that the rows do not mix paths, bytes and pixels in one column."""
+    def _can_go_together(self, given: Given) -> bool:
+        """Checks whether each row will mean among the others what it means alone.
+
+        Validation reads a column of several types as text. That suits numbers, but not files, nor a time whose
+        feature has a `format`.
+        """
+        for name, arrays in given.arrays.items():
+            if len(arrays) > 1 and (name in self._file_columns or any(map(_holds_times, arrays))):
+                return False
         contents = files.contents_in(given, self._templated).values()
-        has_gaps = any(array.null_count for arrays in contents for array in arrays)
-        return not has_gaps and all(len(given.arrays[name]) < 2 for name in self._file_columns)
+        return not any(array.null_count for arrays in contents for array in arrays)
 
     def _parts(self, given: Given, date: datetime.date) -> Iterator[Spans]:
-        if self._gives_files_alike(given):
+        if self._can_go_together(given):
             yield from self._encode(given, date)
             return
         for row in range(given.size):

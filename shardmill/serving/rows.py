@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -41,15 +40,16 @@ class Given(NamedTuple):
         return Given(1, {name: [item.slice(index, 1) for item in own if item[index].is_valid] for name, own in arrays})
 
 
-@functools.lru_cache(4096)
 def _folded(key: object) -> str:
     return fold(name_of(key))
 
 
 def _key_for(name: str, keys: Sequence[object]) -> object:
     """Chooses among the keys that spell a name, as a source's header is searched. Raises LookupError in doubt."""
-    if name in keys or len(keys) < 2:
-        return name if name in keys or not keys else keys[0]
+    if name in keys or not keys:
+        return name
+    if len(keys) == 1:
+        return keys[0]
     raise LookupError(f"has {messages.listing(keys)}, and any of them could be {messages.quote(name)}")
 
 
@@ -113,7 +113,7 @@ class ColumnPicker:
         """Finds the keys that could stand for each name. One that is exactly another name does not."""
         by_fold: dict[str, list[object]] = {}
         for key in keys:
-            by_fold.setdefault(self._folds.get(key) or _folded(key), []).append(key)  # type: ignore[call-overload]
+            by_fold.setdefault(_folded(key), []).append(key)
         return {
             name: [key for key in by_fold.get(folded, ()) if key == name or key not in self._paths]
             for name, folded in self._folds.items()
@@ -144,7 +144,7 @@ class ColumnPicker:
             elif spellings:
                 keys[name] = spellings[0]
         cells: list[Any] = []
-        for row in rows:  # Twice as fast as a pass for each column, which would fetch every dict again.
+        for row in rows:  # A pass for each column would fetch every dict from memory again.
             cells += map(row.get, keys.values())
         return values | {name: cells[index :: len(keys)] for index, name in enumerate(keys)}
 

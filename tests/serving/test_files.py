@@ -72,3 +72,10 @@ def test_a_template_keeps_to_its_own_folder_and_to_files_under(photos, tmp_path)
     ]:
         with pytest.raises(DataError, match=message):
             encode({"stem": stem})
+
+
+def test_a_batch_has_images_of_one_size_or_none(photos):
+    encode = shardmill.encoder(photos.output, features=["image"])
+    assert encode.batch([])["image"].shape == (0, 0, 0, 3)
+    with pytest.raises(DataError, match=r"(?s)feature 'image'.*\(4, 5, 3\) and \(2, 5, 3\).*one at a time"):
+        encode.batch([{"image": PIXELS}, {"image": PIXELS[:2]}])

@@ -152,6 +152,22 @@ def test_what_was_inferred_of_the_source(project):
         encode.batch([rows[0], rows[1] | {"price": "2.5"}])
 
 
+def test_typed_times_beside_text_in_a_format(project):
+    project.write("data.csv", "day\n02.01.70\n")
+    project.build({"day": {"type": "timestamp", "format": "%d.%m.%y"}})
+    rows = [{"day": "02.01.70"}, {"day": datetime.date(1970, 1, 3)}]
+    assert shardmill.encoder(project.output).batch(rows)["day"].tolist() == [86_400, 2 * 86_400]
+
+
+def test_a_frame_that_was_written(tmp_path):
+    times = pd.to_datetime(["2024-01-02", "2024-07-04"]).tz_localize("Europe/Paris")
+    frame = pd.DataFrame({"time": times, "kind": pd.Categorical(["b", "a"]), "vector": list(np.eye(2)), "n": [1, None]})
+    shardmill.write(frame, tmp_path / "out", shuffle=False)
+    assert [plain(shardmill.encoder(tmp_path / "out").batch(frame))] == listed(
+        shardmill.load(tmp_path / "out").batch(2)
+    )
+
+
 def test_nested_fields(project):
     rows = [{"user": {"age": 3}, "items": [{"n": 1, "on": True}, {"n": 2}]}, {"user": {"age": 4}, "items": [{"n": 5}]}]
     project.write("data.jsonl", "".join(json.dumps(row) + "\n" for row in rows))

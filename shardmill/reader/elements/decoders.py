@@ -75,6 +75,10 @@ def _decode_raw(name: str, feature: spec.Raw, stored: Stored, options: Options) 
     return _shaped(np.frombuffer(bytearray().join(packed), feature.packed_type), sizes, feature)
 
 
+def _black(feature: spec.Image, area: tuple[int, ...]) -> Array:
+    return np.zeros(area, np.int32) if feature.holds_class_ids else np.zeros((*area, feature.channels), np.uint8)
+
+
 def _pixels(name: str, feature: spec.Image, stored: Stored, options: Options) -> Sequence[Array]:
     """Decodes each record's image, resized if the options give a size. An absent one is black."""
     from shardmill.media import images  # Pillow takes a while to import.
@@ -100,7 +104,7 @@ def _pixels(name: str, feature: spec.Image, stored: Stored, options: Options) ->
     workers = machine.cores() if sum(map(len, files)) > _PARALLEL_BYTES and len(files) > 1 else 1
     decoded = list(threads.map_in_order(decode, range(len(files)), workers, options.pool))
     area = size or feature.resize or (decoded[0].shape[:2] if decoded else (0, 0))
-    black = np.zeros(area, np.int32) if feature.holds_class_ids else np.zeros((*area, feature.channels), np.uint8)
+    black = _black(feature, area)
     by_record = dict(zip(records, decoded, strict=True))
     return [by_record[record] if record in by_record else black.copy() for record in range(len(stored[name].counts))]
 
@@ -109,7 +113,11 @@ def _decode_images(name: str, feature: spec.Image, stored: Stored, options: Opti
     if not options.decode_images:
         return fill_absent(stored[name].values, stored[name].counts >= 0)
     pixels = _pixels(name, feature, stored, options)
-    return collate.stack_leaves((name,), pixels) if options.stacked else pixels
+    if not options.stacked:
+        return pixels
+    if not pixels:
+        return _black(feature, options.image_size or feature.resize or (0, 0))[None][:0]
+    return collate.stack_leaves((name,), pixels)
 
 
 DECODERS: dict[str, Callable[[str, Any, Stored, Options], Any]] = {
