@@ -76,15 +76,19 @@ def _share_filled(measured: Measured, position: int) -> float:
 def _refilled(ranges: _Ranges, old: Measured, new: Measured, position: int) -> _Ranges:
     """Moves the new version's filled values to where the old one would have put them."""
     old_fill, new_fill = old.feature.fitted_values.fill, new.feature.fitted_values.fill
-    if not old_fill or not new_fill:
+    if not old_fill or not new_fill or old_fill[position] == new_fill[position]:
         return ranges
     at_fill = np.flatnonzero((ranges.lows <= new_fill[position]) & (new_fill[position] <= ranges.highs))
     filled = round(_share_filled(new, position) * (len(ranges.lows) - 1))
-    # A share may span one more quantile than it rounds to. Any beyond that are the source's own values.
-    moved = at_fill if len(at_fill) <= filled + 1 else at_fill[:filled]
+    moved = at_fill[:filled]  # Any others are the source's own values.
+    if not len(moved):
+        return ranges
     lows, highs = ranges.lows.copy(), ranges.highs.copy()
     lows[moved] = highs[moved] = old_fill[position]
-    return _Ranges(np.sort(lows), np.sort(highs))
+    lows.sort()
+    highs.sort()
+    # Only whole quantiles can move, so each may now be one place out.
+    return _Ranges(np.append(lows[0], lows[:-1]), np.append(highs[1:], highs[-1]))
 
 
 def _closest(

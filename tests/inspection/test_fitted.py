@@ -205,3 +205,13 @@ def test_a_jump_in_unknown_values_is_drift(project):
     before = build(project, features, {"word": np.arange(2000) % 100})
     after = build(project, features, {"word": np.arange(2000) % 125})
     assert drifts(before, after) == {"word": ("unknown values", 0.2)}
+
+
+def test_a_wide_vector_that_is_mostly_filled_shows_no_drift(project, other):
+    features = {"wide": {"type": "float32", "shape": [80], "column": "c0..c79", "fill": "mean"}}
+    versions = []
+    for seed, place in enumerate((project, other)):
+        random = np.random.default_rng(seed)
+        cells = np.where(random.random((80, 6000)) < 0.9, "", random.normal(size=(80, 6000)).round(2).astype(str))
+        versions.append(build(place, features, {f"c{number}": column for number, column in enumerate(cells)}))
+    assert drifts(*versions) == {}
