@@ -30,7 +30,7 @@ SPLIT_FROM = "`split_from`"
 
 def join_name(lookup: str, index: int) -> str:
     """Names the stand-in feature for one of the columns that a look-up is joined on."""
-    return f"`lookups.{lookup}`" if index == 0 else f"`lookups.{lookup}`[{index}]"
+    return f"`lookups.{lookup}.column[{index}]`"
 
 
 def join_columns(config: Config, lookups: Iterable[str]) -> Features:

@@ -64,6 +64,15 @@ def _check_stack(name: str, feature: AnyFeature, count: int, place: str) -> None
         )
 
 
+def _no_column(fact: str, name: str, column: str, available: Sequence[str]) -> ConfigError:
+    suggestion = messages.suggest(column, available)
+    if name.startswith("`"):  # It stands for a key of the config, such as `split_from`.
+        return ConfigError(
+            f"{fact}, which {name} needs. {suggestion}\nName a column of the data there, and not a feature."
+        )
+    return ConfigError(f"{fact}, which feature {name!r} needs. {suggestion}\nCorrect the feature's `column`.")
+
+
 def resolve_columns(
     features: Features,
     available: Sequence[str],
@@ -102,10 +111,7 @@ def resolve_columns(
             if found is None and not is_excused:
                 if not available:
                     raise ConfigError(f"{place} has no columns{where}. Check its `format`.")
-                raise ConfigError(
-                    f"{place} has no column {messages.quote(column)}{where}, which feature "
-                    f"{name!r} needs. {messages.suggest(column, available)}\nCorrect the feature's `column`."
-                )
+                raise _no_column(f"{place} has no column {messages.quote(column)}{where}", name, column, available)
             columns[index] = found or column
         if len(columns) > 1 and not feature.template:
             _check_stack(name, feature, len(columns), place)

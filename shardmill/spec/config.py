@@ -140,8 +140,14 @@ class Config(Model):
         for name in names:
             if features and name not in features:
                 raise ValueError(f"{messages.quote(name)} is not a feature. {messages.suggest(name, features)}")
-            if features and info.field_name == "key" and features[name].optional:
-                raise ValueError(f"{messages.quote(name)} identifies a row, so it cannot be `optional`.")
+            if (
+                features
+                and info.field_name == "key"
+                and (features[name].optional or "fill" in features[name].fit_options)
+            ):
+                raise ValueError(
+                    f"{messages.quote(name)} identifies a row, so it cannot be `optional`, or have `fill`."
+                )
         return names
 
     @pydantic.field_validator("checks")

@@ -24,13 +24,13 @@ from shardmill.spec.dependencies import (
     with_inputs,
 )
 from shardmill.spec.features import AnyFeature, Features, image_dimension, needs_fitting
-from shardmill.sql.expression import Expression, clock_refusal
+from shardmill.sql.expression import Expression, clock_refusal, find_name
 
 if TYPE_CHECKING:
     from shardmill.spec.config import Config
 
 _SEEN_BY = {DRAW: "`where` and `split_where`", SPLIT: "`where`, and only without `stratify`"}
-_NO_FEATURE_HOLDS = re.compile(r"(INTERVAL|STRUCT|MAP|UNION|VARIANT|BIT)\b")
+_NO_FEATURE_HOLDS = re.compile(r"(INTERVAL|STRUCT|MAP|UNION|VARIANT|BIT|BIGNUM)\b")
 
 
 def _unknown_name(name: str, features: Features, built_ins: Collection[str]) -> str:
@@ -58,12 +58,29 @@ def _type_of(expression: Expression, features: Features, built_ins: Collection[s
                 None,
             )
         types[name] = kind
+    if len({name.lower() for name in types}) < len(types):
+        raise expression.mistake("SQL cannot tell apart two names that differ only in case. Rename one.", None)
     return expression.type_given(types)
 
 
-def _check_condition(expression: Expression, features: Features, built_ins: Collection[str], *keys: str) -> None:
+def _check_comparisons(expression: Expression, config: Config) -> None:
+    """Refuses a comparison with a split or a class that there is not. It would be the same for every row."""
+    for written, text, position in expression.comparisons:
+        name = find_name(written, [*config.features, SPLIT])
+        choices: Collection[str] | None = None
+        if name in config.features:
+            choices = config.features[name].class_names
+        elif name and not config.split_from:
+            choices = config.split_names
+        if choices and text not in choices:
+            message = f"{name} is never {messages.quote(text)}. {messages.suggest(text, choices)}"
+            raise expression.mistake(message, position)
+
+
+def _check_condition(expression: Expression, config: Config, built_ins: Collection[str], *keys: str) -> None:
     try:
-        kind = _type_of(expression, features, built_ins)
+        kind = _type_of(expression, config.features, built_ins)
+        _check_comparisons(expression, config)
         if kind != "BOOLEAN":
             raise expression.mistake(f"this must be true or false, and is a {kind}. Compare it with something.", None)
     except ValueError as error:
@@ -179,9 +196,9 @@ def check_rules(config: Config) -> None:
     _check_computed(features)
     _check_fitting(config)
     if config.where:
-        _check_condition(config.where, features, [DATE, DRAW] if config.stratify else list(BUILT_INS), "where")
+        _check_condition(config.where, config, [DATE, DRAW] if config.stratify else list(BUILT_INS), "where")
     for split, condition in config.split_where.items():
-        _check_condition(condition, features, [DATE, DRAW], "split_where", split)
+        _check_condition(condition, config, [DATE, DRAW], "split_where", split)
     uses_draw = any(DRAW in inputs_of(expression, features) for expression in expressions_of(config))
     if uses_draw and not draw_features(config):
         raise Mistake("`_draw` has nothing to hash, since every feature has `sql` or a look-up. Set `key`.", "features")

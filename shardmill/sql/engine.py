@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import threading
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,7 +15,9 @@ _SETTINGS = {
     "autoload_known_extensions": False,
     "threads": 1,  # Each worker has its own connection.
 }
-_connections = threading.local()
+_idle: defaultdict[int, list[Any]] = defaultdict(list)
+"""Connections that are not in use, by the id of their process. None belongs to a thread, since one that a thread
+closes as it ends, while Python shuts down, aborts the process."""
 
 
 class SqlError(ValueError):
@@ -44,13 +46,16 @@ def error_from(details: Mapping[str, Any], key: str) -> SqlError:
 
 @contextlib.contextmanager
 def connection() -> Iterator[Any]:
-    """Gives this thread's connection, and raises SqlError for whatever is wrong with a query or its values."""
+    """Lends a connection, and raises SqlError for whatever is wrong with a query or its values."""
     import duckdb
 
-    if getattr(_connections, "process", None) != os.getpid():
-        _connections.own, _connections.process = _connect(), os.getpid()
+    idle = _idle[os.getpid()]
     try:
-        yield _connections.own
+        lent = idle.pop()
+    except IndexError:
+        lent = _connect()
+    try:
+        yield lent
     except duckdb.OutOfMemoryException as error:
         raise MemoryError(str(error)) from None
     except duckdb.Error as error:
@@ -60,6 +65,8 @@ def connection() -> Iterator[Any]:
         except ValueError:
             details = {"exception_message": text}
         raise error_from(details, "exception_message") from None
+    finally:
+        idle.append(lent)
 
 
 def quote_name(name: str) -> str:

@@ -39,7 +39,15 @@ class Reference(NamedTuple):
     """False where it may be something other than a column, such as a lambda's parameter."""
 
 
-def _find(name: str, available: Collection[str]) -> str | None:
+class Comparison(NamedTuple):
+    """A name that is tested for being equal to a text, or among some."""
+
+    name: str
+    text: str
+    position: int | None
+
+
+def find_name(name: str, available: Collection[str]) -> str | None:
     """Finds a name as it is written or else, as SQL does, in any case."""
     if name in available:
         return name
@@ -51,19 +59,28 @@ def _find(name: str, available: Collection[str]) -> str | None:
 class Expression:
     text: str
     references: tuple[Reference, ...] = ()
+    comparisons: tuple[Comparison, ...] = ()
 
     def __str__(self) -> str:
         return self.text
 
     def inputs(self, available: Collection[str]) -> list[str]:
         """Lists the names that it uses, among those available."""
-        found = (_find(reference.name, available) for reference in self.references)
+        found = (find_name(reference.name, available) for reference in self.references)
         return list(dict.fromkeys(name for name in found if name is not None))
 
     def unknown(self, available: Collection[str]) -> Reference | None:
         """Finds its first name that is not available."""
         certain = (reference for reference in self.references if reference.is_certain)
-        return next((reference for reference in certain if _find(reference.name, available) is None), None)
+        return next((reference for reference in certain if find_name(reference.name, available) is None), None)
+
+    def as_filter(self, negated: bool = False) -> Expression:
+        """Makes a condition that is true where this one is true, or false if `negated`, and elsewhere NULL.
+
+        As in a WHERE clause, the right side of AND or OR is then computed only for the rows that need it.
+        """
+        condition = f"{'NOT ' if negated else ''}(\n{self.text}\n)"
+        return Expression(f"CASE WHEN {condition} THEN true END", self.references)
 
     def mistake(self, message: str, position: int | None) -> ValueError:
         """Makes an error that shows the expression, with a mark under one of its bytes."""
@@ -138,7 +155,8 @@ def _refusals(calls: list[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], str
     for call in calls:
         name = call["function_name"].lower()
         is_aggregate, is_volatile = known.get(name, (False, False))
-        if _CLOCK.fullmatch(name) or (name == "age" and len(call.get("arguments", ())) == 1):
+        has_receiver = call.get("schema", "main") != "main"
+        if _CLOCK.fullmatch(name) or (name == "age" and len(call.get("arguments", ())) + has_receiver == 1):
             yield call, f"{name}() {_USE_DATE}"
         elif name == "random":
             yield call, f"{name}() {_USE_DRAW}"
@@ -146,6 +164,18 @@ def _refusals(calls: list[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], str
             yield call, f"{name}() is not allowed, since it does not just compute a value from the row."
         elif is_aggregate:
             yield call, f"{name}() is an aggregate. {_ONE_ROW}"
+
+
+def _comparisons(node: Mapping[str, Any]) -> Iterator[Comparison]:
+    if node["type"] in ("COMPARE_EQUAL", "COMPARE_NOTEQUAL"):
+        operands = [node["left"], node["right"]]
+    else:
+        operands = node["children"] if node["type"] in ("COMPARE_IN", "COMPARE_NOT_IN") else []
+    names = [item["column_names"] for item in operands if item["class"] == "COLUMN_REF"]
+    if len(names) == 1 and len(names[0]) == 1:
+        for item in operands:
+            if item.get("literal", {}).get("kind") == "STRING":
+                yield Comparison(names[0][0], item["literal"].get("text", ""), _position(item))
 
 
 def parse_expression(value: Any) -> Expression:
@@ -170,7 +200,8 @@ def parse_expression(value: Any) -> Expression:
                 references.append(Reference(node["schema"], _position(node), is_certain=False))
     for call, reason in _refusals(calls):
         raise expression.mistake(reason, _position(call))
-    return Expression(expression.text, tuple(references))
+    comparisons = (found for node, bound in nodes for found in _comparisons(node) if found.name.lower() not in bound)
+    return Expression(expression.text, tuple(references), tuple(comparisons))
 
 
 def clock_refusal(name: str) -> str | None:

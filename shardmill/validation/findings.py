@@ -80,11 +80,12 @@ class Findings:
         rows: list[int] = np.flatnonzero(self.rejected).tolist()
         return [(row, *self._causes[int(self._cause_of[row])]) for row in rows]
 
-    def notices(self) -> Counter[Notice]:
-        """Counts each notice over the accepted rows."""
+    def notices(self, among: Flags | None = None) -> Counter[Notice]:
+        """Counts each notice over some rows, by default the accepted ones."""
+        among = self.accepted if among is None else among
         counts: Counter[Notice] = Counter()
         for notice, rows in self._notices:
-            counts[notice] += int(np.count_nonzero(rows & self.accepted))
+            counts[notice] += int(np.count_nonzero(rows & among))
         return +counts
 
     def of_accepted(self) -> Findings:

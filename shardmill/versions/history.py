@@ -16,6 +16,7 @@ from shardmill.errors import ConfigError, DataLossError
 from shardmill.versions.draft import Draft
 from shardmill.versions.locate import Version, open_version
 from shardmill.versions.output import CACHE, LATEST, Output, time_of
+from shardmill.versions.retired import retire
 from shardmill.versions.sizes import check_sizes
 
 MARKS = ".marks"
@@ -196,6 +197,10 @@ class History:
     def prune(self, keep: int | None, keep_for: datetime.timedelta | None) -> list[str]:
         """Removes the expired versions, and what all but the newest kept for reuse. Returns those removed."""
         output, expired = self.output, self.expired(keep, keep_for)
+        bad = self.rolled_back() if expired else []
+        for name in expired:
+            if name not in bad:
+                retire(name, (version for version in self.good_versions() if version.name > name), output)
         pruned = [v for v in expired if Draft(output, v).retract(functools.partial(self._is_wanted, v))]
         if rolled_back := self.rolled_back():
             holding = dict(self.holds())

@@ -21,6 +21,7 @@ CLASSES = "classes.json"
 FAILED_REJECTS = "failed-rejects.jsonl"
 DRAFTS = ".drafts"
 CACHE = ".cache"
+FITTED = ".fitted"
 UNPUBLISHED = "unpublished"
 """A file in a version's folder under DRAFTS. While it is there, the version counts only if it is the latest."""
 

@@ -14,6 +14,7 @@ FEATURES = {
     "user.name": "string",
     "ids": {"type": "int64", "shape": [None]},
     "photo": "image",
+    "pet": {"type": "label", "classes": ["cat", "dog"]},
 }
 TWO_SPLITS = {"splits": {"train": 0.5, "test": 0.5}}
 ITEMS = {"lookups": {"items": {"format": "csv", "paths": "items.csv", "key": "n"}}}
@@ -33,6 +34,7 @@ def load(features=None, **keys):
         """ "user.name".lower() like 'a%' """,
         "len(list_filter(ids, lambda id: id > n)) > 0",
         "year(ts) = 2024 and age(ts, _date) < INTERVAL 1 YEAR",
+        "ts.age(ts) is null and 'cat' = pet and lower(pet) <> 'eel'",
         "true",
     ],
 )
@@ -48,6 +50,8 @@ def test_an_expression_of_one_row_is_accepted(condition):
             r"'idz' is not a feature\. Did you mean 'ids'\?.*\n    n > 1 and idz is null\n {14}\^",
         ),
         ("'é' = 'e' or m", r"\n    'é' = 'e' or m\n {17}\^"),
+        ("_split <> 'trian'", "_split is never 'trian'. Did you mean 'train'"),
+        ("pet in ('cat', 'Dog')", "pet is never 'Dog'. Did you mean 'dog'"),
         ("n > > 1", r"syntax error"),
         ("n >", r"syntax error"),
         ("lnn(n) > 1", r'lnn does not exist! Did you mean "ln"\?\n    lnn\(n\) > 1\n    \^'),
@@ -65,7 +69,10 @@ def test_an_expression_of_one_row_is_accepted(condition):
         ("uuid() is null", r"uuid\(\) is not allowed"),
         ("current_setting('threads') = 1", "is not allowed"),
         *((f"ts < {clock}", "Use `_date`") for clock in ("now()", "today()", "current_date", "CURRENT_TIMESTAMP")),
-        *((f"ts < {clock}", "Use `_date`") for clock in ("localtimestamp", "ago(interval 1 day)", "ts - age(ts)")),
+        *(
+            (f"ts < {clock}", "Use `_date`")
+            for clock in ("localtimestamp", "ago(interval 1 day)", "ts - age(ts)", "ts - ts.age()")
+        ),
         ("columns('n') > 1", "name each feature"),
         ("n = $1", "no parameters"),
         *((text, "must be one SQL expression") for text in ("true, true", "true as x", "true from t", "true limit 1")),
@@ -97,6 +104,7 @@ def test_a_mistake_in_a_condition(condition, message):
         ({}, {"stratify": "n"}, "two splits or more"),
         ({}, {"dedupe": {"by": "m"}}, "dedupe.by: 'm' is not a feature"),
         ({}, {"dedupe": {"prefer": ["tset"]}} | TWO_SPLITS, "Did you mean 'test'"),
+        ({"x": {"type": "float32", "fill": "mean"}}, {"key": "x"}, "or have `fill`"),
         ({}, {"dedupe": "n"}, "this is true, or keys such as"),
         ({"x": {"type": "int64", "sql": "_date - ts::date"}}, TWO_SPLITS, "follow 'x', and so change with `_date`"),
         ({"x": {"type": "int64", "column": "items.x"}}, TWO_SPLITS | ITEMS, "change with a look-up"),

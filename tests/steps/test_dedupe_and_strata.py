@@ -170,3 +170,13 @@ def test_class_share_and_max_new_classes(project):
         night("no", "no")
     with pytest.raises(CheckError, match=r"max_new_classes: 'kind' has 1 new class \('No'\), and the limit is 0"):
         night("yes", "No", "no", "no")
+
+
+def test_rules_that_may_not_do_what_was_meant_are_pointed_out(project):
+    project.write("data.csv", "x,kind,part\n16777216,a,train\n16777217,a,test\n1,b,test\n")
+    built = project.build({"x": "float32", "kind": "label"}, split_from="part", dedupe={"by": "x", "prefer": "tset"})
+    rounded, preferred = built.warnings
+    assert "whole numbers in 1 row were rounded" in rounded
+    assert preferred == "`dedupe.prefer` names 'tset', and no row is in that split. Did you mean 'test'?"
+    with pytest.raises(CheckError, match="'kind' has no class 'A'"):
+        project.night(force=True, overrides={"checks.class_share": {"kind": {"A": [0, 0.1]}}})

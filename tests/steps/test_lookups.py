@@ -1,6 +1,7 @@
 """Small tables that are joined to each row."""
 
 import apache_beam as beam
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -94,3 +95,46 @@ def test_a_table_that_cannot_serve(shop, table, keys, error, message):
     shop.write("items.csv", table)
     with pytest.raises(error, match=message):
         shop.build(FEATURES, lookups={"items": ITEMS}, **keys)
+
+
+@pytest.mark.parametrize("table", ["id;price\n7;1.500,5\n8;2,25\n", 'id,price\n7,"1,500.5"\n8,2.25\n'])
+def test_a_tables_numbers_are_read_as_a_sources_are(shop, table):
+    shop.write("items.csv", table)
+    built = shop.build({"price": {"type": "float32", "column": "items.price", "default": 0}}, lookups={"items": ITEMS})
+    assert built.column("price") == [1500.5, 0, 1500.5, 2.25, 0]
+
+
+@pytest.mark.parametrize(
+    ("typed", "written"),
+    [
+        (pa.array([12345678901.0, 0.5, np.nan]), ["12345678901", "0.5", "nan"]),
+        (
+            pa.array([3600, 0, None], pa.timestamp("s")).cast("timestamp[ns]"),
+            ["1970-01-01T01:00:00Z", "1970-01-01", "x"],
+        ),
+        (pa.array([1500, 0, None], pa.timestamp("ms", "Asia/Tokyo")), ["1970-01-01 00:00:01.5", "1970-01-01", "x"]),
+        (pa.array([True, False, None]), ["True", "FALSE", "x"]),
+    ],
+    ids=["floats", "times", "times with a zone", "booleans"],
+)
+def test_typed_keys_match_their_usual_spellings(project, typed, written):
+    pq.write_table(pa.table({"item": typed}), project.folder / "data.parquet")
+    project.write("items.csv", "id,n\n" + "".join(f"{key},{n}\n" for n, key in enumerate(written)))
+    features = {"n": {"type": "int64", "column": "items.n", "optional": True}}
+    built = project.build(features, {"format": "parquet", "paths": "data.parquet"}, lookups={"items": ITEMS})
+    assert built.column("n") == [0, 1, None]
+
+
+def test_lists_cannot_be_joined_on(shop):
+    shop.write("data.jsonl", '{"n": 1, "item": [7, 9]}\n')
+    with pytest.raises(DataError, match="joined on a column that holds lists"):
+        shop.build(FEATURES, {"format": "jsonl", "paths": "data.jsonl"}, lookups={"items": ITEMS})
+
+
+def test_each_file_of_a_table_needs_the_key_in_any_case_and_order(shop):
+    shop.write("items/a.csv", "id,kind\n7,hat\n")
+    shop.write("items/b.csv", "Kind,ID\ncap,8\n")
+    assert kinds(shop.build(FEATURES, lookups={"items": ITEMS | {"paths": "items"}}))[2:4] == ["hat", "cap"]
+    shop.write("items/b.csv", "kind,number\ncap,8\n")
+    with pytest.raises(ConfigError, match=r"b\.csv has no column 'id', which `lookups\.items\.key"):
+        shop.run()

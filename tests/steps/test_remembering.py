@@ -167,3 +167,12 @@ def test_write_fits_and_refits_too(tmp_path):
         return shardmill.load(tmp_path).to_pandas()["user"].tolist()
 
     assert [write(["a"]), write(["b"]), write(["b"], refit=True)] == [[1], [2], [1]]
+
+
+def test_a_feature_that_comes_back_after_its_versions_were_pruned_keeps_its_ids(fitted):
+    night(fitted, "cc", overrides={"keep": 1})
+    assert ".fitted" not in os.listdir(fitted.output)
+    night(fitted, "aa", overrides={"keep": 1, "features": {"price": FEATURES["price"]}})
+    assert len(invoke_json("versions", fitted.output)) == 1
+    night(fitted, "dda")
+    assert known(fitted) == "bacd"

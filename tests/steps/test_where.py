@@ -1,13 +1,17 @@
 """`sql` features, `store: false`, `where` and `split_where`."""
 
 import datetime
+import gc
 import json
 import math
 import os
+import threading
+import weakref
 
 import pytest
 
 from shardmill import DataError
+from shardmill.sql.engine import connection
 from tests.support import TINY, image_file, invoke_json, noise, run_cli
 
 HIDDEN = {"store": False}
@@ -180,3 +184,28 @@ def test_dropping_every_row_is_an_error(project):
     project.write("data.csv", "n\n1\n2\n")
     with pytest.raises(DataError, match="`where` dropped 2 rows, so there is nothing to publish"):
         project.build({"n": "int64"}, where="n > 2")
+
+
+@pytest.mark.parametrize(("condition", "kept"), [("s <> 'x' and s::int > 5", 1), ("s = 'x' or s::int > 5", 2)])
+def test_a_guard_keeps_a_condition_from_failing(project, condition, kept):
+    project.write("data.csv", "s\n" + "x\n7\n1\n" * 20_000 + "y\n")
+    built = project.build({"s": "string"}, where=condition, max_rejects=1)
+    assert ([reject["text"] for reject in built.rejects], built.manifest["dropped"]) == (
+        ["y"],
+        {"where": 20_000 * (3 - kept)},
+    )
+
+
+def test_no_connection_ends_with_its_thread():
+    """DuckDB aborts the process if a thread closes a connection while Python shuts down."""
+    found = []
+
+    def use():
+        with connection() as sql:
+            found.append(weakref.ref(sql))
+
+    thread = threading.Thread(target=use)
+    thread.start()
+    thread.join()
+    gc.collect()
+    assert found[0]() is not None

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shardmill.codec import arrow
 from shardmill.codec.data import Flags
@@ -44,10 +43,10 @@ def judge(condition: Expression, part: Validated, config: Config, splits: pa.Arr
         built_ins[DRAW] = _draw(part, config)
     if splits is not None:
         built_ins[SPLIT] = splits
-    result = evaluate_on(part, condition, built_ins)
-    is_true, is_null = arrow.flags(result.values), arrow.flags(result.values.is_null())
-    # A NULL that may have come from a `_draw` or a `_split` that could not be worked out decides nothing.
-    undecided = result.undefined | result.failed
-    for column in built_ins.values():
-        undecided |= is_null & arrow.flags(pc.is_null(column))
+    result = evaluate_on(part, condition.as_filter(), built_ins)
+    is_true, undecided = arrow.flags(result.values), result.undefined | result.failed
+    # Where a fault kept `_draw` or `_split` from being worked out, only a plain false decides, and NULL does not.
+    unknown = np.logical_or.reduce([arrow.flags(column.is_null()) for column in built_ins.values()])
+    if unknown.any():
+        undecided |= unknown & ~arrow.flags(evaluate_on(part, condition.as_filter(negated=True), built_ins).values)
     return Verdict(is_true, ~is_true & ~undecided, Fault(result.failed, Reason("fails on this row", result.remedy)))

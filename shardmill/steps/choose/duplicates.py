@@ -19,7 +19,7 @@ from shardmill.spec.features import stored_only
 from shardmill.steps.choose.rows import ROW, HeldRows, ValidRows, with_replies
 from shardmill.steps.choose.splits import STRATIFIED, TRAIN
 from shardmill.steps.choose.values import RowValues, number_alike
-from shardmill.steps.counts import RowReport
+from shardmill.steps.counts import RowCounts, RowReport
 from shardmill.steps.shuffle.exchange import NoteRun, Notes, Reply, receive, reply, send
 from shardmill.steps.shuffle.layout import Layout
 from shardmill.steps.shuffle.merge import Merger
@@ -137,3 +137,12 @@ def find_duplicates(group: Group, layout: Layout, dedupe: Dedupe, merger: Merger
 def drop_duplicates(grouped: tuple[int, Iterable[HeldRows | Stashed]]) -> HeldRows:
     held, duplicates = with_replies(grouped[1])
     return dataclasses.replace(held, duplicates=duplicates)
+
+
+def report_duplicates(held: HeldRows, rows: ValidRows, config: Config) -> RowReport:
+    """Counts a part's duplicates. A change to a compared value, such as rounding, may be what made one."""
+    assert config.dedupe
+    duplicates, compared = held.duplicates_among(rows), config.dedupe.by or stored_only(config.features)
+    notices = rows.part.findings.notices(duplicates).items()
+    changes = Counter({notice: n for notice, n in notices if notice.feature in compared and not notice.needs_every_row})
+    return RowReport(RowCounts(dropped=Counter(duplicate=int(np.count_nonzero(duplicates)))), changes)

@@ -75,18 +75,17 @@ class HeldRows:
         bare = dataclasses.replace(rows.part, features={}, computed={})
         return cls(rows.first_row, stash.put_object(dataclasses.replace(rows, part=bare)), rejected_states)
 
-    @property
-    def duplicate_count(self) -> int:
-        return sum(item.size for item in self.duplicates) // ROW.itemsize
+    def duplicates_among(self, rows: ValidRows) -> Flags:
+        found = np.zeros(rows.part.size, np.bool_)
+        found[np.searchsorted(rows.row_numbers, _read(self.duplicates, ROW)["row"])] = True
+        return found
 
     def load(self, features: Features) -> ValidRows:
         """Gives the rows as they now are. From a file, only the columns that are then used get read."""
         rows: ValidRows = self.stashed.load()
         rows.part.features = features
         if self.duplicates:
-            dropped = np.zeros(rows.part.size, np.bool_)
-            dropped[np.searchsorted(rows.row_numbers, _read(self.duplicates, ROW)["row"])] = True
-            rows = rows.without(dropped)
+            rows = rows.without(self.duplicates_among(rows))
         if self.placed:
             rows = dataclasses.replace(rows, splits=self._with_placed(rows))
         return rows

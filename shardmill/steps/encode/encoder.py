@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,8 +13,9 @@ from shardmill.spec.features import Features, stored_only
 from shardmill.spec.features.numbers import MeasuredFeature
 from shardmill.statistics import totals
 from shardmill.steps.choose import overlap
+from shardmill.steps.choose.duplicates import report_duplicates
 from shardmill.steps.choose.rows import HeldRows, ValidRows
-from shardmill.steps.counts import RowCounts, RowReport
+from shardmill.steps.counts import RowReport
 from shardmill.steps.encode.validator import BlockReport, BlockValidator
 from shardmill.steps.hashing import shuffle_keys
 from shardmill.steps.read.elements import Element
@@ -94,6 +94,7 @@ def encode_block(
 def encode_held(
     held: HeldRows, features: Features, config: Config, vocabularies: Vocabularies, stash: Stash
 ) -> Iterator[Output]:
+    rows = held.load(features)
     if held.duplicates:
-        yield RowReport(RowCounts(dropped=Counter(duplicate=held.duplicate_count)))
-    yield from encode_rows(held.load(features), config, vocabularies, stash)
+        yield report_duplicates(held, rows, config)
+    yield from encode_rows(rows, config, vocabularies, stash)

@@ -6,6 +6,7 @@ that fails or is killed leaves no trace in them.
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ from shardmill.versions.history import History
 from shardmill.versions.locate import Version, open_version
 from shardmill.versions.manifest import describe_features
 from shardmill.versions.output import Output
+from shardmill.versions.retired import retired_versions
 
 FITTED_WITH = "fitted_with"
 """The key in run.json that holds each feature's definition."""
@@ -76,7 +78,7 @@ def _definition(name: str, config: Config) -> dict[str, Any]:
     for described in features.values():
         if "vocabulary" in described:
             described["vocabulary"] = True  # Its options may change.
-    rules = {"fit_from": config.fit_from} if config.fit_from else {"fit_on": config.fit_on} | _split_rules(config)
+    rules = {"fit_from": True} if config.fit_from else {"fit_on": config.fit_on} | _split_rules(config)
     return {"features": dict(sorted(features.items()))} | rules
 
 
@@ -125,7 +127,7 @@ class _Versions:
 
     def __init__(self, output: Output) -> None:
         history = History(output)
-        self._unread, self._good = history.good_versions(), list[Version]()
+        self._unread, self._good = itertools.chain(history.good_versions(), retired_versions(output)), list[Version]()
         manifests = {name: output.manifest_of(name) for name in reversed(history.rolled_back())}
         self.rolled_back = [Version(output.path(name), manifest) for name, manifest in manifests.items() if manifest]
         self._made_with: dict[str, dict[str, Any]] = {}

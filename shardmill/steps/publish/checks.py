@@ -99,6 +99,8 @@ def _class_shares(new: Candidate, checks: Checks) -> Iterator[str]:
     for name, bounds in checks.class_share.items():
         counts = class_counts(name, new)
         for item, (least, most) in bounds.items():
+            if item not in counts and (alike := [other for other in counts if other.casefold() == item.casefold()]):
+                yield f"class_share: {name!r} has no class {messages.quote(item)}. {messages.suggest(item, alike)}"
             share = Fraction(counts[item], max(counts.total(), 1))
             if not least <= share <= most:
                 yield (

@@ -7,12 +7,12 @@ import importlib.metadata
 import platform
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import shardmill
-from shardmill import codec
+from shardmill import codec, messages
 from shardmill.shards.records import RecordParser
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features, stored_only
@@ -133,7 +133,21 @@ def _seconds(outcome: Outcome, started: float) -> dict[str, float]:
 def _empty_advice(split: str, config: Config) -> str:
     if split in config.split_where:
         return f"No row that was kept meets its condition, on --date {config.date}."
+    if config.where or config.split_where:
+        return "Check `where` and `split_where`, and its share."
     return "Give it a larger share, or more rows with distinct values to split by."
+
+
+def _idle_rules(manifest: Manifest, config: Config) -> Iterator[str]:
+    """Warns of settings that came to nothing, which only the data could show."""
+    preferred = config.dedupe.prefer if config.dedupe else ()
+    for name in preferred:
+        if name not in manifest.splits:
+            suggestion = messages.suggest(name, manifest.splits)
+            yield f"`dedupe.prefer` names {name!r}, and no row is in that split. {suggestion}"
+    for name, feature in manifest.features.items():
+        if feature.vocabulary_options and feature.id_count == 1:
+            yield f"The vocabulary of {name!r} is empty, so every value is stored as 0. Check its `min_count`."
 
 
 def run_record(
@@ -160,7 +174,13 @@ def run_record(
         "reused": sum(report.reused for report in reports),
         "rejects": [{"feature": feature, "reason": reason, "rows": n} for (feature, reason), n in causes.most_common()],
         "detected": sources.detected_in(outcome.scans) + _inferred_date_orders(outcome.features, config.features),
-        "warnings": [*sources.warnings_of(outcome.scans), *outcome.tally.warnings, *empty, *warnings],
+        "warnings": [
+            *sources.warnings_of(outcome.scans),
+            *outcome.tally.warnings,
+            *empty,
+            *_idle_rules(manifest, config),
+            *warnings,
+        ],
         "recipe": launch.recipe,
         "imported": {path: digest for report in reports for path, digest in report.imported.items()},
         "folder": config.folder,

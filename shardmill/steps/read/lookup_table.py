@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,46 +9,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardmill import codec, messages
+from shardmill import messages
 from shardmill.codec import arrow
-from shardmill.codec.data import Hashes
 from shardmill.errors import DataError
-from shardmill.sources import join_name
 from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows
-from shardmill.spec.features import String
+from shardmill.spec.columns import fold
+from shardmill.spec.features import Features, String
 from shardmill.steps.places import describe_place
 from shardmill.steps.read.columns import cells_in, parse_all
-from shardmill.validation import text
-from shardmill.validation.vectors import items_of
+from shardmill.steps.read.join_keys import SEPARATOR, join_keys
+from shardmill.validation.index import ValueIndex
 
 _CHUNK_SIZE = ChunkSize(bytes=6 << 20, rows=1 << 16)
-_TEXT = String(type="string")
-
-
-def _key_text(column: pa.Array) -> pa.Array:
-    """Spells keys alike, whatever their format: without outer spaces, and `17.0` as `17`. An empty one is null."""
-    cells = text.trim(text.from_any(items_of([column], _TEXT).values))
-    if text.holds_any(cells, b"."):
-        cells = pc.replace_substring_regex(cells, r"\A(-?[0-9]+)\.0*\z", r"\1")
-    return arrow.with_nulls(cells, text.is_empty(cells)).cast(pa.large_binary())
-
-
-def join_keys(columns: Sequence[pa.Array]) -> pa.Array:
-    """Makes one value of each row's key. It is null where any of the columns is empty."""
-    if len(columns) == 1:
-        return _key_text(columns[0])
-    return pc.binary_join_element_wise(*map(_key_text, columns), pa.scalar(b"\0", pa.large_binary()))
-
-
-def _hash(keys: pa.Array, seed: int) -> Hashes:
-    return codec.hash_rows([arrow.to_column("", keys)], len(keys), seed)
 
 
 def _place(rows: Rows, row: int) -> str:
     return describe_place(rows.path(row), int(rows.lines[row]), "")
 
 
-def _read(name: str, format: Format[Any, Any], files: Sequence[File]) -> Iterator[Rows]:
+def _read(name: str, format: Format[Any, Any], files: Sequence[File], features: Features) -> Iterator[Rows]:
     held = 0
     for group in format.group(files, _CHUNK_SIZE):
         for chunk in format.scan(group, _CHUNK_SIZE):
@@ -61,7 +39,7 @@ def _read(name: str, format: Format[Any, Any], files: Sequence[File]) -> Iterato
                     f"The look-up {name!r} is {format.limits.exceeded('lookup_bytes')}, and each worker holds it in "
                     "memory.\nExport only the rows and columns that are needed, or raise that limit."
                 )
-            rows = parse_all({}, format, chunk)
+            rows = parse_all(features, format, chunk)
             if rows.unreadable:
                 row, reason = min(rows.unreadable)
                 raise DataError(
@@ -72,16 +50,27 @@ def _read(name: str, format: Format[Any, Any], files: Sequence[File]) -> Iterato
 
 
 def _joined(name: str, parts: Sequence[Rows]) -> pa.RecordBatch:
+    """Puts chunks together. A later file may spell a column's name in another case, as a source's may."""
+    spellings: dict[str, str] = {}
+    tables = []
+    for rows in parts:
+        names = [spellings.get(fold(column), column) for column in rows.columns]
+        names = names if len(set(names)) == len(names) else list(rows.columns)
+        spellings = {fold(column): column for column in names} | spellings
+        tables.append(pa.table(list(rows.columns.values()), names))
     try:
-        tables = [pa.table(rows.columns) for rows in parts]
         return arrow.as_batch(pa.concat_tables(tables, promote_options="permissive"))
     except pa.ArrowException as error:
         raise DataError(f"The files of the look-up {name!r} do not agree: {error}.\nExport them alike.") from None
 
 
+def key_features(name: str, key: Sequence[str]) -> Features:
+    """Describes a look-up's own key, as features that are read and not stored."""
+    return {f"`lookups.{name}.key[{index}]`": String(type="string", column=item) for index, item in enumerate(key)}
+
+
 def _keys_in(name: str, key: Sequence[str], batch: pa.RecordBatch, place: str) -> pa.Array:
-    wanted = {join_name(name, index): String(type="string", column=item) for index, item in enumerate(key)}
-    return join_keys([columns[0] for columns in cells_in(batch, dict(wanted), place).values()])
+    return join_keys([columns[0] for columns in cells_in(batch, key_features(name, key), place).values()], name)
 
 
 def _require_unique(name: str, keys: pa.Array, parts: Sequence[Rows]) -> None:
@@ -95,7 +84,7 @@ def _require_unique(name: str, keys: pa.Array, parts: Sequence[Rows]) -> None:
     for row in (int(first_rows[second]), second):
         part = int(np.searchsorted(starts, row, "right")) - 1
         places.append(f"  {_place(parts[part], row - starts[part])}")
-    shared = messages.listing(keys[second].as_py().split(b"\0"))
+    shared = messages.listing(keys[second].as_py().split(SEPARATOR))
     raise DataError(
         f"The `key` of the look-up {name!r} must be unique, but these rows both have {shared}:\n"
         + "\n".join(places)
@@ -108,32 +97,23 @@ class LookupTable:
         """Indexes rows whose keys are unique."""
         self.batch = batch.rename_columns([f"{name}.{column}" for column in batch.schema.names])
         """Its columns, named as features name them."""
-        self._keys = _keys_in(name, key, batch, f"The look-up {name!r}")
-
-        # Arrow's own search would hash the whole table again for each block.
-        rows = np.flatnonzero(arrow.flags(self._keys.is_valid()))
-        for seed in itertools.count():
-            hashes = _hash(self._keys, seed)[rows]
-            order = np.argsort(hashes)
-            self._seed, self._hashes, self._rows = seed, hashes[order], rows[order]
-            if np.all(self._hashes[1:] != self._hashes[:-1]):
-                break
+        keys = _keys_in(name, key, batch, f"The look-up {name!r}")
+        self._name, self._index = name, ValueIndex(keys.drop_null())
+        self._rows = np.append(np.flatnonzero(arrow.flags(keys.is_valid())), 0)
 
     @classmethod
-    def read(cls, name: str, key: Sequence[str], format: Format[Any, Any], files: Sequence[File]) -> LookupTable:
-        """Reads the files. Raises DataError if a row cannot be read, or if a key is repeated."""
-        parts = list(_read(name, format, files))
+    def read(
+        cls, name: str, key: Sequence[str], format: Format[Any, Any], files: Sequence[File], features: Features
+    ) -> LookupTable:
+        """Reads the files, with the numbers of `features` as a source's are. Raises DataError for a bad row or key."""
+        parts = list(_read(name, format, files, features))
         if not parts:
             raise DataError(f"The look-up {name!r} has no rows in {messages.path(files[0].path)}.\nExport it again.")
-        batch = _joined(name, parts)
-        _require_unique(name, _keys_in(name, key, batch, messages.path(files[0].path)), parts)
-        return cls(name, key, batch)
+        keys = [_keys_in(name, key, pa.record_batch(rows.columns), messages.path(rows.path(0))) for rows in parts]
+        _require_unique(name, pa.concat_arrays(keys), parts)
+        return cls(name, key, _joined(name, parts))
 
     def find(self, columns: Sequence[pa.Array]) -> pa.Array:
         """Finds the table's row for each of a source's rows, from the columns that it is joined on. Null is none."""
-        keys = join_keys(columns)
-        if not len(self._rows):
-            return pa.nulls(len(keys), pa.int64())
-        nearest = np.searchsorted(self._hashes, _hash(keys, self._seed)).clip(max=len(self._rows) - 1)
-        rows = arrow.number_array(self._rows[nearest])
-        return arrow.with_nulls(rows, ~arrow.flags(pc.equal(self._keys.take(rows), keys)))
+        places = self._index.find(join_keys(columns, self._name))
+        return arrow.with_nulls(arrow.number_array(self._rows[places]), places < 0)

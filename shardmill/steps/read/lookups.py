@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import re
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -14,12 +15,13 @@ from shardmill.sources import FORMATS, join_columns, join_name
 from shardmill.sources.base import File, Format
 from shardmill.sources.files import changed_error
 from shardmill.sources.listing import check_days, list_files
+from shardmill.spec.choosing import written_columns
 from shardmill.spec.columns import columns_in, resolve_columns, without_indices
 from shardmill.spec.config import Config
 from shardmill.spec.dependencies import lookup_of
-from shardmill.spec.features import Features, String
+from shardmill.spec.features import AnyFeature, Features, String
 from shardmill.steps.read.columns import cells_in
-from shardmill.steps.read.lookup_table import LookupTable
+from shardmill.steps.read.lookup_table import LookupTable, key_features
 from shardmill.steps.usercode.watching import Digests, digest_of
 from shardmill.validation.table import Cells
 
@@ -28,9 +30,18 @@ _loaded: dict[str, tuple[object, LookupTable]] = {}
 """The table that this process last read for each name, with what it was read from."""
 
 
-def _format_of(name: str, config: Config) -> Format[Any, Any]:
+def _format_of(name: str, config: Config, features: Features | None = None) -> Format[Any, Any]:
+    """Makes a look-up's Format. CSV finds its header and decimal mark by the features. Others would skip columns."""
     table = config.lookups[name].table
-    return FORMATS[table.format](table, None, config.limits, config.folder)
+    told = features if table.format == "csv" and not config.transform else None
+    return FORMATS[table.format](table, told, config.limits, config.folder)
+
+
+def _as_in_its_files(name: str, feature: AnyFeature, lookup: str) -> AnyFeature:
+    """Takes the look-up's name off a feature's columns. It may lack them for now: that is reported later."""
+    prefix = re.compile(rf"(^|(?<=\.\.)){re.escape(lookup)}\.", re.IGNORECASE)
+    columns = tuple(prefix.sub("", column) for column in written_columns(name, feature))
+    return feature.model_copy(update={"column": columns, "optional": True})
 
 
 def _digests(files: list[File], folder: str) -> Digests:
@@ -97,10 +108,13 @@ class Lookups(Joiner):
 
     def _table(self, name: str) -> LookupTable:
         lookup, files = self.config.lookups[name], self.files[name]
-        origin = (lookup, self.config.limits, files, self.digests[name])
+        own = self._own_features(name, self.config.features).items()
+        numbers = {item: _as_in_its_files(item, feature, name) for item, feature in own if feature.number_type}
+        features = numbers | key_features(name, lookup.key)
+        origin = (lookup, self.config.limits, files, self.digests[name], repr(features), self.config.transform)
         with _loading:
             if name not in _loaded or _loaded[name][0] != origin:
-                table = LookupTable.read(name, lookup.key, _format_of(name, self.config), files)
+                table = LookupTable.read(name, lookup.key, _format_of(name, self.config, features), files, features)
                 if _digests(files, self.config.folder) != self.digests[name]:
                     raise changed_error(files[0].path)
                 _loaded[name] = origin, table
