@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from shardmill import storage
 from shardmill.errors import ConfigError
+from shardmill.intake.census import Census, ColumnCensus
 from shardmill.intake.columns import columns_of_batch
 from shardmill.intake.containers import open_container
 from shardmill.intake.features import Inferred, infer_features
 from shardmill.intake.spooling import spooled
-from shardmill.intake.survey import ColumnSurvey, Survey
 from shardmill.pipelines.nightly import check_workers, regenerate, root_logger_kept
 from shardmill.sources.base import Chunk
 from shardmill.sources.columnar.spool import Column, Part, SpooledSource, SpoolFormat
@@ -49,19 +49,19 @@ def _prepared(source: SpooledSource, config: Config, rows: int) -> Iterator[pa.R
                 return
 
 
-def _with_role(column: Column, given: ColumnSurvey | None) -> Column:
+def _with_role(column: Column, given: ColumnCensus | None) -> Column:
     """Gives a column its role again, if it was passed on in the type that it had."""
     if given and column.values.type in given.usual.types:
         return column._replace(role=given.usual.role)
     return column
 
 
-def _infer(source: SpooledSource, config: Config, given: Survey) -> Inferred:
+def _infer(source: SpooledSource, config: Config, given: Census) -> Inferred:
     """Infers the features. With look-ups or a `transform` it takes another pass, to see the columns that they add."""
     if not config.lookups and not config.transform:
         return infer_features(given)
     keys = {f"{name}.{column}" for name, lookup in config.lookups.items() for column in lookup.key}
-    prepared, before = Survey(), given.columns
+    prepared, before = Census(), given.columns
     for batch in _prepared(source, config, given.rows):
         columns = [_with_role(item, before.get(item.name)) for item in columns_of_batch(batch) if item.name not in keys]
         prepared.add(Part(len(batch), columns))
@@ -108,11 +108,11 @@ def write(
         transform.check()
 
     opened = open_container(data, _PART_SIZE)
-    with spooled(opened, Output(folder), dry_run) as (spool, survey), root_logger_kept():
+    with spooled(opened, Output(folder), dry_run) as (spool, census), root_logger_kept():
         source = SpooledSource.of(spool, rejects_other_kinds=features is None)
         warnings: list[str] = []
         if features is None:
-            inferred, warnings = _infer(source, loaded, survey)
+            inferred, warnings = _infer(source, loaded, census)
             loaded = load_config(keys | {"features": inferred}, date=loaded.date, needs=("features",))
         complete = loaded.model_copy(update={"sources": (source,)})
         summary = regenerate(complete, force=force, refit=refit, dry_run=dry_run, workers=workers)

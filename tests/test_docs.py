@@ -65,11 +65,13 @@ def blocks_of(page, language):
 
 def test_the_readme(project, monkeypatch):
     monkeypatch.chdir(project.folder)
-    project.write("logs/a.csv", "id,age,clicked\n" + "".join(f"{n},{n % 90 or ''},yes\n" for n in range(99)))
+    rows = (f"{n % 99},{n % 90 or ''},3.5,u17,{n % 7 == 0},{'no' if n % 7 == 0 else 'yes'}\n" for n in range(120))
+    project.write("logs/a.csv", "id,age,price,user,bot,clicked\n" + "".join(rows))
     [config], [program] = (blocks_of(ROOT / "README.md", language) for language in ("yaml", "python"))
     invoke("build", project.write("clicks.yaml", config))
     exec(program.replace('"cuda"', '"cpu"'), names := {})
     assert (names["epoch"], set(names["batch"]["clicked"].tolist())) == (9, {1})
+    assert names["encode"]({"price": "3.50", "user": "u17"}) == {"price": 0, "user": 1}
 
 
 def test_the_nightly_page(project, monkeypatch):

@@ -14,7 +14,7 @@ import typer.main
 import shardmill
 from shardmill.cli import app
 from shardmill.reader.frameworks.torch import TorchDataset
-from shardmill.spec.choosing import Lookup
+from shardmill.spec.choosing.sections import Lookup
 from shardmill.spec.config import Config
 from shardmill.spec.features.base import FittedFeature
 

@@ -33,7 +33,7 @@ from shardmill.transforms.job import Job
 from shardmill.transforms.read import Origin
 from shardmill.transforms.regrouping import ExchangeNotes, Stage, regroup
 from shardmill.transforms.wiring import every, flat_map, pick
-from shardmill.validation.vocabulary import Vocabularies
+from shardmill.validation.fitted.vocabulary import Vocabularies
 from shardmill.versions.draft import Draft
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from shardmill import messages
 from shardmill.errors import DataError
-from shardmill.intake.survey import IMAGE_CHANNELS, Facts, Kind, Survey
+from shardmill.intake.census import IMAGE_CHANNELS, Census, Facts, Kind
 from shardmill.sources.columnar.spool import Role
 
 Keys = dict[str, Any]
@@ -81,9 +81,9 @@ def _typed(name: str, facts: Facts) -> Keys:
     )
 
 
-def _infer_one(name: str, survey: Survey, facts: Facts) -> tuple[Keys, list[str]]:
+def _infer_one(name: str, census: Census, facts: Facts) -> tuple[Keys, list[str]]:
     """Infers a column's feature, and lists the warnings about what it will not keep."""
-    keys, shape, warnings = _typed(name, facts), survey.shape_of(name), []
+    keys, shape, warnings = _typed(name, facts), census.shape_of(name), []
     if shape.count(None) > 1:
         raise DataError(
             f"Column {messages.quote(name)} varies in {shape.count(None)} dimensions, and a feature can in only one.\n"
@@ -91,7 +91,7 @@ def _infer_one(name: str, survey: Survey, facts: Facts) -> tuple[Keys, list[str]
         )
     has_empty_text = facts.has_empty_text or "" in facts.categories
     is_float = keys["type"] == "float32" or keys.get("dtype") == "float64"
-    if survey.has_gaps(name):
+    if census.has_gaps(name):
         keys["optional"] = True
         if has_empty_text and not shape:
             warnings.append(_EMPTY_IS_MISSING)
@@ -106,15 +106,15 @@ def _infer_one(name: str, survey: Survey, facts: Facts) -> tuple[Keys, list[str]
     return keys | ({"shape": shape} if shape else {}), warnings
 
 
-def infer_features(survey: Survey) -> Inferred:
+def infer_features(census: Census) -> Inferred:
     """Makes a feature of every column. Raises DataError for one that cannot be stored."""
     features: dict[str, Keys] = {}
     warned: dict[str, list[str]] = {}
-    columns = survey.columns
+    columns = census.columns
     for column, found in columns.items():
         if not column:
             raise DataError("A column has an empty name. Name it, or remove it.")
-        keys, warnings = _infer_one(column, survey, found.usual)
+        keys, warnings = _infer_one(column, census, found.usual)
         name = column.replace("[]", "")
         if name == column or name in columns or name in features or not name:
             features[column] = keys

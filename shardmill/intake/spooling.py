@@ -1,4 +1,4 @@
-"""Reads the data once, into a spool, and surveys it on the way."""
+"""Reads the data once, into a spool, and takes a census of its columns on the way."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from shardmill import messages, storage
 from shardmill.errors import DataError, ShardmillError
+from shardmill.intake.census import Census
 from shardmill.intake.containers import Opened
 from shardmill.intake.digest import Digest
-from shardmill.intake.survey import Survey
 from shardmill.sources.columnar.spool import Spool, write_part
 from shardmill.versions.draft import Draft
 from shardmill.versions.output import Output
@@ -38,9 +38,9 @@ def _scratch_folder(output: Output, in_output: bool, cleanup: contextlib.ExitSta
 
 
 @contextlib.contextmanager
-def spooled(data: Opened, output: Output, dry_run: bool) -> Iterator[tuple[Spool, Survey]]:
+def spooled(data: Opened, output: Output, dry_run: bool) -> Iterator[tuple[Spool, Census]]:
     """Copies the data to a scratch file, which lasts as long as the context. The data's own errors pass through."""
-    survey, digest, extents = Survey(), Digest(), []
+    census, digest, extents = Census(), Digest(), []
     in_output = not dry_run and not storage.is_url(output.folder)
     place = output.folder if in_output else tempfile.gettempdir()
     with contextlib.ExitStack() as cleanup:
@@ -48,11 +48,11 @@ def spooled(data: Opened, output: Output, dry_run: bool) -> Iterator[tuple[Spool
             path = storage.join(_scratch_folder(output, in_output, cleanup), "spool")
         for part in data.parts:
             with _explained(place), open(path, "ab") as file:
-                extents.append(write_part(part, survey.rows, file))
-            survey.add(part)
+                extents.append(write_part(part, census.rows, file))
+            census.add(part)
             digest.add(part)
-        columns = {name: column.types for name, column in survey.columns.items()}
+        columns = {name: column.types for name, column in census.columns.items()}
         if not columns:
-            lacking = "columns" if survey.rows else "rows"
+            lacking = "columns" if census.rows else "rows"
             raise DataError(f"The data has no {lacking}, so there is nothing to write. An iterator can be read once.")
-        yield Spool(path, tuple(extents), columns, data.has_header, digest.size, digest.checksum), survey
+        yield Spool(path, tuple(extents), columns, data.has_header, digest.size, digest.checksum), census

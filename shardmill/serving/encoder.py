@@ -20,7 +20,7 @@ from shardmill.serving.files import Folders, file_access
 from shardmill.serving.records import RecordMaker
 from shardmill.serving.restoring import restore
 from shardmill.spec.loading import parse_date
-from shardmill.validation.vocabulary import Vocabularies
+from shardmill.validation.fitted.vocabulary import Vocabularies
 from shardmill.versions.locate import open_version
 
 

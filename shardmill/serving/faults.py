@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from shardmill import messages
 from shardmill.codec import arrow
-from shardmill.spec.choosing import written_columns
+from shardmill.spec.choosing.sections import written_columns
 from shardmill.steps.encode.rejects import cell_text
 from shardmill.validation.table import Cells
 from shardmill.validation.validated import Validated

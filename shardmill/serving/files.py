@@ -16,8 +16,8 @@ from shardmill.serving.rows import Given
 from shardmill.sources.files import ReferredFiles
 from shardmill.spec.features import AnyFeature, Features
 from shardmill.spec.limits import Limits
-from shardmill.validation.fences import Fence, fence_of
-from shardmill.validation.files import FileAccess, Found
+from shardmill.validation.files.fences import Fence, fence_of
+from shardmill.validation.files.loading import FileAccess, Found
 from shardmill.validation.table import Cells, with_paths
 
 Folders = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]

@@ -22,10 +22,10 @@ from shardmill.sources import to_read
 from shardmill.sources.base import Wanted
 from shardmill.spec.columns import columns_in, resolve_columns
 from shardmill.steps.read.columns import cells_in
-from shardmill.validation.files import FileAccess
+from shardmill.validation.files.loading import FileAccess
+from shardmill.validation.fitted.vocabulary import Vocabularies
 from shardmill.validation.lists import flatten_levels
 from shardmill.validation.table import Cells, validate
-from shardmill.validation.vocabulary import Vocabularies
 
 
 def _joined(parts: list[Spans]) -> Spans:

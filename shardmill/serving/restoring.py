@@ -12,8 +12,8 @@ import pydantic
 from shardmill import messages
 from shardmill.codec import arrow
 from shardmill.errors import ConfigError, DataError
+from shardmill.spec.choosing.dependencies import lookup_of, with_inputs
 from shardmill.spec.config import Config
-from shardmill.spec.dependencies import lookup_of, with_inputs
 from shardmill.spec.features import AnyFeature, Features
 from shardmill.steps.fit.dates import DateOrderFitter
 from shardmill.steps.read.lookup_table import LookupTable

@@ -8,8 +8,8 @@ from typing import Any
 from shardmill.sources import csv, fixed, idx, images, jsonl, numpy, parquet, text, tfrecord
 from shardmill.sources.base import Format
 from shardmill.sources.columnar.spool import SpoolFormat
+from shardmill.spec.choosing.dependencies import lookup_of
 from shardmill.spec.config import Config
-from shardmill.spec.dependencies import lookup_of
 from shardmill.spec.features import Features, String
 
 FORMATS: dict[str, type[Format[Any, Any]]] = {

@@ -25,11 +25,11 @@ from shardmill.spec.base import (
     rejects_allowed,
 )
 from shardmill.spec.checks import EVERY, Checks, check_names
-from shardmill.spec.choosing import Dedupe, Lookup, parse_dedupe
+from shardmill.spec.choosing.rules import check_rules
+from shardmill.spec.choosing.sections import Dedupe, Lookup, parse_dedupe
 from shardmill.spec.features import Feature, Features
 from shardmill.spec.limits import Limits
 from shardmill.spec.relations import check_together
-from shardmill.spec.rules import check_rules
 from shardmill.spec.sources import Source, SplitName
 
 MAX_SHARDS = 99_999

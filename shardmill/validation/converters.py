@@ -19,8 +19,8 @@ from shardmill.spec.features.base import ValueFeature
 from shardmill.spec.features.numbers import FALSE, TRUE, MeasuredFeature, NumberFeature
 from shardmill.validation import text
 from shardmill.validation.findings import Fault
+from shardmill.validation.fitted.measures import apply_measures
 from shardmill.validation.lists import map_values
-from shardmill.validation.measures import apply_measures
 from shardmill.validation.numbers import narrow, parse_numbers
 from shardmill.validation.timestamps import parse_timestamps
 

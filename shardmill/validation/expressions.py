@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from shardmill import messages
 from shardmill.codec import arrow
 from shardmill.codec.data import Flags
-from shardmill.spec.dependencies import BUILT_INS, DATE, inputs_of
+from shardmill.spec.choosing.dependencies import BUILT_INS, DATE, inputs_of
 from shardmill.sql.evaluation import Input, evaluate
 from shardmill.sql.expression import Expression
 from shardmill.validation.converters import converter_of

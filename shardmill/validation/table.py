@@ -13,13 +13,13 @@ from shardmill.codec import arrow
 from shardmill.codec.data import Flags
 from shardmill.reasons import MISSING, Reason
 from shardmill.spec import features as spec
-from shardmill.spec.dependencies import computed_in_order
+from shardmill.spec.choosing.dependencies import computed_in_order
 from shardmill.spec.features.base import ValueFeature
 from shardmill.validation import values
 from shardmill.validation.expressions import date_column, evaluate_on
-from shardmill.validation.files import FileAccess, FileColumn, Loaded, fill_template, load_bytes
+from shardmill.validation.files.images import load_image
+from shardmill.validation.files.loading import FileAccess, FileColumn, Loaded, fill_template, load_bytes
 from shardmill.validation.findings import Fault, Findings
-from shardmill.validation.images import load_image
 from shardmill.validation.validated import Validated
 
 Cells = dict[str, list[pa.Array]]

@@ -9,8 +9,8 @@ import pyarrow as pa
 from shardmill.spec.features import Features, shape_name
 from shardmill.validation.converters import converter_of
 from shardmill.validation.findings import Findings
+from shardmill.validation.fitted.vocabulary import Vocabularies
 from shardmill.validation.lists import map_values
-from shardmill.validation.vocabulary import Vocabularies
 
 
 @dataclass

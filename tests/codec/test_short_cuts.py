@@ -17,8 +17,8 @@ from shardmill.media import images
 from shardmill.spec import features as spec
 from shardmill.spec.limits import Limits
 from shardmill.steps.shuffle.runs import key_order
-from shardmill.validation.files import FileAccess
-from shardmill.validation.images import load_image
+from shardmill.validation.files.images import load_image
+from shardmill.validation.files.loading import FileAccess
 from tests import fuzz
 from tests.support import image_file, noise
 

@@ -28,8 +28,8 @@ OPTIONAL = {"optional": True}
 
 
 def spool_of(data):
-    with spooled(open_container(data, SIZE), Output("unused"), dry_run=True) as (spool, survey):
-        return spool, survey
+    with spooled(open_container(data, SIZE), Output("unused"), dry_run=True) as (spool, census):
+        return spool, census
 
 
 def infer(data):

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from shardmill.validation import images
+from shardmill.validation.files import images
 from tests.support import Built, image_file, noise
 
 SMALL = {"type": "image", "resize": [16, 16]}

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from shardmill.validation.fences import fence_of
+from shardmill.validation.files.fences import fence_of
 from tests.support import image_file, noise
 
 

@@ -14,8 +14,8 @@ from shardmill import codec
 from shardmill.media import images
 from shardmill.spec import features as spec
 from shardmill.spec.limits import Limits
-from shardmill.validation.files import FileAccess
-from shardmill.validation.images import load_image
+from shardmill.validation.files.images import load_image
+from shardmill.validation.files.loading import FileAccess
 from tests.support import TINY, image_file, noise
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:PIL")

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardmill.spec.features import Feature
-from shardmill.validation.files import FileAccess
+from shardmill.validation.files.loading import FileAccess
 from shardmill.validation.table import validate
 
 FEATURE = pydantic.TypeAdapter(Feature)

@@ -10,8 +10,8 @@ import pyarrow as pa
 from shardmill.codec import arrow
 from shardmill.codec.data import Flags
 from shardmill.reasons import Reason
+from shardmill.spec.choosing.dependencies import DRAW, SPLIT, draw_features, inputs_of
 from shardmill.spec.config import Config
-from shardmill.spec.dependencies import DRAW, SPLIT, draw_features, inputs_of
 from shardmill.sql.expression import Expression
 from shardmill.steps import hashing
 from shardmill.validation.expressions import date_column, evaluate_on

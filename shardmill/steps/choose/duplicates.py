@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from shardmill.codec.data import Array, Flags, Hashes, Integers
-from shardmill.spec.choosing import Dedupe
+from shardmill.spec.choosing.sections import Dedupe
 from shardmill.spec.config import Config
 from shardmill.spec.features import stored_only
 from shardmill.steps.choose.rows import ROW, HeldRows, ValidRows, with_replies

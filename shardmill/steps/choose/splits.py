@@ -15,8 +15,8 @@ from shardmill.codec.data import Flags, Integers
 from shardmill.errors import ConfigError
 from shardmill.reasons import Reason
 from shardmill.sources import SPLIT_FROM
+from shardmill.spec.choosing.dependencies import split_features
 from shardmill.spec.config import Config
-from shardmill.spec.dependencies import split_features
 from shardmill.spec.features import String
 from shardmill.steps import hashing
 from shardmill.steps.choose.conditions import judge

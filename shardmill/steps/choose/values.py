@@ -10,7 +10,7 @@ import pyarrow as pa
 from shardmill import codec
 from shardmill.codec import arrow
 from shardmill.codec.data import Column, Flags, Hashes, Integers
-from shardmill.validation.index import first_equals
+from shardmill.validation.fitted.index import first_equals
 from shardmill.validation.lists import map_values
 from shardmill.validation.validated import Validated
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from shardmill.codec.data import Flags
+from shardmill.spec.choosing.dependencies import SPLIT, inputs_of, where_features
 from shardmill.spec.config import Config
-from shardmill.spec.dependencies import SPLIT, inputs_of, where_features
 from shardmill.spec.features import Features
 from shardmill.steps.choose.conditions import judge
 from shardmill.steps.choose.splits import Assignment, NamedSplits, assign_splits
-from shardmill.validation.files import FileAccess
+from shardmill.validation.files.loading import FileAccess
 from shardmill.validation.table import Cells, validate
 from shardmill.validation.validated import Validated
 

@@ -24,9 +24,9 @@ from shardmill.steps.shuffle.keys import key_runs
 from shardmill.steps.shuffle.runs import Run, make_runs
 from shardmill.steps.stash import Stash
 from shardmill.validation.findings import Notice
-from shardmill.validation.measures import flattened_rows
+from shardmill.validation.fitted.measures import flattened_rows
+from shardmill.validation.fitted.vocabulary import Vocabularies
 from shardmill.validation.validated import Validated
-from shardmill.validation.vocabulary import Vocabularies
 
 _FLATTENED = (
     "it was constant where its scale was fitted, so other values in {count} are stored as 0 too. "

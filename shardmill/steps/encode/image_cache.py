@@ -21,7 +21,7 @@ from shardmill.codec.data import Array
 from shardmill.reasons import Reason
 from shardmill.spec.config import Config
 from shardmill.steps.freshness.recipe import encoder_of, resolved
-from shardmill.validation.files import Loaded
+from shardmill.validation.files.loading import Loaded
 from shardmill.versions.draft import Draft
 from shardmill.versions.output import CACHE, Output
 

@@ -29,7 +29,7 @@ from shardmill.steps.places import source_name
 from shardmill.steps.read.blocks import Block, position_of
 from shardmill.steps.read.elements import Element, RowParser
 from shardmill.steps.usercode.watching import Digests
-from shardmill.validation.files import FileAccess
+from shardmill.validation.files.loading import FileAccess
 from shardmill.validation.findings import Notice
 from shardmill.validation.table import Cells, validate, with_paths
 from shardmill.validation.validated import Validated

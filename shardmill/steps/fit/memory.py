@@ -17,12 +17,12 @@ import xxhash
 
 from shardmill import messages
 from shardmill.errors import ConfigError, DataLossError, SupersededError
+from shardmill.spec.choosing.dependencies import with_inputs
 from shardmill.spec.config import Config
-from shardmill.spec.dependencies import with_inputs
 from shardmill.spec.features import AnyFeature, Features, needs_fitting
 from shardmill.steps.fit.classes import ClassFitter
 from shardmill.steps.freshness.recipe import differing_keys, resolved
-from shardmill.validation.vocabulary import read_vocabulary
+from shardmill.validation.fitted.vocabulary import read_vocabulary
 from shardmill.versions.history import History
 from shardmill.versions.locate import Version, open_version
 from shardmill.versions.manifest import describe_features

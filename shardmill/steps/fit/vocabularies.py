@@ -24,8 +24,8 @@ from shardmill.steps.shuffle.layout import Layout
 from shardmill.steps.shuffle.merge import Merger
 from shardmill.steps.shuffle.partition import Group
 from shardmill.steps.stash import Stash, StashedObject
-from shardmill.validation.index import ValueIndex, first_equals, hash_values
-from shardmill.validation.vocabulary import as_bytes
+from shardmill.validation.fitted.index import ValueIndex, first_equals, hash_values
+from shardmill.validation.fitted.vocabulary import as_bytes
 from shardmill.versions import vocabularies
 from shardmill.versions.draft import Draft
 

@@ -11,8 +11,8 @@ import PIL
 import pydantic
 import xxhash
 
+from shardmill.spec.choosing.dependencies import DATE, expressions_of, inputs_of
 from shardmill.spec.config import Config
-from shardmill.spec.dependencies import DATE, expressions_of, inputs_of
 from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.usercode.transform import UserTransform
 

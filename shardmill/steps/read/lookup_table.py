@@ -18,7 +18,7 @@ from shardmill.spec.features import Features, String
 from shardmill.steps.places import describe_place
 from shardmill.steps.read.columns import cells_in, parse_all
 from shardmill.steps.read.join_keys import SEPARATOR, join_keys
-from shardmill.validation.index import ValueIndex
+from shardmill.validation.fitted.index import ValueIndex
 
 _CHUNK_SIZE = ChunkSize(bytes=6 << 20, rows=1 << 16)
 

@@ -15,10 +15,10 @@ from shardmill.sources import FORMATS, join_columns, join_name
 from shardmill.sources.base import File, Format
 from shardmill.sources.files import changed_error
 from shardmill.sources.listing import check_days, list_files
-from shardmill.spec.choosing import written_columns
+from shardmill.spec.choosing.dependencies import lookup_of
+from shardmill.spec.choosing.sections import written_columns
 from shardmill.spec.columns import columns_in, resolve_columns, without_indices
 from shardmill.spec.config import Config
-from shardmill.spec.dependencies import lookup_of
 from shardmill.spec.features import AnyFeature, Features, String
 from shardmill.steps.read.columns import cells_in
 from shardmill.steps.read.lookup_table import LookupTable, key_features

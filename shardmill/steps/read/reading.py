@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import pyarrow as pa
 
-from shardmill.spec.choosing import written_columns
+from shardmill.spec.choosing.sections import written_columns
 from shardmill.spec.columns import resolve_columns
 from shardmill.spec.features import Features
 from shardmill.validation.lists import flatten_levels

@@ -17,7 +17,7 @@ from shardmill.reasons import MISSING, Reason
 from shardmill.spec import features as spec
 from shardmill.spec.limits import Limits
 from shardmill.validation import text
-from shardmill.validation.files import FileAccess, Loaded
+from shardmill.validation.files.loading import FileAccess, Loaded
 from shardmill.validation.lists import flatten_levels
 
 _ENCODINGS = {"JPEG": "jpeg", "MPO": "jpeg", "PNG": "png"}

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from shardmill.codec import arrow
 from shardmill.spec.features import AnyFeature
-from shardmill.validation.index import ValueIndex
+from shardmill.validation.fitted.index import ValueIndex
 from shardmill.versions.vocabularies import NUMBER, read_values
 
 

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 from shardmill import messages
 from shardmill.spec.base import Mistake
-from shardmill.spec.choosing import lookup_in, written_columns
-from shardmill.spec.dependencies import (
+from shardmill.spec.choosing.dependencies import (
     BUILT_INS,
     DATE,
     DRAW,
@@ -23,6 +22,7 @@ from shardmill.spec.dependencies import (
     split_features,
     with_inputs,
 )
+from shardmill.spec.choosing.sections import lookup_in, written_columns
 from shardmill.spec.features import AnyFeature, Features, image_dimension, needs_fitting
 from shardmill.sql.expression import Expression, clock_refusal, find_name
 

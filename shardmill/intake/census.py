@@ -112,7 +112,7 @@ def _is_gap(values: pa.Array) -> pa.Array:
     return values.is_null(nan_is_null=values.type in arrow.DTYPES)
 
 
-class ColumnSurvey:
+class ColumnCensus:
     def __init__(self) -> None:
         self._facts: dict[tuple[Kind, int], Facts] = {}
 
@@ -171,11 +171,11 @@ class ColumnSurvey:
         return ColumnTypes(usual, frozenset([*alike, *(kind for facts in self._blank() for kind in facts.types)]))
 
 
-class Survey:
-    """Surveys every column, one part after another."""
+class Census:
+    """Counts what each column holds, one part after another."""
 
     def __init__(self) -> None:
-        self._columns: dict[str, ColumnSurvey] = {}
+        self._columns: dict[str, ColumnCensus] = {}
         self.rows = 0
         self._no_rows = 0
 
@@ -185,10 +185,10 @@ class Survey:
             if column.name == WHOLE_ROW:
                 self._no_rows += len(column.values) - column.values.null_count
             else:
-                self._columns.setdefault(column.name, ColumnSurvey()).add(column)
+                self._columns.setdefault(column.name, ColumnCensus()).add(column)
 
     @property
-    def columns(self) -> dict[str, ColumnSurvey]:
+    def columns(self) -> dict[str, ColumnCensus]:
         """The columns, in the order that they came. A None or an empty list where other rows have dicts is none."""
 
         def is_parent(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Features whose values are files: images, masks, and `bytes` with a `path`."""
+"""Loads the files that cells name, and holds what a feature made of each."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from shardmill.spec.features import AnyFeature, Bytes
 from shardmill.spec.limits import Limits
 from shardmill.spec.templates import split_template
 from shardmill.validation import text
-from shardmill.validation.fences import fence_of
+from shardmill.validation.files.fences import fence_of
 from shardmill.validation.findings import Fault, Findings, Notice
 
 Found = tuple[str, bytes, Callable[[], bytes]]

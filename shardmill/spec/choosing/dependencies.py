@@ -6,7 +6,7 @@ import graphlib
 from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from shardmill.spec.choosing import lookup_in, written_columns
+from shardmill.spec.choosing.sections import lookup_in, written_columns
 from shardmill.spec.features import AnyFeature, Features, image_dimension
 from shardmill.sql.expression import Expression
 

@@ -1,0 +1,1 @@
+"""Features whose values are files: images, masks, and `bytes` with a `path`."""

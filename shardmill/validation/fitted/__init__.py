@@ -1,0 +1,1 @@
+"""Applies fitted values: vocabularies, fills, scales and buckets."""
