@@ -13,10 +13,10 @@ from shardmill.codec.streams import SNIFF_BYTES, detect_compression
 _SIDECAR = re.compile(
     r"""
     .*\.(jsonl?|txt|md|rst|html?|pdf|xml|ya?ml|toml|ini|cfg|[ct]sv|log|py|sh|png|pb|pbtxt|proto|textproto
-        |idx|index|md5|sha1|sha256|lock|npy|pkl|vocab)
+        |idx|index|tfindex|names|model|parquet|md5|sha1|sha256|lock|npy|pkl|vocab)
     |.*_index
     |_\D*
-    |(readme|licen[cs]e|copying|notice|checksums?|md5sums|sha\d+sums|manifest|metadata|schema|labels|version|done)
+    |(readme|licen[cs]e|copying|notice|checksums?|md5sums|sha\d+sums|manifest|metadata|schema|labels|label_map|version|done)
     """,
     re.VERBOSE | re.IGNORECASE,
 )

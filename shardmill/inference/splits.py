@@ -6,8 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test", "holdout": "test"}
 _SPLITS |= dict.fromkeys(("val", "valid", "validate", "validation", "dev", "eval", "evaluation"), "validation")
+_ANY_SPLIT = re.compile("|".join(sorted(_SPLITS, key=len, reverse=True)))
 _FILLERS = {"split", "set", "data", "of"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
@@ -24,7 +25,16 @@ def split_named(name: str) -> str | None:
 
 
 def _says_nothing_else(name: str) -> bool:
-    return _words(name.partition(".")[0]) <= _SPLITS.keys()
+    return _words(name.partition(".")[0]) <= _SPLITS.keys() or name.rpartition(".")[2] in _SPLITS
+
+
+def _splits_of_twins(names: set[str]) -> dict[str, str]:
+    """Finds the names that differ from another only in a split's word, as `mytrain.csv` and `mytest.csv` do."""
+    twins: dict[str, dict[str, str]] = {}
+    for name in names:
+        if found := _ANY_SPLIT.search(name.lower()):
+            twins.setdefault(name[: found.start()] + "/" + name[found.end() :], {})[name] = _SPLITS[found[0]]
+    return {name: split for alike in twins.values() if len(set(alike.values())) > 1 for name, split in alike.items()}
 
 
 def _splits_of_names(names: set[str], may_be_classes: bool) -> dict[str, str]:
@@ -36,7 +46,7 @@ def _splits_of_names(names: set[str], may_be_classes: bool) -> dict[str, str]:
         return named
     if certain and "train" not in named.values() and len(named) < len(names) and not may_be_classes:
         return dict.fromkeys(names, "train") | named  # What is not held out is for training.
-    return {}
+    return {} if may_be_classes else _splits_of_twins(names)
 
 
 class Layout(NamedTuple):

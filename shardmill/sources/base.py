@@ -72,6 +72,8 @@ class Scanned:
     """What was worked out about how it was saved."""
     digests: Mapping[str, int | None] | None = None
     """XXH3-128 of each file that was read, unless that is just `path`. A file that cannot be read has None."""
+    guesses: dict[str, str] = field(default_factory=dict)
+    """The value that was guessed for each key of the source on which its files must agree."""
     libraries: tuple[str, ...] = ()
     """The distributions whose guesses decided how it was read. Another version of one may guess otherwise."""
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 from shardmill import messages
 from shardmill.sources import nesting
 from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned, SourceT, Wanted, describe_row
-from shardmill.sources.columnar.logical import to_plain
+from shardmill.sources.columnar.logical import plain_for
 from shardmill.spec.columns import absent_columns, columns_in
 from shardmill.storage.checksums import checksum_of
 
@@ -88,5 +88,8 @@ class BatchFormat(Format[SourceT, Numbered], Generic[SourceT]):
         for name in wanted:
             field, *steps = nesting.find_path(name, known)
             keeps_type = wanted.as_written and not steps
-            columns[name] = batch[field] if keeps_type else nesting.select(to_plain(batch[field]), tuple(steps))
+            if keeps_type:
+                columns[name] = batch[field]
+            else:
+                columns[name] = nesting.select(plain_for(wanted[name], batch[field]), tuple(steps))
         return chunk.detail.rows(chunk.rows, columns)

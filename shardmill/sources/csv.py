@@ -229,6 +229,8 @@ class CsvFormat(LineFormat[CsvSource]):
         with TextStream(files[0].path, self.source.encoding) as stream:
             head = Head.read(stream)
             dialect = self.read_dialect(stream, head)
+            is_guessed = not self.source.escapes and b"\\" in head.data
+            guesses = {"escapes": str(dialect.syntax.escapes)} if is_guessed else {}
             top = self._skip_top(head, dialect)
             names = _with_spares(self.source.columns or dialect.first, dialect)
             mark: str | None = self.source.decimal
@@ -238,7 +240,7 @@ class CsvFormat(LineFormat[CsvSource]):
             detected = [*stream.notes, *dialect.notes]
             if mark == "," and not self.source.decimal:
                 detected.append("decimal commas")
-            yield Scanned(stream.path, stream.checksum, tuple(detected), libraries=stream.libraries)
+            yield Scanned(stream.path, stream.checksum, tuple(detected), guesses=guesses, libraries=stream.libraries)
 
     def decimal_mark(self, detail: Lines) -> str | None:
         return detail.decimal

@@ -14,12 +14,14 @@ from shardmill import messages, storage
 from shardmill.errors import ConfigError
 from shardmill.storage.base import Entry
 
-_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "_success", ""}
+_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "_success", "", "@eadir", "$recycle.bin", "#recycle"}
 _WRITERS_FOLDERS = re.compile(
     r"_temporary(-.*)?|_delta_log|_spark_metadata|_symlink_format_manifest|_impala_insert_staging|beam-temp-.+"
+    r"|_tmp(\..*)?|_checkpoints?"
 )
 _WRITERS_FILES = re.compile(
     r"_(committed|started)_\w+|_(common_)?metadata|_SUCCESS\..*|_MANIFEST(\.json)?|.*(\.crc|_\$folder\$|\._COPYING_)"
+    r"|_(metadata|manifest|schema|stats)\.json"
 )
 
 Listings = Mapping[str, list[Entry]]

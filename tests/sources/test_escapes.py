@@ -54,7 +54,7 @@ def test_any_cells_come_back_on_their_lines(tmp_path_factory, writer, rows, size
     [
         ('a,b\n"say \\"hi\\", Al",C:\\new\n', [['say "hi", Al', "C:\\new"]]),
         ('a\tb\n1\t"5\\" nail"\n2\t"a \\"b\\" c"\n', [["1", '5" nail'], ["2", 'a "b" c']]),
-        ("a,b\n1,x\\,y\n2,\\N\n3,\\\\N\\t\n4,z\n", [["1", "x,y"], ["2", ""], ["3", "\\N\t"], ["4", "z"]]),
+        ("a,b\n1,x\\,y\n2,\\N\n3,\\\\N\n4,z\n", [["1", "x,y"], ["2", ""], ["3", "\\N"], ["4", "z"]]),
     ],
 )
 def test_escapes_are_detected_where_they_make_a_file_valid(project, content, rows):

@@ -95,6 +95,16 @@ def test_a_watched_file_is_a_change_even_in_one_process(project, watch):
     assert project.latest.column("more") == [6]
 
 
+def test_a_hidden_file_in_a_watched_folder_is_watched(project):
+    project.write("data.csv", "n\n1\n")
+    project.write("prepare.py", ADD.format("STEP = 1"))
+    project.write("tables/.env", "1")
+    project.config({"more": "int64"}, transform="prepare:apply", watch="tables")
+    project.night()
+    project.write("tables/.env", "2")
+    assert project.night()["reasons"] == ["the transform has changed in 'tables/.env'"]
+
+
 def test_a_skip_warns_unless_the_config_says_what_to_watch(project):
     project.write("data.csv", "n\n1\n")
     project.write("prepare.py", ADD.format("STEP = 1"))

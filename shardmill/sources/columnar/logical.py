@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.codec import arrow
+from shardmill.spec.features import AnyFeature
 
 _UUID_LENGTH = 36
 _UUID_DIGITS = np.delete(np.arange(_UUID_LENGTH), [8, 13, 18, 23])
@@ -64,6 +65,12 @@ def _from_extension(array: pa.ExtensionArray) -> pa.Array:
         case "arrow.fixed_shape_tensor":
             return _nest_tensors(array)
     return array.storage
+
+
+def plain_for(feature: AnyFeature | None, array: pa.Array) -> pa.Array:
+    """Converts a column for the feature that reads it. One of type `bytes` takes UUIDs as they are stored."""
+    keeps_bytes = feature is not None and feature.type == "bytes" and array.type == pa.uuid()
+    return to_plain(array.storage if keeps_bytes else array)
 
 
 def to_plain(array: pa.Array) -> pa.Array:

@@ -26,11 +26,14 @@ def _structural(syntax: Syntax) -> bytes:
 
 
 def may_explain(data: bytes, syntax: Syntax) -> bool:
-    """Checks that some backslashes in the text would be escapes, and under `all` that each is a usual one."""
+    """Checks that some backslashes in the text would be escapes, and under `all` that each is plainly one.
+
+    One before a letter is not, since `C:\\temp` and `\\frac` are as likely as a tab and a form feed.
+    """
     escaped = np.frombuffer(data, np.uint8)[escaped_places(data)]
     if syntax.escapes == "quoted":
         return syntax.quote is not None and ord(syntax.quote) in escaped
-    usual = _structural(syntax) + b"".join(_CONTROLS) + b"N'\""
+    usual = _structural(syntax) + b"N'\""
     return len(escaped) > 0 and bool(np.isin(escaped, list(usual)).all())
 
 

@@ -17,9 +17,9 @@ from shardmill.errors import ConfigError
 from shardmill.reasons import NOT_UTF8
 from shardmill.sources import nesting
 from shardmill.sources.base import Chunk, Format, Rows, Unreadable, Wanted
-from shardmill.sources.columnar.logical import to_plain
+from shardmill.sources.columnar.logical import plain_for
 from shardmill.spec.columns import absent_columns, resolve_columns
-from shardmill.spec.features import Features
+from shardmill.spec.features import AnyFeature, Features
 from shardmill.validation import text
 from shardmill.validation.lists import Items, flatten_levels
 from shardmill.validation.table import Cells
@@ -98,8 +98,10 @@ def cells_in(batch: pa.RecordBatch, features: Features, place: str) -> Cells:
     """Finds each feature's columns in an Arrow batch. `place` names the batch, for an error."""
     known = nesting.paths_by_name(batch.schema)
 
-    def column(name: str) -> pa.Array:
+    def column(name: str, feature: AnyFeature) -> pa.Array:
         first, *steps = nesting.find_path(name, known)
-        return nesting.select(to_plain(batch.column(batch.schema.get_all_field_indices(first)[-1])), tuple(steps))
+        stored = batch.column(batch.schema.get_all_field_indices(first)[-1])
+        return nesting.select(plain_for(feature, stored), tuple(steps))
 
-    return {name: list(map(column, names)) for name, names in resolve_columns(features, list(known), place).items()}
+    resolved = resolve_columns(features, list(known), place)
+    return {name: [column(item, features[name]) for item in names] for name, names in resolved.items()}

@@ -68,6 +68,7 @@ class ScanResult:
     path: str
     entry: SourceEntry
     detected: tuple[str, ...]
+    guesses: dict[str, str]
     libraries: dict[str, str]
     """The version of each library whose guess decided how it was read."""
     warnings: Sequence[str]
@@ -139,6 +140,7 @@ def _scan_result(input: Input, scanned: Scanned, rows: int, config: Config) -> S
         path=scanned.path,
         entry=entry,
         detected=scanned.detected,
+        guesses=scanned.guesses,
         libraries={name: importlib.metadata.version(name) for name in scanned.libraries},
         warnings=input.warnings,
         files=to_lines(_input_files(input, scanned, config.folder)),

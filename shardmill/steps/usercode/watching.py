@@ -30,13 +30,16 @@ def watched_files(patterns: Sequence[str], folder: str, output: str) -> Digests:
     """Hashes the files that `watch` names. Their paths are from the config's folder."""
     digests = {}
     for pattern in patterns:
-        found = Walker(output).find(pattern, folder)
+        walker = Walker(output)
+        found = walker.find(pattern, folder)
         if not found.has_match:
             raise ConfigError(
                 f"`watch` names {messages.path(storage.join(folder, pattern))}, which is not there.\n"
                 "Correct the path. It is relative to the config file."
             )
-        for entry in (*found.named, *found.in_folders):
+        skipped = filter(None, map(storage.stat, walker.skipped))  # A source has no use for `.env`, but code may.
+        hidden = [entry for entry in skipped if not entry.is_folder and not entry.is_special]
+        for entry in (*found.named, *found.in_folders, *hidden):
             if "__pycache__" not in entry.path.split("/"):
                 digests[storage.relative(entry.path, folder)] = digest_of(entry)
     return dict(sorted(digests.items()))
