@@ -118,7 +118,8 @@ def test_the_request_does_not_grow_with_the_files(bucket, service):
 
 
 def test_the_flex_template_gives_a_job_whether_or_not_there_is_work(bucket, service, tmp_path, capsys):
-    parameters = {"config": bucket / "config.yaml", "date": "2026-01-31", "force": "false", "set": "seed=3;keep=5"}
+    parameters = {"config": bucket / "config.yaml", "date": "2026-01-31", "force": "false", "refit": "false"}
+    parameters["set"] = "seed=3;keep=5"
     metadata = json.loads((ROOT / "configs/dataflow/metadata.json").read_text())
     assert [parameter["name"] for parameter in metadata["parameters"]] == list(parameters)
     for status in ("submitted", "unchanged"):
