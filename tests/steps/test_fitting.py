@@ -58,6 +58,12 @@ def test_each_item_of_a_list_counts(project, options, kept):
     assert train[:3] == [[kept.find(word) + 1 for word in text] for text in ("aaad", "", "cb")]
 
 
+@pytest.mark.parametrize("keys", [{}, {"dedupe": {"by": "x"}}, {"where": "x is distinct from 'c'"}], ids=str)
+def test_an_absent_string_is_not_counted(project, keys):
+    [train] = build(project, {"type": "string", "vocabulary": True, "optional": True}, [None, "b", None, "a"], **keys)
+    assert (vocabulary(project), train) == ([None, "a", "b"], [None, [2], None, [1]])
+
+
 def test_an_empty_default_is_a_value(project):
     assert build(project, {"type": "string", "vocabulary": True, "default": ""}, [None, ""]) == [[[1], [1]]]
     assert vocabulary(project) == [None, ""]

@@ -4,12 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from shardmill.spec.config import Config
 from shardmill.spec.features import Features
 from shardmill.steps.choose.rows import HeldRows
 from shardmill.steps.encode.validator import BlockReport, BlockValidator
 from shardmill.steps.fit.fitting import Fitters, accumulate_rejected
 from shardmill.steps.read.elements import Element
 from shardmill.steps.stash import Stash
+from shardmill.validation.fitted.index import as_dictionary
+
+
+def _only_counted(config: Config) -> list[str]:
+    """Names the single strings that, once held, are only counted and turned into ids, and never compared or hashed."""
+    compared = {*config.key, config.stratify}
+    if config.dedupe:
+        compared.update(config.dedupe.by or config.features)
+    if config.checks and config.checks.max_overlap:
+        compared.update(config.checks.max_overlap.by)
+    return [
+        name
+        for name, feature in config.features.items()
+        if feature.vocabulary_options and feature.holds_strings and not feature.dimensions and name not in compared
+    ]
 
 
 def hold_rows(
@@ -20,4 +36,7 @@ def hold_rows(
         if isinstance(item, BlockReport):
             yield item
         else:
+            converted = item.rows.part.converted
+            for name in _only_counted(validator.config):  # They are then smaller, and each value is hashed less often.
+                converted[name] = as_dictionary(converted[name])
             yield HeldRows.of(item.rows, accumulate_rejected(item.rows.part, item.cells, fitters), stash)

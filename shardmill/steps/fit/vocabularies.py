@@ -24,7 +24,7 @@ from shardmill.steps.shuffle.layout import Layout
 from shardmill.steps.shuffle.merge import Merger
 from shardmill.steps.shuffle.partition import Group
 from shardmill.steps.stash import Stash, StashedObject
-from shardmill.validation.fitted.index import ValueIndex, first_equals, hash_values
+from shardmill.validation.fitted.index import ValueIndex, as_dictionary, first_equals, hash_values
 from shardmill.validation.fitted.vocabulary import as_bytes
 from shardmill.versions import vocabularies
 from shardmill.versions.draft import Draft
@@ -53,10 +53,11 @@ def send_counts(held: HeldRows, names: Sequence[str], config: Config, stash: Sta
         if len(records) < len(column):
             column = column.take(arrow.number_array(records))
         column = column.flatten() if arrow.is_list(column.type) else column.drop_null()
-        column = as_bytes(column)
-        counts = np.bincount(first_equals(column))
+        if not pa.types.is_dictionary(column.type):
+            column = as_dictionary(as_bytes(column))
+        counts = np.bincount(arrow.numbers(column.indices))
         distinct = np.flatnonzero(counts)
-        values.append(arrow.pick(column, distinct))
+        values.append(arrow.pick(column.dictionary, distinct))
         hashes.append(hash_values(values[-1], index))
         notes.append(np.empty(len(distinct), _NOTE))
         notes[-1]["feature"], notes[-1]["count"] = index, counts[distinct]

@@ -21,6 +21,16 @@ def first_equals(values: pa.Array) -> Integers:
     return codec.index_values(arrow.spans(values))[1]
 
 
+def as_dictionary(values: pa.Array) -> pa.DictionaryArray:
+    """Lists each binary value once. It keeps nulls, but the arbitrary value under one is listed too."""
+    firsts = first_equals(values)
+    distinct = np.flatnonzero(firsts == np.arange(len(firsts)))
+    numbers = np.empty(len(firsts), np.int32)
+    numbers[distinct] = np.arange(len(distinct))
+    indices = arrow.with_nulls(arrow.number_array(numbers[firsts]), arrow.flags(values.is_null()))
+    return pa.DictionaryArray.from_arrays(indices, arrow.pick(values, distinct), safe=False)
+
+
 class ValueIndex:
     """An index of binary values. Arrow's own search would hash all of them again for each block."""
 

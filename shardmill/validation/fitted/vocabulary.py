@@ -32,6 +32,8 @@ class Vocabulary:
 
     def ids(self, values: pa.Array) -> pa.Array:
         """Gives each value's id, and 0 for an unknown one."""
+        if pa.types.is_dictionary(values.type):
+            return self.ids(values.dictionary).take(values.indices)
         return arrow.number_array(self._index.find(as_bytes(values)) + 1)
 
 
