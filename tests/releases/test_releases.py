@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import shardmill
-from tests.releases.record import PIPELINES, as_json, copy_configs, day_of_visits
+from tests.releases.record import PIPELINES, as_json, copy_configs, day_of_orders, day_of_visits, serve
 from tests.support import invoke_json
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/fingerprints.json"))
@@ -34,8 +34,13 @@ def nightly(request, tmp_path):
     return shutil.copytree(request.param / "nightly", tmp_path / "nightly", symlinks=True)
 
 
-def test_there_is_a_release_to_compare_with():
-    assert "91773c5" in [release.name for release in RELEASES]
+@pytest.fixture(params=[item for item in RELEASES if (item / "fitted").exists()], ids=lambda release: release.name)
+def fitted(request, tmp_path):
+    return shutil.copytree(request.param / "fitted", tmp_path / "fitted", symlinks=True)
+
+
+def test_there_are_releases_to_compare_with():
+    assert {"91773c5", "96ec01d"} <= {release.name for release in RELEASES}
 
 
 @pytest.mark.parametrize(("release", "name", "fingerprint"), recorded("fingerprints.json"))
@@ -88,3 +93,13 @@ def test_later_nights_keep_the_released_class_ids_and_pin(nightly):
         assert shardmill.build(nightly / "config.yaml")["status"] == "built"
     assert shardmill.load(nightly / "out").manifest["features"]["pet"]["classes"] == ["dog", "eel", "cat", "bug", "ant"]
     assert invoke_json("verify", pinned)["records"] == 20
+
+
+def test_a_released_version_with_fitted_features_opens_whole(fitted):
+    assert [invoke_json("verify", version)["records"] for version in sorted(fitted.glob("out/2*"))] == [12, 24]
+
+
+def test_a_released_version_serves_the_values_that_it_did(fitted):
+    """Some of them were wrong, and a model that was trained on those needs the same."""
+    served = list(map(json.loads, (fitted / "served.jsonl").read_text().splitlines()))
+    assert serve(fitted, [*day_of_orders(0), *day_of_orders(1)]) == served
