@@ -46,6 +46,7 @@ nav:
           - Errors: api/errors.md
       - File format: format.md
       - Glossary: glossary.md
+      - Changelog: CHANGELOG.md
   - Internals:
       - Architecture: architecture.md
       - Contributing: CONTRIBUTING.md
@@ -57,7 +58,7 @@ theme:
 
 extra_css: [site.css]
 hooks: [scripts/site_hook.py]
-watch: [README.md, CONTRIBUTING.md, shardmill]
+watch: [README.md, CHANGELOG.md, CONTRIBUTING.md, shardmill]
 exclude_docs: examples/*.py  # The hook shows each as a page.
 not_in_nav: files/
 

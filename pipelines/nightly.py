@@ -13,12 +13,13 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from shardmill.steps.remember import recall
+
 from shardmill import messages, storage
 from shardmill.errors import ConfigError, ShardmillError, SupersededError
 from shardmill.spec.config import Config
 from shardmill.spec.loading import ConfigLike, load_config
 from shardmill.steps.background import within
-from shardmill.steps.fit.memory import recall
 from shardmill.steps.freshness.changes import changes_since, class_changes
 from shardmill.steps.freshness.recipe import Recipe, recipe_of
 from shardmill.steps.monitor import Progress
@@ -56,10 +57,12 @@ def _compare(config: Config, output: Output, base: str | None, latest: Version, 
     listed = list_here(config)
     sources = [item.files for item in listed]
     reasons = changes_since(latest, config, recipe, sources) or class_changes(latest, config)
+    if not reasons and config.transform and config.watch is None:
+        reasons = ["its `transform` may open files, and there is no `watch` to list them"]
     if reasons:
         for name, hold in History(output).holds():
-            rolled_back = _open(output, name)
-            if rolled_back and not changes_since(rolled_back, config, hold.comparable(recipe), sources):
+            rolled_back = _open(output, name) if hold.is_made_alike(recipe) else None
+            if rolled_back and not changes_since(rolled_back, config, hold.recipe, sources):
                 return _Decision(base, [], latest, name, listed)
     return _Decision(base, reasons, latest, None, listed)
 
@@ -69,7 +72,7 @@ def _decide(config: Config, output: Output, force: bool, refit: bool, patience: 
     latest = _open(output, base)
     if latest and not force:
         require_same_dataset(config, latest.manifest)
-    memory = recall(config, refit)
+    config, memory = recall(config, refit)
     if force or latest is None:
         cause = "`latest` is missing or damaged" if base or output.versions() else "there is no version yet"
         return _Decision(base, ["it was forced" if force else cause])
@@ -108,15 +111,10 @@ def _summarize(version: Version) -> dict[str, Any]:
 def _skipped(decision: _Decision, config: Config) -> dict[str, Any]:
     assert decision.latest is not None
     warnings = [warning for item in decision.listed or () for warning in item.warnings]
-    if config.transform and config.watch is None:
-        warnings.append(
-            f"A change to a file that the transform {config.transform} opens would not be noticed. "
-            "List those files under `watch`, or set `watch: []` if it opens none."
-        )
     if decision.held:
         warnings.append(
             f"The sources and config are still those of {decision.held}, which was rolled back. "
-            "Mend them, or pass --force to publish them all the same."
+            "Mend them, or pass --force if they are right. A change to a look-up is not enough."
         )
     status = "held" if decision.held else "unchanged"
     no_work = {"reused": 0, "reused_rows": 0, "afresh": [], "detected": []}
@@ -297,7 +295,7 @@ def build(
         workers: The local runner's threads. The default is one per core.
         beam_options: Options for Beam, such as `["--runner=DataflowRunner", "--project=..."]`.
         wait: False returns as soon as a Dataflow job is submitted.
-        refit: Fits vocabularies, scales and buckets afresh, in place of keeping those of earlier versions.
+        refit: Fits vocabularies, scales and buckets afresh, and lets ids and splits differ from earlier versions'.
 
     Returns:
         The summary that [`shardmill build --json`](../commands.md#shardmill-build-config) prints.

@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 
 import shardmill
 
-_PINNED = ("chardet", "duckdb", "numpy", "pillow", "pyarrow", "pydantic", "simplejpeg", "tokenizers")
+_PINNED = ("duckdb", "numpy", "pillow", "pyarrow", "pydantic", "simplejpeg", "tokenizers")
 """Workers get the launcher's versions of these. They decide a record's bytes, or how the config unpickles, and it is
 the launcher's versions that decide whether a night is skipped, or its work reused."""
 

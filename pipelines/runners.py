@@ -26,6 +26,12 @@ _LOCAL_NAMES = ("direct", "fnapi")
 _OWN_FLAGS = ("--output", "--workers", "--json", "--force", "--refit", "--dry-run", "--date", "--set", "--no-wait")
 
 
+def _opposite(switch: argparse.Action, flags: dict[str, argparse.Action]) -> list[str]:
+    """Finds the flag that turns a switch off, such as --no_use_public_ips. A switch with none is off by default."""
+    alike = (flag for flag, other in flags.items() if other.dest == switch.dest and other.nargs == 0)
+    return [flag for flag in alike if flags[flag].const != switch.const][:1]
+
+
 def _from_config(config: Config, flags: dict[str, argparse.Action]) -> Iterator[str]:
     """Spells the config's `runner` as arguments. A list repeats its option, and a switch is true or false."""
     for key, given in config.runner.items():
@@ -39,6 +45,8 @@ def _from_config(config: Config, flags: dict[str, argparse.Action]) -> Iterator[
                 raise ConfigError(f"`runner.{key}` is true or false, and not {messages.quote(value)}.")
             elif str(value).lower() == "true":
                 yield flag
+            else:
+                yield from _opposite(flags[flag], flags)
 
 
 def _checked(config: Config, arguments: Sequence[str]) -> list[str]:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
+from shardmill.steps.remember import recall
 
 from shardmill import storage
 from shardmill.errors import ConfigError, ShardmillError
@@ -19,7 +20,7 @@ from shardmill.pipelines.runners import choose_runner
 from shardmill.spec.config import Config
 from shardmill.steps.background import in_background, within
 from shardmill.steps.encode.image_cache import newest_cache
-from shardmill.steps.fit.memory import Memory, recall
+from shardmill.steps.fit.memory import Memory
 from shardmill.steps.fit.tokenizers import copy_tokenizers
 from shardmill.steps.freshness.recipe import recipe_of
 from shardmill.steps.monitor import Progress, Stopped, watch
@@ -159,7 +160,7 @@ def build_version(
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(storage.close_archives)
         draft = draft or Draft.following(output, output.target_of(LATEST))
-        memory = recall(config, refit)
+        config, memory = recall(config, refit)
         job = Job(
             config=config,
             tuning=tuning or (Tuning() if runner.is_local else CLUSTER),
@@ -170,7 +171,7 @@ def build_version(
             draft=draft,
             memory=memory,
             launch=Launch(
-                recipe_of(config, transform, lookups, memory), runner.name, time.time(), tuple(reasons), force
+                recipe_of(config, transform, lookups, memory), runner.name, time.time(), tuple(reasons), force, refit
             ),
             earlier_cache=newest_cache(output) if config.reuse and not force else None,
             reuse=plan_reuse(config, draft, force),

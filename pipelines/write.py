@@ -14,7 +14,7 @@ from shardmill.errors import ConfigError
 from shardmill.intake.census import Census, ColumnCensus
 from shardmill.intake.columns import columns_of_batch
 from shardmill.intake.containers import open_container
-from shardmill.intake.features import Inferred, infer_features
+from shardmill.intake.features import Inferred, Keys, infer_features
 from shardmill.intake.spooling import spooled
 from shardmill.pipelines.nightly import check_workers, regenerate, root_logger_kept
 from shardmill.sources.base import Chunk
@@ -22,11 +22,13 @@ from shardmill.sources.columnar.spool import Column, Part, SpooledSource, SpoolF
 from shardmill.spec.base import rejects_allowed
 from shardmill.spec.config import Config
 from shardmill.spec.loading import load_config
+from shardmill.steps.fit.classes import known_classes
 from shardmill.steps.read.columns import parse_all
 from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.tuning import Tuning
 from shardmill.steps.usercode.calling import call_on_rows
 from shardmill.steps.usercode.transform import UserTransform
+from shardmill.versions.history import History
 from shardmill.versions.output import Output
 
 _PART_SIZE = Tuning().chunk_size({})
@@ -68,6 +70,21 @@ def _infer(source: SpooledSource, config: Config, given: Census) -> Inferred:
     return infer_features(prepared if prepared.rows else given)
 
 
+def _with_known_classes(features: dict[str, Keys], output: Output) -> dict[str, Keys]:
+    """Puts a frame's categories after the classes that already have ids, since pandas sorts them anew each time.
+
+    Ranked categories stay as they are if that would change their order. The build then stops.
+    """
+    past, completed = History(output).past(), dict(features)
+    for name, keys in features.items():
+        if categories := keys.get("classes"):
+            classes = list(dict.fromkeys([*known_classes(name, output, past), *categories]))
+            places = {item: place for place, item in enumerate(classes)}
+            if not keys["ordered"] or categories == sorted(categories, key=places.__getitem__):
+                completed[name] = keys | {"classes": classes}
+    return completed
+
+
 def write(
     data: object,
     output: str | os.PathLike[str],
@@ -93,7 +110,7 @@ def write(
         force: Builds even if nothing has changed, the data was rolled back, or the output holds another dataset.
         dry_run: Reports whether and why it would build, and writes nothing to the output.
         workers: The local runner's threads. The default is one per core.
-        refit: Fits vocabularies, scales and buckets afresh, in place of keeping those of earlier versions.
+        refit: Fits vocabularies, scales and buckets afresh, and lets ids and splits differ from earlier versions'.
         **config: Any other keys of a config, except `sources`. Paths are from the current folder.
 
     Examples:
@@ -118,6 +135,7 @@ def write(
         warnings: list[str] = []
         if features is None:
             inferred, warnings = _infer(source, loaded, census)
+            inferred = inferred if refit else _with_known_classes(inferred, Output(folder))
             loaded = load_config(keys | {"features": inferred}, date=loaded.date, needs=("features",))
         complete = loaded.model_copy(update={"sources": (source,)})
         summary = regenerate(complete, force=force, refit=refit, dry_run=dry_run, workers=workers)

@@ -1,7 +1,7 @@
 """A MkDocs hook that makes a site of pages which were written to be read in the repository.
 
-The README becomes the home page, and CONTRIBUTING.md a page. Each config or program that a page links to gets a page
-that shows it. A link to a file that does not exist is left for MkDocs to report.
+The README becomes the home page, and CHANGELOG.md and CONTRIBUTING.md pages. Each config or program that a page links
+to gets a page that shows it. A link to a file that does not exist is left for MkDocs to report.
 """
 
 import posixpath
@@ -14,7 +14,7 @@ from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 
 ROOT = Path(__file__).parent.parent
-OUTSIDE_DOCS = {"index.md": "README.md", "CONTRIBUTING.md": "CONTRIBUTING.md"}
+OUTSIDE_DOCS = {"index.md": "README.md", "CHANGELOG.md": "CHANGELOG.md", "CONTRIBUTING.md": "CONTRIBUTING.md"}
 """The pages that are not under docs/: each one's path in the site, and its path in the repository."""
 LANGUAGES = {".py": "python", ".yaml": "yaml", ".json": "json", ".toml": "toml", ".sh": "sh"}
 

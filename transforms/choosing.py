@@ -10,7 +10,6 @@ from shardmill.spec.features import Features
 from shardmill.steps.choose import duplicates, strata
 from shardmill.steps.choose.holding import hold_rows
 from shardmill.steps.choose.rows import HeldRows
-from shardmill.steps.counts import RowReport
 from shardmill.steps.encode.validator import BlockReport
 from shardmill.steps.fit.fitting import Fitters
 from shardmill.transforms.job import Job
@@ -26,7 +25,7 @@ class Chosen(NamedTuple):
 
 
 class _Dedupe(Stage):
-    def expand(self, held: beam.PCollection) -> Chosen:
+    def expand(self, held: beam.PCollection) -> beam.PCollection:
         job, config, steps = self.job, self.config, self.steps
         hashes = held | steps.each(duplicates.send_hashes, config=config, stash=job.stash)
         groups, layout = hashes | "ExchangeHashes" >> ExchangeNotes(job, self.origin)
@@ -38,9 +37,8 @@ class _Dedupe(Stage):
         groups, layout = sent | "ExchangeValues" >> ExchangeNotes(job, self.origin)
         found = groups | steps.each(duplicates.find_duplicates, layout=layout, dedupe=config.dedupe, merger=job.merger)
 
-        losers = [sent | pick("LostInTheirPart", tuple), found | pick("LostToOtherParts", tuple)]
-        kept = deliver("Duplicates", held, losers) | steps.each(duplicates.drop_duplicates)
-        return Chosen(kept, found | pick("Reports", RowReport))
+        losers = [sent | pick("LostInTheirPart", tuple), found]
+        return deliver("Duplicates", held, losers) | steps.each(duplicates.drop_duplicates)
 
 
 class _Stratify(Stage):
@@ -52,7 +50,7 @@ class _Stratify(Stage):
         placed = groups | steps.each(
             strata.place_rows, layout=layout, counts=every(counts), shares=shares, merger=job.merger
         )
-        return deliver("Splits", held, [placed]) | steps.each(strata.assign_strata, shares=shares)
+        return deliver("Splits", held, [placed]) | steps.each(strata.assign_strata, config=self.config, stash=job.stash)
 
 
 class ChooseRows(Stage):
@@ -71,8 +69,7 @@ class ChooseRows(Stage):
             items = rows | self.steps.each(hold_rows, validator=job.validator, **shared)
         held, reports = items | pick("Held", HeldRows), items | pick("Reports", BlockReport)
         if self.config.dedupe:
-            held, warnings = held | "Dedupe" >> _Dedupe(job, self.origin)
-            reports = (reports, warnings) | beam.Flatten()
+            held |= "Dedupe" >> _Dedupe(job, self.origin)
         if self.config.stratify:
             held |= "Stratify" >> _Stratify(job, self.origin)
         return Chosen(held, reports)

@@ -14,12 +14,12 @@ from shardmill.errors import ConfigError
 from shardmill.spec.loading import ConfigLike, load_config
 from shardmill.steps.encode.image_cache import newest_cache
 from shardmill.steps.fit.fitting import plan_fitting
-from shardmill.steps.fit.memory import recall
 from shardmill.steps.fit.tokenizers import copy_tokenizers
 from shardmill.steps.freshness.recipe import recipe_of
 from shardmill.steps.publish.checks import require_same_dataset
 from shardmill.steps.publish.describe import Launch
 from shardmill.steps.read.lookups import Lookups
+from shardmill.steps.remember import recall
 from shardmill.steps.usercode.transform import UserTransform
 from shardmill.steps.visibility import WorkerCheck
 from shardmill.transforms.choosing import ChooseRows
@@ -50,7 +50,7 @@ class WriteDataset(beam.PTransform):
         config: The path of a config file, or the same keys as a dict. It needs no `sources`.
         overrides: Keys to replace, as with `--set`.
         force: Publishes even the data of a version that was rolled back, or over another dataset.
-        refit: Fits vocabularies, scales and buckets afresh, in place of keeping those of earlier versions.
+        refit: Fits vocabularies, scales and buckets afresh, and lets ids and splits differ from earlier versions'.
     """
 
     def __init__(
@@ -104,10 +104,10 @@ class WriteDataset(beam.PTransform):
         base = output.target_of(LATEST)
         if not self._force:
             require_same_dataset(config, output.manifest_of(base))
-        lookups, memory = Lookups.of(config), recall(config, self._refit)
-        recipe = recipe_of(config, None, lookups, memory)
+        lookups, (config, memory) = Lookups.of(config), recall(config, self._refit)
+        recipe = recipe_of(config, UserTransform.of(config), lookups, memory)
         recipe["config"]["made_by"] = "WriteDataset"  # What other steps did is unknown, so no build may skip for it.
-        launch = Launch(recipe, type(pipeline.runner).__name__, time.time(), force=self._force)
+        launch = Launch(recipe, type(pipeline.runner).__name__, time.time(), force=self._force, refit=self._refit)
         draft = Draft.following(output, base)
         attendant = None
         if launch.runner in _IN_PROCESS_RUNNERS:  # The draft is then dead once the pipeline or its process is gone.

@@ -1,21 +1,13 @@
 """python train_lightning.py out/digits CHECKPOINTS [CHECKPOINT]: trains on two processes, or resumes."""
 
 import sys
+from collections.abc import Iterable
 
 import lightning
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
-from torchdata.stateful_dataloader import StatefulDataLoader
 
 import shardmill
-
-
-class Loader(StatefulDataLoader):
-    """Lightning ends an epoch by its length. Resumed after an epoch's last batch, it expects the next epoch."""
-
-    def __iter__(self):
-        while True:
-            yield from super().__iter__()
 
 
 class Classifier(lightning.LightningModule):
@@ -23,14 +15,10 @@ class Classifier(lightning.LightningModule):
         super().__init__()
         self.linear = torch.nn.Linear(5, 2)
 
-    def train_dataloader(self) -> Loader:
+    def train_dataloader(self) -> Iterable[dict[str, torch.Tensor]]:
         batches = shardmill.load(sys.argv[1]).shuffle(seed=0).batch(32)
         batches = batches.distribute(self.global_rank, self.trainer.world_size, remainder="pad")
-        return Loader(batches.to_torch(), batch_size=None, num_workers=2)
-
-    def on_train_epoch_start(self) -> None:
-        # From a checkpoint between epochs, Lightning restores no loader.
-        self.trainer.train_dataloader.dataset.set_epoch(self.current_epoch)
+        return batches.to_lightning(self.trainer, num_workers=2)
 
     def training_step(self, batch: dict[str, torch.Tensor]) -> torch.Tensor:
         losses = torch.nn.functional.cross_entropy(self.linear(batch["sample"] - 4.5), batch["label"], reduction="none")

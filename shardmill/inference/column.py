@@ -18,7 +18,9 @@ from shardmill import storage
 from shardmill.codec import arrow
 from shardmill.codec.data import Integers
 from shardmill.media import images
+from shardmill.sources.textual.escapes import DUMP_NULL
 from shardmill.spec import features as spec
+from shardmill.spec.features.numbers import COARSE_FLOAT32
 from shardmill.validation import text
 from shardmill.validation.converters import converter_of
 from shardmill.validation.lists import flatten_levels
@@ -43,12 +45,19 @@ _CANDIDATES: dict[str, Any] = {
     "timestamp": spec.Timestamp(type="timestamp", format="day-first"),
     "int64 vector": spec.Int64(type="int64", shape=(None,)),
     "float32 vector": spec.Float32(type="float32", shape=(None,)),
+    "float64 vector": spec.Raw(type="raw", dtype="float64", shape=(None,)),
     "string": spec.String(type="string"),
     "bytes": spec.Bytes(type="bytes"),
 }
 
 
-_NARROWER = {"float64": "float32", "int64 vector": "int64", "float32 vector": "float32", "bytes": "string"}
+_NARROWER = {
+    "float64": "float32",
+    "int64 vector": "int64",
+    "float32 vector": "float32",
+    "float64 vector": "float32 vector",
+    "bytes": "string",
+}
 
 
 def _may_be_dates(cells: pa.Array) -> bool:
@@ -81,19 +90,20 @@ class Fit:
     lengths: set[int] = field(default_factory=set)
     low: float = np.inf
     high: float = -np.inf
-    lossy: str | None = None
+    lossy: float | None = None
     """A value whose digits float32 would not give back."""
     unit: str = "s"
     """The coarsest unit that keeps every time."""
 
 
-def _lossy_example(values: pa.Array, narrowed: pa.Array, present: Any) -> str | None:
-    """Finds a value whose digits float32 would not give back, if there is one."""
+def _lossy_example(values: pa.Array, narrowed: pa.Array, present: Any) -> float | None:
+    """Finds the largest value whose digits float32 would not give back, if there is one."""
     if values.type in (pa.float16(), pa.float32()):
         return None
     exact = converter_of(_CANDIDATES["float64"]).convert(values).values
     lost = arrow.flags(pc.not_equal(narrowed.cast(pa.string()).cast(pa.float64()), exact)) & present
-    return repr(exact[int(lost.argmax())].as_py()) if lost.any() else None
+    numbers = arrow.numbers(exact)[lost]
+    return float(numbers[np.abs(numbers).argmax()]) if lost.any() else None
 
 
 def _is_uneven(levels: list[Integers]) -> bool:
@@ -124,7 +134,7 @@ class ColumnProfile:
         self.repeats = 0
         """In a column of text, the values that an earlier row of their chunk has too."""
         self.may_be_key = True
-        self.had_commas = False
+        self.had_commas = self.has_dump_nulls = False
         self._has_vectors = False
         self._typed_text = typed_text
 
@@ -133,21 +143,22 @@ class ColumnProfile:
             self.fits.pop(name, None)
 
     def rule_out_numbers(self) -> None:
-        self._drop("int64", "float32", "float64", "int64 vector", "float32 vector")
+        self._drop("int64", "float32", "float64", "int64 vector", "float32 vector", "float64 vector")
 
     def _screen_text(self, cells: pa.Array, folder: str) -> None:
         """Drops the candidates that the look of the text rules out, and checks whether it names or holds images."""
+        self.has_dump_nulls |= not self._typed_text and pc.any(pc.equal(cells, DUMP_NULL.encode())).as_py() is True
         if self._typed_text or self.levels:
-            self._drop("int64 vector", "float32 vector")
+            self._drop("int64 vector", "float32 vector", "float64 vector")
         if self._typed_text:
             self._drop("int64", "float32", "float64", "bool", "timestamp")
-        if self.fits.keys() & {"float64", "float32 vector"}:
+        if self.fits.keys() & {"float64", "float64 vector"}:
             if text.matches(cells, _NOT_A_QUANTITY).any():
-                self._drop("int64", "float32", "float64", "int64 vector", "float32 vector")
+                self._drop("int64", "float32", "float64", "int64 vector", "float32 vector", "float64 vector")
             if "int64" in self.fits and text.matches(cells, _FRACTION).any():  # Far quicker than trying them.
                 self._drop("int64", "int64 vector", "bool", "timestamp")
             if text.matches(cells, _LONG_INTEGER).any():
-                self._drop("float32", "float64", "float32 vector")
+                self._drop("float32", "float64", "float32 vector", "float64 vector")
             self._has_vectors |= bool(text.matches(cells, _SEVERAL).any())
         if (
             "bool" in self.fits
@@ -168,11 +179,11 @@ class ColumnProfile:
             self.orders = self.orders.merge(find_orders(values))
             feature = feature.model_copy(update={"format": self.orders.order or "day-first", "unit": fit.unit})
         items = items_of([values], feature)
-        converted, missing, faults, rounded = converter_of(feature).convert(items.values)
+        converted, missing, faults, lost = converter_of(feature).convert(items.values)
         if any(fault.where.any() for fault in (*items.faults, *faults)):
             self._drop(name)
             return
-        if name == "timestamp" and rounded is not None and rounded.any():
+        if name == "timestamp" and lost is not None:
             fit.unit = {"s": "ms", "ms": "us", "us": "ns"}[fit.unit]
             self._try(name, values, counts, is_list)
             return
@@ -188,7 +199,10 @@ class ColumnProfile:
             present = arrow.numbers(converted)[~missing]
             fit.low, fit.high = min(fit.low, present.min()), max(fit.high, present.max())
         if name.startswith("float32"):
-            fit.lossy = fit.lossy or _lossy_example(items.values, converted, ~missing)
+            lossy = _lossy_example(items.values, converted, ~missing)
+            fit.lossy = fit.lossy or lossy
+            if lossy and abs(lossy) >= COARSE_FLOAT32:
+                self._drop(name)
 
     def _try_all(self, values: pa.Array, counts: Integers, is_list: bool) -> None:
         """Tries every candidate. A wider one takes over the result of a narrower one that still fits."""
@@ -200,7 +214,7 @@ class ColumnProfile:
                 self.fits[name].missing_rows += gaps
                 self.fits[name].missing_items |= self.fits[narrower].missing_items
                 if gaps < counts.sum():
-                    self.fits[name].lengths.add(1)
+                    self.fits[name].lengths |= self.fits[narrower].lengths if "vector" in narrower else {1}
                 self.fits[name].lossy = self.fits[name].lossy or self.fits[narrower].lossy
             elif name == "timestamp" and text.is_text(values.type) and not _may_be_dates(values):
                 self._drop(name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections import Counter
@@ -23,7 +24,7 @@ from shardmill.sources.idx import idx_rank
 from shardmill.sources.listing import all_files
 from shardmill.sources.textual import decimals
 from shardmill.sources.textual.chunking import Head
-from shardmill.sources.textual.encodings import TextStream
+from shardmill.sources.textual.encodings import NotUtf8Error, TextStream
 from shardmill.sources.textual.foreign import refuse_foreign
 from shardmill.spec.sources import CsvSource, ImagesSource
 from shardmill.storage.globbing import Walker
@@ -224,3 +225,18 @@ def detect_sources(paths: list[str], encoding: str | None, walker: Walker) -> tu
         else:
             sources.append({"format": kind, "paths": path})
     return sources, list(dict.fromkeys(notes))
+
+
+def _needs_utf8(path: str) -> bool:
+    with contextlib.suppress(DataError), TextStream(path, None) as stream:
+        return not Head.read(stream).data.isascii() and not stream.mark_size
+    return False
+
+
+def require_one_encoding(paths: list[str], error: NotUtf8Error) -> None:
+    """Refuses to guess an encoding for files of which some are UTF-8, since it would garble those."""
+    files = [file for path in map(into_archive, paths) for file in all_files(path, os.getcwd(), Walker())]
+    if error.suggestion.encoding != "utf-8" and (
+        file := next(filter(_needs_utf8, _sniff_some(_without_descriptions(files))), None)
+    ):
+        raise DataError(f"{error}\nBut {messages.path(file)} is UTF-8, so give each encoding a source of its own.")

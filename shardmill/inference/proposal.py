@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from shardmill.codec import arrow
 from shardmill.inference.column import MOST_DISTINCT, ColumnProfile
+from shardmill.sources.textual.escapes import DUMP_NULL
 from shardmill.spec.features import present_name, shape_name
 
 _MOST_CLASSES = 20
@@ -39,8 +40,8 @@ def _type_options(profile: ColumnProfile, best: str, shape: list[int | None]) ->
     """Chooses a feature's type, and the options that belong to that type."""
     if profile.is_image and profile.kind != pa.null() and not shape:
         return {"type": "image"}
-    if best in ("float64", "uint64"):
-        return {"type": "raw", "dtype": best}
+    if best.startswith(("float64", "uint64")):
+        return {"type": "raw", "dtype": best.split()[0]}
     if shape and profile.kind in (pa.uint8(), pa.int8(), pa.uint16(), pa.int16(), pa.float16()):
         return {"type": "raw", "dtype": str(arrow.DTYPES[profile.kind])}
     options: dict[str, Any] = {"type": best.split()[0]}
@@ -70,7 +71,9 @@ def _notes(name: str, profile: ColumnProfile, best: str, options: dict[str, Any]
     fit = profile.fits[best]
     if best == "timestamp" and options["type"] == "string":
         yield f"It {profile.orders.doubt}. For a timestamp, add format: day-first or month-first."
-    if "optional" in options:
+    if "missing" in options:
+        yield "If this is a database's dump, set `escapes: all` on the source in place of `missing`."
+    elif "optional" in options:
         yield f"Missing in {profile.rows - profile.filled + fit.missing_rows:,} of {profile.rows:,} rows."
     if profile.had_commas and best in ("int64", "float32"):
         yield "Its commas are read as part of one number. If they make lists, add shape: [null]."
@@ -108,6 +111,8 @@ def propose(name: str, profile: ColumnProfile) -> Proposal:
         options["default"] = "" if best in ("string", "bytes") else "nan"
     elif has_absent_rows and not reads_them_as_empty_lists:
         options["optional"] = True
+    if profile.has_dump_nulls and options["type"] in ("string", "bytes") and not shape:
+        options |= {"optional": True, "missing": [DUMP_NULL]}
     return Proposal(name, options, " ".join(_notes(name, profile, best, options)))
 
 

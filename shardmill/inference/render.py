@@ -15,12 +15,13 @@ from shardmill import messages
 from shardmill.errors import DataError
 from shardmill.inference.archives import is_only_webdataset
 from shardmill.inference.classes import class_column, classes_in
-from shardmill.inference.detect import detect_sources
+from shardmill.inference.detect import detect_sources, require_one_encoding
 from shardmill.inference.detection.proposal import find_detection_set
 from shardmill.inference.layout import Source, SourceFiles, by_split, with_files
 from shardmill.inference.proposal import Proposal, propose_all
 from shardmill.inference.table import TableProfile, profile_sources
 from shardmill.inference.whole_files import propose_content
+from shardmill.sources.textual.encodings import NotUtf8Error
 from shardmill.storage.globbing import Walker
 
 _IMAGE = Proposal("image", {"type": "image"}, "Add resize: [224, 224] to store them at one size.")
@@ -157,14 +158,27 @@ def infer_config(
     on_progress: Callable[[int], None] = lambda rows: None,
 ) -> str:
     """Reads the data at some paths, and proposes a config for it. Returns the YAML."""
+    try:
+        return _infer_config(paths, most_rows, encoding, [], on_progress)
+    except NotUtf8Error as error:
+        if encoding or not error.suggestion.is_clear:
+            raise
+        require_one_encoding(paths, error)
+        note = f"`encoding` is a guess, which reads one line as {error.example!r}. If that is wrong, pass --encoding."
+        return _infer_config(paths, most_rows, error.suggestion.encoding, [note], on_progress)
+
+
+def _infer_config(
+    paths: list[str], most_rows: int | None, encoding: str | None, notes: list[str], on_progress: Callable[[int], None]
+) -> str:
     walker = Walker()  # Shared, so that the files are listed once.
     # Looking for annotations would decompress every tar of a WebDataset into scratch space.
     if not all(is_only_webdataset(path, walker) for path in paths) and (boxes := find_detection_set(paths, walker)):
         basis = f"the annotations of {messages.count(boxes.table.rows, 'image')}"
         return _render(_dataset_name(paths[0]), basis, boxes.sources, list(boxes.features()), boxes.table, boxes.notes)
-    detected, notes = detect_sources(paths, encoding, walker)
+    detected, noted = detect_sources(paths, encoding, walker)
     found, left_out = by_split([with_files(source, walker.listings) for source in detected])
-    notes += left_out
+    notes = [*notes, *noted, *left_out]
     sources = [source.options for source in found]
     name = _dataset_name(paths[0])
     if {source["format"] for source in sources} in ({"images"}, {"files"}):

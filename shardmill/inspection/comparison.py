@@ -112,7 +112,7 @@ class Comparison:
             "before": self.before.place,
             "after": self.after.place,
             "identical": self.is_identical,
-            "spec": [{"feature": name, "change": text, "compatible": is_safe} for name, text, is_safe in changes],
+            "spec": [{"feature": name, "change": text, "compatible": is_safe} for name, text, is_safe, _ in changes],
             "settings": self.settings,
             "sources": self.sources,
             "counts": self.counts,

@@ -18,8 +18,8 @@ from shardmill.media import images
 from shardmill.shards.records import RecordParser
 from shardmill.spec import features as spec
 from shardmill.spec.features.tokens import loss_mask_name
+from shardmill.validation.tokens.definitions import parse_definition
 from shardmill.validation.tokens.library import LibraryTokenizer
-from shardmill.validation.tokens.tokenizer import parse_definition
 from shardmill.versions.ids import Vocabulary
 from shardmill.versions.locate import Version
 from shardmill.versions.tokenizers import read_stored

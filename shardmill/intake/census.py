@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from shardmill.codec import arrow
 from shardmill.sources.columnar.spool import WHOLE_ROW, Column, ColumnTypes, Part, Role
+from shardmill.spec.features.numbers import COARSE_FLOAT32
 from shardmill.validation import text
 
 IMAGE_CHANNELS = {Role.GREY_IMAGE: 1, Role.RGB_IMAGE: 3, Role.RGBA_IMAGE: 4}
@@ -68,9 +69,13 @@ class Facts:
     has_fine_times: bool = False
     """Whether a time is finer than a microsecond."""
     overflows: bool = False
-    """Whether a number is too large for an int64 or a float32."""
+    """Whether a number is too large for an int64."""
     loses_digits: bool = False
     """Whether a float32 would round a number."""
+    merges_numbers: bool = False
+    """Whether it would round one that is large enough to be an id or a time."""
+    has_fractions: bool = False
+    """Whether a float or a decimal is no whole number that an int64 would hold."""
     description: str = ""
     """What the first value is, if no feature can hold it."""
     _dictionary: pa.Array | None = None
@@ -99,13 +104,18 @@ class Facts:
     def _add_numbers(self, values: pa.Array) -> None:
         if values.type == pa.uint64():
             self.overflows |= bool((arrow.numbers(values) >= 2**63).any())
-        elif values.type == pa.float64() or (pa.types.is_decimal(values.type) and values.type.scale > 0):
+        elif pa.types.is_floating(values.type) or (pa.types.is_decimal(values.type) and values.type.scale > 0):
+            if values.type in (pa.float16(), pa.float32()):
+                self.has_fractions = True
+                return
             exact = arrow.numbers(values.cast(pa.float64()))
+            exact = exact[~np.isnan(exact)]
+            self.has_fractions |= bool(((np.floor(exact) != exact) | (np.abs(exact) > 2**53)).any())
             exact = exact[np.isfinite(exact)]
             with np.errstate(over="ignore"):
-                narrowed = exact.astype(np.float32)
-            self.overflows |= bool(np.isinf(narrowed).any())
-            self.loses_digits |= bool((narrowed != exact).any())
+                rounded = exact[exact.astype(np.float32) != exact]
+            self.loses_digits |= bool(len(rounded))
+            self.merges_numbers |= bool((np.abs(rounded) >= COARSE_FLOAT32).any())
 
 
 def _is_gap(values: pa.Array) -> pa.Array:

@@ -31,7 +31,10 @@ class Inferred(NamedTuple):
 def _number(facts: Facts) -> Keys:
     """Chooses int64 or float32, which every TensorFlow program reads, unless `raw` is needed or far smaller."""
     if any(pa.types.is_floating(leaf) or getattr(leaf, "scale", 0) > 0 for leaf in facts.leaves):
-        return {"type": "raw", "dtype": "float64"} if facts.overflows else {"type": "float32"}
+        if not facts.merges_numbers and not facts.overflows:
+            return {"type": "float32"}
+        are_whole = not (facts.has_fractions or facts.has_gap_in_list or facts.overflows)  # As ids with gaps are.
+        return {"type": "int64"} if are_whole else {"type": "raw", "dtype": "float64"}
     if facts.overflows:
         return {"type": "raw", "dtype": "uint64"}
     if facts.sizes and list(facts.leaves) == [pa.uint8()]:

@@ -13,6 +13,7 @@ from shardmill.queues.waiting import note_taken
 from shardmill.reader.arguments import Paths, match_files, whole_number
 from shardmill.reader.dataset import Dataset
 from shardmill.reader.elements import collate
+from shardmill.reader.sources.files import FilePaths
 from shardmill.shards.finding import Pins
 
 
@@ -95,7 +96,7 @@ def string_input_producer(
     def pin(name: str | bytes) -> str | bytes:
         return pins.pin(name) if isinstance(name, str) else os.fsencode(pins.pin(os.fsdecode(name)))
 
-    return Producer(Dataset.from_tensor_slices([pin(os.fspath(item)) for item in strings]), num_epochs, shuffle, seed)
+    return Producer(Dataset(FilePaths([pin(os.fspath(item)) for item in strings])), num_epochs, shuffle, seed)
 
 
 def range_input_producer(

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import xxhash
 
@@ -70,3 +71,33 @@ class Randomness:
         """Names the seed as a saved state does."""
         seed = None if self.is_drawn else self.seed
         return f"seed={seed}" if self.each_epoch else f"seed={seed}, once"
+
+
+class EpochCounter(Protocol):
+    next_epoch: int
+
+
+class EpochClaim:
+    """A pass's use of an epoch. One that is dropped by its first element was only a look, and gives the epoch back.
+
+    So a rank that prints a batch before training stays in step with the others.
+    """
+
+    def __init__(self, counters: Sequence[EpochCounter] = (), epoch: int = 0) -> None:
+        self._counters, self._following = counters, epoch + 1
+        self._before = [counter.next_epoch for counter in counters]
+        self._is_given_back = self.is_final = False
+        for counter in counters:
+            counter.next_epoch = self._following
+
+    def give_back(self) -> None:
+        """Lets the next pass read this epoch, unless it is final, or a later pass has already begun."""
+        if not self.is_final and not self._is_given_back:
+            self._is_given_back = all(counter.next_epoch == self._following for counter in self._counters)
+            for counter, before in zip(self._counters, self._before, strict=True) if self._is_given_back else ():
+                counter.next_epoch = before
+
+    def make_final(self) -> None:
+        for counter, before in zip(self._counters, self._before, strict=True) if self._is_given_back else ():
+            counter.next_epoch = self._following if counter.next_epoch == before else counter.next_epoch
+        self.is_final = True

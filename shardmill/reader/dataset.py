@@ -9,7 +9,6 @@ import json
 import math
 import operator
 import typing
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec
 
@@ -40,7 +39,18 @@ from shardmill.reader.ops.pack.stream import StreamPack
 from shardmill.reader.ops.prefetch import Prefetch, StreamPrefetch
 from shardmill.reader.ops.repeat import Repeat, StreamRepeat
 from shardmill.reader.ops.shuffle import Shuffle, StreamShuffle
-from shardmill.reader.ops.slicing import Shard, Skip, Slice, StreamShard, StreamSkip, StreamTake, Take, select
+from shardmill.reader.ops.slicing import (
+    Shard,
+    Skip,
+    Slice,
+    StreamShard,
+    StreamSkip,
+    StreamTake,
+    Take,
+    require_fixed_order,
+    require_seeds,
+    select,
+)
 from shardmill.reader.ops.views.balance import balance
 from shardmill.reader.ops.views.by_length import BatchByLength
 from shardmill.reader.ops.views.fold import fold
@@ -175,18 +185,16 @@ class Dataset:
         """Leaves out the first `count` elements, or all of them for -1."""
         if count == -1:
             return self.take(0)
-        if count and any(counter.is_shuffle for counter in self._node.epoch_counters()):
-            warnings.warn(
-                "skip follows a shuffle that changes each epoch, so it skips other rows each time, and held-out rows "
-                "leak into training. Skip first, or pass reshuffle_each_iteration=False.",
-                stacklevel=2,
-            )
+        if count:
+            require_fixed_order(self._node, "skip")
         return self._then(Skip, StreamSkip, whole_number("count", count, 0))
 
     def shard(self, num_shards: int, index: int) -> Dataset:
         """Keeps one element in every `num_shards`, starting at `index`. To train on several ranks, use `distribute`."""
         if whole_number("index", index, 0) >= whole_number("num_shards", num_shards, 1):
             raise ConfigError(f"index must be below num_shards ({num_shards}), not {index}.")
+        if num_shards > 1:
+            require_seeds(self._node, of_order_alone=True)
         return self._then(Shard, StreamShard, int(num_shards), int(index))
 
     # Views
@@ -232,7 +240,7 @@ class Dataset:
         """Divides the records of a `load` for cross-validation. Returns those outside fold `index`, and those in it.
 
         There are `of` folds, counted from 0. A record's fold is a hash of the features `by`, or else of the dataset's
-        `key`, so records that agree on them stay together. See [Views](../views.md#fold).
+        `split_by` or `key`, so records that agree on them stay together. See [Views](../views.md#fold).
 
         Examples:
             ```python
@@ -416,7 +424,8 @@ class Dataset:
         """Joins the records' tokens into windows of `{feature: [length]}`.
 
         Put it before `shuffle`: on indexed data it looks up every record's length now, and the windows can then be
-        shuffled, distributed and resumed. Other features are left out, with a warning for those that are lists.
+        shuffled, distributed and resumed. The tokens' `_loss_mask` is packed too. Other features are left out, with
+        a warning for those that are lists.
 
         Args:
             feature: The tokens' name, or several names of equally long lists, with the tokens first.
@@ -463,9 +472,8 @@ class Dataset:
             raise ConfigError(f"rank must be below world_size ({world_size}), not {rank}.")
         if remainder not in ("keep", "drop", "pad"):
             raise ConfigError(f"remainder is 'keep', 'drop' or 'pad', not {remainder!r}.")
-        for node in self._node.walk():
-            if world_size > 1 and node.randomness and node.randomness.is_drawn:
-                raise ConfigError(f"Ranks must agree on the order, but {node.name} has no seed. Give it one.")
+        if world_size > 1:
+            require_seeds(self._node)
         return Dataset(self._node.distributed(Share(int(rank), int(world_size), remainder)))
 
     # Several datasets
@@ -545,6 +553,16 @@ class Dataset:
         from shardmill.reader.frameworks.torch import TorchDataset
 
         return TorchDataset(self._node)
+
+    def to_lightning(self, trainer: Any, **loader_options: Any) -> Any:
+        """Makes the loader for Lightning's `train_dataloader`. A run resumes exactly from any of its checkpoints.
+
+        The Dataset must be batched, be indexed and end. `loader_options`, such as `num_workers`, are those of PyTorch's
+        `DataLoader`. See [Lightning](../training.md#lightning).
+        """
+        from shardmill.reader.frameworks.lightning import LightningLoader
+
+        return LightningLoader(self._node, trainer, loader_options)
 
     def to_tf_dataset(self, output_signature: Any = None) -> Any:
         """Wraps this in a `tf.data.Dataset`. By default, its signature is taken from the first element."""

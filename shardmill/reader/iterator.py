@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+from collections.abc import Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,7 +13,7 @@ from shardmill import messages
 from shardmill.errors import ConfigError, OutOfRangeError
 from shardmill.reader import state
 from shardmill.reader.arguments import whole_number
-from shardmill.reader.context import ReadContext
+from shardmill.reader.context import EpochClaim, EpochCounter, ReadContext
 from shardmill.reader.cursors import Cursor, Place, PositionCursor
 from shardmill.reader.elements import collate, structure
 from shardmill.reader.elements.ragged import Ragged
@@ -25,6 +26,11 @@ if TYPE_CHECKING:
 def next_epoch(node: Node) -> int:
     """Finds the epoch that a new iterator over the node would read."""
     return max((counter.next_epoch for counter in node.epoch_counters()), default=0)
+
+
+def _takes_one(node: Node) -> bool:
+    """Tells whether a pipeline ends in `take(1)`, the other usual way to look at an element."""
+    return node.name == "take" and node.arguments() == "1"
 
 
 def _describe_leaf(leaf: Any) -> str:
@@ -41,15 +47,15 @@ class DatasetIterator:
     again, and a stream raises the same exception again.
     """
 
-    def __init__(self, node: Node, epoch: int | None = None) -> None:
-        self._context = ReadContext(epoch=0)  # So that there is one to close if the epoch is refused.
+    def __init__(self, node: Node, epoch: int | None = None, counters: Sequence[EpochCounter] = ()) -> None:
+        self._context, self._claim = ReadContext(epoch=0), EpochClaim()  # To be closed if the epoch is refused.
+        self._counters = counters
         self._start(node, epoch, 0)
 
     def _start(self, node: Node, epoch: int | None, position: int, place: Place = None) -> None:
         self.close()
         epoch = next_epoch(node) if epoch is None else whole_number("epoch", epoch, 0)
-        for counter in node.epoch_counters():
-            counter.next_epoch = epoch + 1
+        self._claim = EpochClaim([*node.epoch_counters(), *self._counters], epoch)
         self._node = node
         self._context = ReadContext(epoch)
         self._position = position
@@ -66,6 +72,8 @@ class DatasetIterator:
     def __next__(self) -> Any:
         if self._failure:
             raise self._failure
+        if self._position and not self._claim.is_final and not _takes_one(self._node):
+            self._claim.make_final()
         began = perf_counter()
         try:
             if self._cursor is None:
@@ -74,6 +82,8 @@ class DatasetIterator:
             if self._is_stream:
                 self._place = self._cursor.place()
         except StopIteration:
+            if not self._position:
+                self._claim.make_final()
             self.close()
             raise
         except BaseException as error:
@@ -82,6 +92,8 @@ class DatasetIterator:
         finally:
             self._waited += perf_counter() - began
         self._position += 1
+        if self._position == 1:
+            self._claim.give_back()
         return element
 
     def _open(self) -> Cursor:
@@ -110,6 +122,7 @@ class DatasetIterator:
 
     def close(self) -> None:
         """Ends the pass and its threads."""
+        self._claim.give_back()
         self._context.close()
         self._cursor = PositionCursor(lambda _: iter(()))
 
@@ -164,6 +177,7 @@ class DatasetIterator:
         """
         restored = state.restore(self._node, state_dict)
         self._start(self._node, restored.epoch, restored.position, restored.stream and restored.stream.place)
+        self._claim.make_final()
 
     def initialize(self, dataset: Dataset | None = None) -> None:
         """Starts again, on the same dataset or on another whose elements have the same structure and types."""

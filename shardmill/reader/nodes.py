@@ -42,6 +42,8 @@ class Node(abc.ABC):
     keeps_batches: ClassVar[bool] = False
     """Whether its elements are its parents' own, so that `distribute` can act before it."""
     makes_batches: ClassVar[bool] = False
+    hides_shuffles: ClassVar[bool] = False
+    """Whether a position after it is a step of training, or stays the same record, whatever shuffles came before."""
     randomness: Randomness | None = None
 
     def __init__(self, *parents: Node) -> None:
@@ -93,6 +95,14 @@ class Node(abc.ABC):
         changing = [randomness for randomness in self.all_randomness() if randomness.each_epoch]
         shuffles = [randomness for randomness in changing if randomness.is_shuffle]
         return shuffles or changing
+
+    def changing_shuffle(self) -> Node | None:
+        """Finds a shuffle that puts another record at each position in each epoch, unless a later step hides that."""
+        if self.makes_batches or self.hides_shuffles:
+            return None
+        if self.randomness and self.randomness.is_shuffle and self.randomness.each_epoch:
+            return self
+        return next(filter(None, (parent.changing_shuffle() for parent in self.parents)), None)
 
     def with_parents(self, *parents: Node) -> Self:
         """Copies the node onto other parents, of the same types as its own."""

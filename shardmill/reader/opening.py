@@ -16,6 +16,7 @@ from shardmill.reader.elements.decoders import Decoder
 from shardmill.reader.nodes import Node
 from shardmill.reader.sources.files import (
     FileFormat,
+    FilePaths,
     Files,
     FixedLengthRecords,
     TextLines,
@@ -23,7 +24,6 @@ from shardmill.reader.sources.files import (
     parse_compression,
 )
 from shardmill.reader.sources.indexed import open_indexed
-from shardmill.reader.sources.memory import TensorSlices
 from shardmill.reader.sources.version import POSITION, Load
 from shardmill.reader.tfds.decoder import TfdsDecoder
 from shardmill.reader.tfds.folder import TfdsReader, TfdsVersion, find_tfds, index_split
@@ -184,7 +184,7 @@ def _pinned_files(filenames: Paths, *, tfrecords: bool = False) -> list[str]:
 
 
 def _read_files(name: str, filenames: Paths | Dataset, format: FileFormat, num_parallel_reads: int | None) -> Node:
-    paths = filenames._node if isinstance(filenames, Dataset) else TensorSlices(_pinned_files(filenames))
+    paths = filenames._node if isinstance(filenames, Dataset) else FilePaths(_pinned_files(filenames))
     return Files(name, paths, format, thread_count(num_parallel_reads))
 
 
@@ -223,7 +223,7 @@ class TFRecordDataset(Dataset):
         indexed = None
         if not isinstance(filenames, Dataset):
             paths = _pinned_files(filenames, tfrecords=True)
-            filenames = Dataset.from_tensor_slices(paths)
+            filenames = Dataset(FilePaths(paths))
             if format.compression in (None, "none") and thread_count(num_parallel_reads) == 1 and not skip_damaged:
                 indexed = open_indexed(paths)
         super().__init__(indexed or _read_files("TFRecordDataset", filenames, format, num_parallel_reads))

@@ -17,6 +17,7 @@ from shardmill.reader.opening import select_features
 from shardmill.reader.threads import ThreadPool
 from shardmill.serving.columns import Transform
 from shardmill.serving.files import Folders, file_access
+from shardmill.serving.identity import require_same_transform
 from shardmill.serving.records import RecordMaker
 from shardmill.serving.restoring import restore
 from shardmill.spec.loading import parse_date
@@ -62,7 +63,7 @@ class Encoder:
             return self._decoder(records, stacked, pool)
 
 
-def _check_transform(given: object, named: str | None, folder: str) -> None:
+def _require_transform(given: object, named: str | None, folder: str) -> None:
     place = messages.path(folder)
     if named and not callable(given):
         raise ConfigError(
@@ -81,6 +82,7 @@ def encoder(
     transform: Transform | None = None,
     date: datetime.date | str | None = None,
     files_under: Folders | None = None,
+    check_transform: bool = True,
 ) -> Encoder:
     """Opens a dataset's encoder, which gives new rows the values that a build would have given them.
 
@@ -94,6 +96,7 @@ def encoder(
         date: What expressions see as `_date`. The default is the day of each call, in UTC.
         files_under: A folder, or several, in which rows may name files. A relative path starts from the first.
             By default no path is opened.
+        check_transform: False accepts a `transform` whose files are not those that the build ran.
 
     Examples:
         >>> encode = shardmill.encoder("out/clicks", features=["price", "clicked"])
@@ -104,6 +107,8 @@ def encoder(
     opened = open_version(storage.absolute(os.fspath(path)), version)
     chosen = select_features(opened, features)
     restored = restore(opened, chosen)
-    _check_transform(transform, restored.config.transform, opened.folder)
+    _require_transform(transform, restored.config.transform, opened.folder)
+    if transform and check_transform:
+        require_same_transform(transform, str(restored.config.transform), restored.stored.transform)
     maker = RecordMaker(restored, transform, file_access(files_under, restored.config.limits))
     return Encoder(maker, Decoder(chosen, decode=True, image_size=None), opened.name, parse_date(date))

@@ -16,7 +16,7 @@ from shardmill.serving.rows import Given
 from shardmill.sources.files import ReferredFiles
 from shardmill.spec.features import AnyFeature, Features
 from shardmill.spec.limits import Limits
-from shardmill.validation.files.fences import Fence, fence_of
+from shardmill.validation.files.fences import Fence, fence_around
 from shardmill.validation.files.loading import FileAccess, Found
 from shardmill.validation.table import Cells, with_paths
 
@@ -38,8 +38,8 @@ class _FencedFiles:
     def find(self, cell: bytes, folder: str, fence: Fence) -> Found | Reason:
         if not self._folders:
             return _NO_PATHS
-        outer = fence_of(None, self._folders, "")
-        return ReferredFiles({}).find(cell, folder, lambda path: _OUTSIDE if outer(path) else fence(path))
+        outer = fence_around(self._folders, _OUTSIDE)
+        return ReferredFiles({}).find(cell, folder, lambda path: outer(path) or fence(path))
 
 
 def file_access(files_under: Folders | None, limits: Limits) -> FileAccess:
@@ -50,7 +50,7 @@ def file_access(files_under: Folders | None, limits: Limits) -> FileAccess:
         if not written or not storage.is_folder(folder):
             raise ConfigError(f"files_under names {messages.quote(written)}, which is not a folder. Correct it.")
     start = folders[0] if folders else ""
-    return FileAccess(_FencedFiles(folders), start, start, limits=limits.model_copy(update={"files_under": None}))
+    return FileAccess(_FencedFiles(folders), start, start, limits=limits)
 
 
 def _is_content(array: pa.Array, feature: AnyFeature) -> bool:

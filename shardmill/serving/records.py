@@ -14,11 +14,14 @@ from shardmill.codec import arrow
 from shardmill.codec.data import Spans
 from shardmill.errors import DataError
 from shardmill.serving import columns, files
+from shardmill.serving.absences import Absences
 from shardmill.serving.faults import RowFault, require_accepted
 from shardmill.serving.restoring import Restored
 from shardmill.serving.rows import ColumnPicker, Given
+from shardmill.serving.typed import Respeller
 from shardmill.sources import to_read
 from shardmill.sources.base import Wanted
+from shardmill.sources.renaming import Renaming
 from shardmill.spec.columns import columns_in, resolve_columns
 from shardmill.steps.read.columns import cells_in
 from shardmill.validation.alike import AlikeFeatures
@@ -26,6 +29,10 @@ from shardmill.validation.files.loading import FileAccess
 from shardmill.validation.lists import flatten_levels
 from shardmill.validation.table import Cells, validate
 from shardmill.validation.tokens.sequences import tokenize
+from shardmill.versions.stored_config import MOST_COLUMNS
+
+_JSON_FORMATS = {"json", "jsonl"}
+_TEXT_FORMATS = {"csv", "text", *_JSON_FORMATS}
 
 
 def _joined(parts: list[Spans]) -> Spans:
@@ -42,7 +49,8 @@ class RecordMaker:
     """Makes the records of rows. A call changes nothing in it, so threads can share one."""
 
     def __init__(self, restored: Restored, transform: columns.Transform | None, access: FileAccess) -> None:
-        config, reading, self._lookups, self._vocabularies, self._tokenizers = restored
+        config, stored, self._lookups, self._vocabularies, self._tokenizers, _ = restored
+        reading, sources = stored.reading, stored.config.get("sources", ())
         self._features, self._decimal_mark = config.features, reading.decimal
         self._transform, self._access = transform, access
 
@@ -60,7 +68,33 @@ class RecordMaker:
         self._file_columns = [*columns_in(of_files), *templated]
         holding_files = columns_in({name: own for name, own in of_files.items() if name not in templated})
         self._source_types = reading.transform_columns | dict.fromkeys(holding_files)
-        self._picker = ColumnPicker([*names, *templated])
+        renamings = [Renaming(source["rename"]) for source in sources if "rename" in source]
+        self._picker = ColumnPicker([*names, *templated], renamings, self._absences(names, direct, restored, renamings))
+        self._respellers = dict(self._find_respellers(direct, {source.get("format") for source in sources}))
+
+    def _absences(
+        self, names: list[str], direct: dict[str, list[str]], restored: Restored, renamings: list[Renaming]
+    ) -> Absences:
+        single = {name: own[0] for name, own in direct.items() if len(own) == 1 and not self._read[name].template}
+        lists = [
+            own for name, own in single.items() if self._read[name].is_variable and not self._read[name].takes_missing
+        ]
+        recorded = list({*restored.stored.reading.columns, *restored.stored.reading.transform_columns})
+        known = [*recorded, *restored.written_columns, *self._templated]
+        needed = {name: [old for item in renamings for old in item.old_names(name)] for name in names}
+        return Absences(needed, lists, single, known, knows_all=0 < len(recorded) < MOST_COLUMNS)
+
+    def _find_respellers(self, direct: dict[str, list[str]], formats: set[str]) -> Iterator[tuple[str, Respeller]]:
+        """Yields one for each column that a feature takes as a string, if the sources were text."""
+        for name, own in direct.items() if formats & _TEXT_FORMATS else ():
+            feature = self._features.get(name)
+            if feature and (feature.holds_strings or feature.holds_tokens) and not feature.reads_files:
+                vocabulary = self._vocabularies.of(feature) if feature.vocabulary_options else None
+                yield from ((item, Respeller(item, vocabulary, formats <= _JSON_FORMATS)) for item in own)
+
+    def _respelt(self, given: Given) -> Given:
+        arrays = {name: list(map(respell, given.arrays[name])) for name, respell in self._respellers.items()}
+        return given._replace(arrays=given.arrays | arrays)
 
     def make(self, rows: Any, date: datetime.date) -> Spans:
         """Gives the serialized Example of each row. Raises DataError for one that a build would reject."""
@@ -68,6 +102,7 @@ class RecordMaker:
             given = self._picker.pick(rows)
             if self._decimal_mark:
                 given = columns.with_plain_numbers(given, self._wanted, self._decimal_mark)
+            given = self._respelt(given)
             return _joined(list(self._parts(given, date))) if given.size else Spans.of([])
         except RowFault as fault:
             raise DataError(f"Row {fault.row}: {fault.problem}") from fault.__cause__
@@ -110,5 +145,6 @@ class RecordMaker:
             tokenize(part, self._tokenizers, may_drop=False)
             require_accepted(part, cells)
             stored = [arrow.to_column(name, array) for name, array in part.stored(self._vocabularies).items()]
+            require_accepted(part, cells)  # Scaling may have found another fault.
             frames, offsets = codec.encode(stored, part.size, np.arange(part.size))
             yield Spans.between(frames, offsets).payloads()

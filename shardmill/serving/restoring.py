@@ -13,6 +13,7 @@ from shardmill import messages
 from shardmill.codec import arrow
 from shardmill.errors import ConfigError, DataError
 from shardmill.spec.choosing.dependencies import lookup_of, with_inputs
+from shardmill.spec.choosing.sections import written_columns
 from shardmill.spec.config import Config
 from shardmill.spec.features import AnyFeature, Features, in_records, stored_only, tokenized
 from shardmill.steps.fit.dates import DateOrderFitter
@@ -41,10 +42,12 @@ class StoredLookups(Joiner):
 class Restored(NamedTuple):
     config: Config
     """It has only the features and look-ups that are needed, and only the chosen features are stored."""
-    reading: Reading
+    stored: StoredConfig
     lookups: StoredLookups
     vocabularies: Vocabularies
     tokenizers: Tokenizers
+    written_columns: list[str]
+    """The columns that the config names, even for features that are not needed."""
 
 
 def _needs_rebuilding(version: Version, lacks: str) -> ConfigError:
@@ -89,6 +92,8 @@ def _read_config(version: Version) -> tuple[StoredConfig, Config]:
     if CONFIG not in version.manifest.files:
         return _from_run_record(version)
     stored = StoredConfig.model_validate_json(read_checked(version, CONFIG))
+    if "transform" in stored.config and not stored.transform:
+        stored.transform = version.run_record().get("recipe", {}).get("transform", {})
     return stored, _config_of(stored, version)
 
 
@@ -124,11 +129,14 @@ def restore(version: Version, chosen: Collection[str]) -> Restored:
     stored, config = _read_config(version)
     makers = [name for name, feature in config.features.items() if in_records({name: feature}).keys() & {*chosen}]
     features = _needed_features(config, makers, version, stored.reading)
+    if is_legacy := stored.encoder < 3:
+        features = {name: feature.as_legacy() for name, feature in features.items()}
+    written = [column for name, feature in config.features.items() for column in written_columns(name, feature)]
     used = {lookup_of(name, feature, config) for name, feature in features.items()}
     lookups = {name: lookup for name, lookup in config.lookups.items() if config.transform or name in used}
     config = config.model_copy(update={"features": features, "lookups": lookups})
     tables = {
-        name: LookupTable(name, lookup.key, _read_table(version, stored.lookups[name]))
+        name: LookupTable(name, lookup.key, _read_table(version, stored.lookups[name]), is_legacy)
         for name, lookup in lookups.items()
     }
     vocabularies, tokenizers = Vocabularies(version.folder), Tokenizers(version.folder)
@@ -137,4 +145,4 @@ def restore(version: Version, chosen: Collection[str]) -> Restored:
             vocabularies.of(feature)
     for name, tokens in tokenized(features).items():
         tokenizers.of(name, tokens)
-    return Restored(config, stored.reading, StoredLookups(config, tables), vocabularies, tokenizers)
+    return Restored(config, stored, StoredLookups(config, tables), vocabularies, tokenizers, written)

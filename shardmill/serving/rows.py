@@ -12,10 +12,12 @@ from shardmill import messages
 from shardmill.codec import arrow
 from shardmill.errors import ConfigError
 from shardmill.intake.containers import from_column, is_a
-from shardmill.intake.values import describe_type, name_of
+from shardmill.intake.values import describe_type
+from shardmill.serving.absences import Absences, folded
 from shardmill.serving.faults import RowFault, first_value
 from shardmill.sources import nesting
 from shardmill.sources.columnar.spool import Role, merge_types
+from shardmill.sources.renaming import Renaming
 from shardmill.spec.columns import absent_columns, fold, resolve_columns
 from shardmill.spec.features import Features, String
 from shardmill.steps.read.columns import cells_in
@@ -40,10 +42,6 @@ class Given(NamedTuple):
         return Given(1, {name: [item.slice(index, 1) for item in own if item[index].is_valid] for name, own in arrays})
 
 
-def _folded(key: object) -> str:
-    return fold(name_of(key))
-
-
 def _key_for(name: str, keys: Sequence[object]) -> object:
     """Chooses among the keys that spell a name, as a source's header is searched. Raises LookupError in doubt."""
     if name in keys or not keys:
@@ -61,7 +59,7 @@ def _select(value: Any, path: nesting.Path) -> Any:
     if isinstance(step, str):
         if not isinstance(value, Mapping):
             return None
-        key = step if step in value else _key_for(step, [key for key in value if _folded(key) == _folded(step)])
+        key = step if step in value else _key_for(step, [key for key in value if folded(key) == folded(step)])
         return _select(value.get(key), rest)
     if not isinstance(value, list | tuple | np.ndarray):
         return None
@@ -87,7 +85,8 @@ def _arrays_of(name: str, values: Any) -> list[pa.Array]:
 class ColumnPicker:
     """Finds columns by name, as a build does in a source. One that is not there has missing values."""
 
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(self, names: Iterable[str], renamings: Sequence[Renaming], absences: Absences) -> None:
+        self._renamings, self._absences = renamings, absences
         self._paths = {name: nesting.find_path(name, {}) for name in names}
         self._folds = {name: fold(name) for name in self._paths}
         self._stand_ins: Features = {name: String(type="string", column=name, optional=True) for name in self._paths}
@@ -95,9 +94,11 @@ class ColumnPicker:
     def pick(self, rows: Any) -> Given:
         """Reads a pandas frame, anything with an Arrow stream, or an iterable of dicts."""
         if is_a(rows, "pandas", "DataFrame"):
+            rows = rows.rename(columns=self._new_name) if self._renamings else rows
             size, values = len(rows), self._from_frame(rows)
         elif hasattr(rows, "__arrow_c_stream__"):
             table = rows if isinstance(rows, pa.Table | pa.RecordBatch) else pa.table(rows)
+            table = table.rename_columns(list(map(self._new_name, table.schema.names))) if self._renamings else table
             size, values = len(table), self._from_table(arrow.as_batch(table))
         elif isinstance(rows, Iterable) and not isinstance(rows, Mapping | str | bytes):
             rows = list(rows)
@@ -109,14 +110,20 @@ class ColumnPicker:
             )
         return Given(size, {name: _arrays_of(name, values[name]) if name in values else [] for name in self._paths})
 
+    def _new_name(self, key: Any) -> Any:
+        """Applies the sources' `rename`, unless the name is itself one that is read."""
+        if not isinstance(key, str) or key in self._paths:
+            return key
+        return next((new for item in self._renamings if (new := item.new_name(key)) != key), key)
+
     def _spellings(self, keys: Iterable[object]) -> dict[str, list[object]]:
         """Finds the keys that could stand for each name. One that is exactly another name does not."""
         by_fold: dict[str, list[object]] = {}
         for key in keys:
-            by_fold.setdefault(_folded(key), []).append(key)
+            by_fold.setdefault(folded(key), []).append(key)
         return {
-            name: [key for key in by_fold.get(folded, ()) if key == name or key not in self._paths]
-            for name, folded in self._folds.items()
+            name: [key for key in by_fold.get(spelling, ()) if key == name or key not in self._paths]
+            for name, spelling in self._folds.items()
         }
 
     def _cells(self, rows: Sequence[Mapping[Any, Any]], name: str, spellings: Sequence[object]) -> list[Any]:
@@ -137,6 +144,9 @@ class ColumnPicker:
             for index, row in enumerate(rows):
                 if not isinstance(row, Mapping):
                     raise RowFault(index, f"it is {describe_type(row)}, and not a dict of columns.")
+        if self._renamings:
+            rows = [{self._new_name(key): value for key, value in row.items()} | dict(row) for row in rows]
+        self._absences.check_dicts(rows)
         values, keys = {}, {}
         for name, spellings in self._spellings(set().union(*rows)).items():
             if len(spellings) > 1 or len(self._paths[name]) > 1:
@@ -151,16 +161,20 @@ class ColumnPicker:
     def _from_frame(self, frame: Any) -> dict[str, Any]:
         levels = {key: frame.index.get_level_values(key) for key in frame.index.names if key is not None}
         columns, values = levels | dict(frame.items()), {}
+        if len(frame):
+            self._absences.check_table(columns)
         for name, spellings in self._spellings(columns).items():
             if name in spellings or len(spellings) == 1:
                 values[name] = columns[_key_for(name, spellings)]
-            elif keys := spellings or [key for key in columns if _folded(key) == _folded(self._paths[name][0])]:
+            elif keys := spellings or [key for key in columns if folded(key) == folded(self._paths[name][0])]:
                 rows = zip(*(columns[key] for key in keys), strict=True)
                 values[name] = self._cells([dict(zip(keys, row, strict=True)) for row in rows], name, spellings)
         return values
 
     def _from_table(self, batch: pa.RecordBatch) -> dict[str, Any]:
         header = list(nesting.paths_by_name(batch.schema))
+        if len(batch):
+            self._absences.check_table(header)
         absent = set(absent_columns(resolve_columns(self._stand_ins, header, "The table", partial=True), header))
         present = {name: feature for name, feature in self._stand_ins.items() if name not in absent}
         return {name: columns[0] for name, columns in cells_in(batch, present, "The table").items()}

@@ -20,6 +20,7 @@ from shardmill.codec.data import Buffer, Integers
 from shardmill.errors import DataError
 from shardmill.reasons import Reason
 from shardmill.sources.files import COMPRESSED_SUFFIXES, KnownFile
+from shardmill.sources.renaming import Renaming
 from shardmill.spec.columns import resolve_columns
 from shardmill.spec.features import AnyFeature, Features
 from shardmill.spec.limits import Limits
@@ -110,8 +111,6 @@ class Scanned:
     """XXH3-128 of each file that was read, unless that is just `path`. A file that cannot be read has None."""
     guesses: dict[str, str] = field(default_factory=dict)
     """The value that was guessed for each key of the source on which its files must agree."""
-    libraries: tuple[str, ...] = ()
-    """The distributions whose guesses decided how it was read. Another version of one may guess otherwise."""
 
 
 class Unreadable(NamedTuple):
@@ -202,7 +201,7 @@ class Format(abc.ABC, Generic[SourceT, DetailT]):
     samples_columns: ClassVar[bool] = False
     """Whether rows name their own columns, so that only those of the first few are known."""
     columns_vary: ClassVar[bool] = False
-    """Whether one file may lack a column that another has. Such a format defines `header`."""
+    """Whether one file may lack a column that another has."""
 
     joins_files: ClassVar[bool] = False
     """Whether `parse` takes a chunk that was joined from several files. Such a format defines `join_key`."""
@@ -214,14 +213,29 @@ class Format(abc.ABC, Generic[SourceT, DetailT]):
         self.features = features or {}
         self.limits = limits or Limits()
         self.folder = folder
+        self.renaming = Renaming(getattr(source, "rename", {}))
 
     def resolve(self, features: Features, available: Sequence[str], place: str) -> dict[str, list[str]]:
-        """Finds each feature's columns among those of one file. Raises ConfigError, which names `place`."""
-        return resolve_columns(features, available, place, sampled=self.samples_columns, partial=self.columns_vary)
+        """Finds each feature's columns among those of one file, by the file's own names for them.
+
+        A feature that takes missing values may name one that is not there. Raises ConfigError, which names `place`.
+        """
+        names = self.renaming.new_names(available) if self.renaming else available
+        if self.renaming and not self.samples_columns:
+            self.renaming.require_distinct(available, place)
+        resolved = resolve_columns(features, names, place, sampled=self.samples_columns, partial=True)
+        if not self.renaming:
+            return resolved
+        olds = dict(zip(names, available, strict=True))
+        return {
+            name: [olds.get(column) or self.renaming.in_file(column, available) for column in columns]
+            for name, columns in resolved.items()
+        }
 
     def header(self, file: File) -> Sequence[str]:
         """Lists a file's columns, reading as little of it as it can. A file with no rows may have none."""
-        raise NotImplementedError
+        first = next(self.scan([file], ChunkSize(bytes=1 << 20, rows=1)))
+        return self.columns(first.detail) if isinstance(first, Chunk) else []
 
     def join_key(self, detail: DetailT) -> Hashable:
         """Gives a key that is the same for chunks that can be parsed as one, or None if this one cannot."""

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from shardmill import codec, messages
@@ -24,6 +25,7 @@ from shardmill.sources.textual.dialect import Dialect, detect_dialect, widths_of
 from shardmill.sources.textual.encodings import TextStream
 from shardmill.sources.textual.lines import Quotes, Syntax, count_cells, find_rows, without_padding
 from shardmill.sources.textual.repeats import Repeat, Top
+from shardmill.sources.textual.strays import find_swallowing_row
 from shardmill.spec.columns import absent_columns, columns_in, resolve_columns
 from shardmill.spec.sources import CsvSource
 
@@ -45,10 +47,10 @@ _OTHER_MARK = Reason(
     "has a number whose decimal mark is not the file's",
     'To say which it is, set `decimal: "."` or `decimal: ","` on the source.',
 )
-
-_FUSED = (
-    "a quoted cell in {count} spans lines that each look like a row. "
-    "If a quote there has no partner, mend it, or set `quote: none`."
+_MAY_BE_NULL = Reason(
+    r"has a cell of \N, which is how a database's dump writes a missing value",
+    r"For a dump, set `escapes: all` on the source. Where it has no other escapes, give the feature `missing: ['\N']`. "
+    "If it is text, set `escapes: none`.",
 )
 
 
@@ -85,13 +87,22 @@ def _with_spares(names: Sequence[str], dialect: Dialect) -> tuple[str, ...]:
     return tuple(name if name.strip() else f"column{number}" for number, name in enumerate(names, 1))
 
 
-def _look_fused(rows: Spans, syntax: Syntax, width: int) -> Flags:
-    """Finds the rows of several lines, each of which would be a whole row if quotes were plain text."""
-    plain = Syntax(syntax.delimiter)
-    lines = find_rows(rows.data, plain, final=True).rows
-    owners = np.searchsorted(rows.starts, lines.starts, "right") - 1
-    whole = np.bincount(owners, count_cells(lines, plain) == width, rows.size)
-    return (whole > 1) & (whole == np.bincount(owners, minlength=rows.size)) & (width > 1)
+def _require_no_stray_quote(text: ChunkText, syntax: Syntax, width: int) -> None:
+    if (row := find_swallowing_row(text.rows, syntax, width)) is not None:
+        raise DataError(
+            f"{messages.path(text.path(row))}:{text.lines[row]}: a quote opens here and closes on a later line, and "
+            "those lines look like rows.\nIf it has no partner, correct it, or set `quote: none` on the source. "
+            f"If the cell really has several lines, set `quote: '{syntax.quote}'`."
+        )
+
+
+def _with_dump_nulls(cells: dict[str, pa.Array], wanted: Wanted) -> Iterator[Flags]:
+    """Flags the rows of each column in which a feature would take a dump's null for text."""
+    for name, column in cells.items():
+        feature = wanted[name]
+        reads_text = feature and (feature.holds_strings or feature.class_names is not None)
+        if reads_text and escapes.DUMP_NULL not in getattr(feature, "missing", ()):
+            yield arrow.flags(pc.equal(column, escapes.DUMP_NULL.encode()))
 
 
 def _holds_numbers(cells: Sequence[str]) -> bool:
@@ -189,7 +200,7 @@ class CsvFormat(LineFormat[CsvSource]):
 
         def resolves(available: tuple[str, ...]) -> bool:
             try:
-                return bool(resolve_columns(self.features, available, ""))
+                return bool(resolve_columns(self.features, self.renaming.new_names(available), ""))
             except ConfigError:
                 return False
 
@@ -285,10 +296,10 @@ class CsvFormat(LineFormat[CsvSource]):
             if mark is None and dialect.sample:
                 mark = self._find_mark(stream.path, names, dialect, head)
             yield from self.split_into_chunks(stream, head, dialect.syntax, names, size, decimal=mark, top=top)
-            detected = [*stream.notes, *dialect.notes]
+            detected = list(dialect.notes)
             if mark == "," and not self.source.decimal:
                 detected.append("decimal commas")
-            yield Scanned(stream.path, stream.checksum, tuple(detected), guesses=guesses, libraries=stream.libraries)
+            yield Scanned(stream.path, stream.checksum, tuple(detected), guesses=guesses)
 
     def decimal_mark(self, detail: Lines) -> str | None:
         return detail.decimal
@@ -304,21 +315,23 @@ class CsvFormat(LineFormat[CsvSource]):
                 f"named {messages.quote(odd)}.\nRename one in the header."
             )
         text = ChunkText(chunk)
+        is_for_features = bool(self.features) or wanted.as_written  # `init` leaves the question to the build.
+        if text.has_quoted_line_ends and syntax.quote and not self.source.quote and is_for_features:
+            _require_no_stray_quote(text, syntax, len(names))
         repeats = _find_repeats(text, chunk.detail)
         columns, positions, faults = _read_rows(text.rows, syntax, len(names), indices, repeats)
         cells = {names[index]: column for index, column in zip(indices, columns, strict=True)}
 
-        misread = np.zeros(len(positions), np.bool_)
+        misread: list[tuple[Flags, Reason]] = []
+        if not self.source.escapes and b"\\" in text.rows.data:
+            misread += [(rows, _MAY_BE_NULL) for rows in _with_dump_nulls(cells, wanted)]
         for name, standardized, wrong in decimals.standardize_columns(cells, wanted, mark):
             cells[name] = standardized
-            misread |= wrong
-        if misread.any():
-            faults |= dict.fromkeys(positions[misread].tolist(), _OTHER_MARK)
-            cells = {name: column.filter(~misread) for name, column in cells.items()}
-            positions = positions[~misread]
-
-        rows = text.parsed(cells, positions, [Unreadable(*item) for item in faults.items()])
-        if text.has_quoted_line_ends and syntax.quote:
-            fused = _look_fused(text.rows, syntax, len(names))[positions]
-            rows.notices.append((_FUSED, int(np.count_nonzero(fused))))
-        return rows
+            misread.append((wrong, _OTHER_MARK))
+        kept = np.ones(len(positions), np.bool_)
+        for rows, reason in misread:
+            faults |= dict.fromkeys(positions[rows].tolist(), reason)
+            kept &= ~rows
+        if not kept.all():
+            cells, positions = {name: column.filter(kept) for name, column in cells.items()}, positions[kept]
+        return text.parsed(cells, positions, [Unreadable(*item) for item in faults.items()])

@@ -146,7 +146,7 @@ class JsonFormat(ObjectsFormat[JsonSource]):
                 extent = Extent.of(path, 0, content)
                 detail = _Items(extent, 1, Syntax(), names, paths=paths, partitions=partitions, places=places)
                 yield Chunk(len(taken), len(content), detail, content)
-            yield Scanned(path, stream.checksum, tuple(stream.notes), libraries=stream.libraries)
+            yield Scanned(path, stream.checksum)
 
     def parse(self, chunk: Chunk[Lines], wanted: Wanted) -> Rows:
         assert isinstance(chunk.detail, _Items)

@@ -199,4 +199,4 @@ class JsonlFormat(ObjectsFormat[JsonlSource]):
             paths = self.paths_in(first.select(slice(NAME_SAMPLE)))
             self.check_width(stream.path, len(paths))
             yield from self.split_into_chunks(stream, head, Syntax(), tuple(paths), size, paths=paths)
-            yield Scanned(stream.path, stream.checksum, tuple(stream.notes), libraries=stream.libraries)
+            yield Scanned(stream.path, stream.checksum)

@@ -58,7 +58,7 @@ class TextFormat(LineFormat[TextSource]):
         names, _ = self.source.split_pattern()
         with TextStream(files[0].path, self.source.encoding) as stream:
             yield from self.split_into_chunks(stream, Head.read(stream), Syntax(), tuple(names), size)
-            yield Scanned(stream.path, stream.checksum, tuple(stream.notes), libraries=stream.libraries)
+            yield Scanned(stream.path, stream.checksum)
 
     def parse(self, chunk: Chunk[Lines], wanted: Wanted) -> Rows:
         text = ChunkText(chunk)

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import codecs
 import contextlib
-import dataclasses
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -27,7 +25,7 @@ _TYPES_OF_BYTES = ("bytes", "image", "mask")
 _PIECE_BYTES = 1 << 16
 
 NOT_TEXT = Reason(
-    "is not text in a known encoding",
+    "is not text in UTF-8, or in the source's `encoding`",
     "To say how the files were saved, set `encoding` on the source. A `bytes` feature takes a file as it is.",
 )
 
@@ -59,11 +57,7 @@ class FilesFormat(FileRowsFormat[FilesSource]):
         for file in files:
             if file.size > self.limits.row_bytes:
                 raise self._too_long(file.path)
-        may_guess = not self.source.encoding and not self._is_read_as_bytes()
-        for item in super().scan(files, size):
-            if may_guess and isinstance(item, Scanned):
-                item = dataclasses.replace(item, libraries=("chardet",))
-            yield item
+        yield from super().scan(files, size)
 
     def _is_read_as_bytes(self) -> bool:
         """Checks whether any feature needs the files as they are."""
@@ -77,7 +71,7 @@ class FilesFormat(FileRowsFormat[FilesSource]):
             return self.source.encoding is not None
         return feature.type not in _TYPES_OF_BYTES and not self._is_read_as_bytes()
 
-    def _converted(self, path: str, digest: bytes, detected: Counter[str]) -> bytes | Reason:
+    def _converted(self, path: str, digest: bytes) -> bytes | Reason:
         """Reads a file again, as the other text formats would: decompressed, and turned into UTF-8."""
         text = bytearray()
         with TextStream(path, self.source.encoding) as stream:
@@ -86,7 +80,7 @@ class FilesFormat(FileRowsFormat[FilesSource]):
                 while len(text) <= self.limits.row_bytes and (piece := stream.read(_PIECE_BYTES)):
                     text += piece
             except DataError as error:
-                return NOT_TEXT._replace(detail=str(error).splitlines()[0].replace(messages.path(path), "It"))
+                return NOT_TEXT._replace(detail=str(error).replace(messages.path(path), "It"))
             if len(text) > self.limits.row_bytes:
                 raise self._too_long(path)
             if stream.checksum != int.from_bytes(digest):
@@ -94,12 +88,11 @@ class FilesFormat(FileRowsFormat[FilesSource]):
         content = bytes(text)
         if b"\0" in content or not _is_utf8(content):
             return NOT_TEXT
-        detected.update(stream.notes if stream.libraries else ())
         return content
 
     def _contents(self, rows: Rows, as_text: bool) -> Iterator[bytes | Reason]:
-        """Reads each row's file. It adds a notice to the rows for each encoding that was guessed."""
-        files, detected = ReferredFiles(rows.known_files), Counter[str]()
+        """Reads each row's file."""
+        files = ReferredFiles(rows.known_files)
         for cell in rows.columns[self.file_column].to_pylist():
             found = files.find(cell, rows.folder, fence=lambda path: None)
             if isinstance(found, Reason):
@@ -109,12 +102,10 @@ class FilesFormat(FileRowsFormat[FilesSource]):
             data: bytes | Reason = read()
             assert isinstance(data, bytes)
             if as_text and (self.source.encoding or b"\0" in data or not _is_utf8(data)):
-                data = self._converted(path, digest, detected)
+                data = self._converted(path, digest)
             if as_text and isinstance(data, bytes):
                 data = data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             yield data
-        for note, count in detected.items():
-            rows.notices.append((f"{note} was guessed for {{count}}. If that is wrong, set `encoding`.", count))
 
     def parse(self, chunk: Chunk[ScannedFiles], wanted: Wanted) -> Rows:
         rows = super().parse(chunk, wanted)

@@ -16,6 +16,8 @@ class Change(NamedTuple):
     text: str
     """A predicate, such as "was removed"."""
     is_compatible: bool
+    renumbers: bool = False
+    """Whether it gives the ids that a config chooses other meanings."""
 
 
 def _class_changes(name: str, old: tuple[str, ...], new: tuple[str, ...]) -> Iterator[Change]:
@@ -23,9 +25,9 @@ def _class_changes(name: str, old: tuple[str, ...], new: tuple[str, ...]) -> Ite
     if added := [item for item in new if item not in old_ids]:
         yield Change(name, f"has new classes: {messages.listing(added)}", True)
     if removed := [item for item in old if item not in new_ids]:
-        yield Change(name, f"has lost classes: {messages.listing(removed)}", False)
+        yield Change(name, f"has lost classes: {messages.listing(removed)}", False, renumbers=True)
     if moved := [item for item in old if new_ids.get(item, old_ids[item]) != old_ids[item]]:
-        yield Change(name, f"has other ids for the classes {messages.listing(moved)}", False)
+        yield Change(name, f"has other ids for the classes {messages.listing(moved)}", False, renumbers=True)
 
 
 def _show(value: object) -> str:
@@ -36,7 +38,7 @@ def _show(value: object) -> str:
 
 
 def _fitted_changes(name: str, old: AnyFeature, new: AnyFeature) -> Iterator[Change]:
-    before, after = old.fitted_values, new.fitted_values
+    before, after = old.fitted_values.with_usable_spread(), new.fitted_values.with_usable_spread()
     if bool(old.vocabulary_options) != bool(new.vocabulary_options):
         yield Change(name, "now has a vocabulary" if new.vocabulary_options else "has no vocabulary any more", False)
     elif before.checksum != after.checksum:
@@ -56,12 +58,12 @@ def _feature_changes(name: str, old: AnyFeature, new: AnyFeature) -> Iterator[Ch
     yield from _class_changes(name, old.class_names or (), new.class_names or ())
     yield from _fitted_changes(name, old, new)
     if isinstance(old, Tokens) and isinstance(new, Tokens) and old.checksum != new.checksum:
-        yield Change(name, "has another tokenizer, so its ids may mean other tokens", False)
+        yield Change(name, "has another tokenizer, so its ids may mean other tokens", False, renumbers=True)
     before, after = (item.model_dump(exclude=_DESCRIBED_APART) for item in (old, new))
     for option in before:
         if repr(before[option]) != repr(after[option]):  # By repr, NaN equals NaN.
             text = f"had `{option}: {_show(before[option])}`, and now has `{option}: {_show(after[option])}`"
-            yield Change(name, text, option in new.harmless_options)
+            yield Change(name, text, option in new.harmless_options, option in ("first_id", "hash_buckets"))
 
 
 def feature_changes(old: Features, new: Features) -> list[Change]:

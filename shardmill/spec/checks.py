@@ -59,8 +59,9 @@ class Checks(Model):
 def check_names(checks: Checks, features: Features) -> None:
     """Checks the features and the classes that the checks name. Raises ValueError."""
     of_classes = {*checks.class_share, *checks.max_new_classes} - {EVERY}
-    of_records = of_classes | {*checks.max_missing, *checks.max_drift} - {EVERY}
-    for name in sorted(of_records | set(checks.max_overlap.by if checks.max_overlap else ())):
+    of_records = of_classes | {*checks.max_drift} - {EVERY}
+    of_rows = {*checks.max_missing, *(checks.max_overlap.by if checks.max_overlap else ())} - {EVERY}
+    for name in sorted(of_records | of_rows):
         if name not in features:
             raise ValueError(f"{messages.quote(name)} is not a feature. {messages.suggest(name, features)}")
         if name in of_records and not features[name].store:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
 import re
 import unicodedata
@@ -13,11 +14,21 @@ from shardmill.spec.features import AnyFeature, Features, image_dimension
 from shardmill.spec.templates import split_template
 
 _NUMBERED_RANGE = re.compile(r"(.*?)(\d{1,6})\.\.\1(\d{1,6})")
+LIKENESS = 0.75
+"""The share of their letters that two names have in common, from which one may be a slip for the other."""
 
 
 def fold(name: str) -> str:
     """Normalizes a column's name, so that case and spacing do not matter."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+@functools.lru_cache(4096)
+def are_alike(one: str, other: str, least: float = LIKENESS) -> bool:
+    """Tells whether one name could be a slip for another, or its longer form, as `price_eur` is of `price`."""
+    short, long = sorted((re.sub(r"[\W_]", "", fold(name)) for name in (one, other)), key=len)
+    is_part = least <= LIKENESS and len(short) > 2 and (long.startswith(short) or long.endswith(short))
+    return is_part or (len(long) < 200 and difflib.SequenceMatcher(None, short, long).ratio() >= least)
 
 
 def without_indices(name: str) -> str:
@@ -69,7 +80,7 @@ def _check_stack(name: str, feature: AnyFeature, count: int, place: str) -> None
         )
 
 
-def _no_column(fact: str, name: str, column: str, available: Sequence[str]) -> ConfigError:
+def no_column(fact: str, name: str, column: str, available: Sequence[str]) -> ConfigError:
     suggestion = messages.suggest(column, available)
     if name.startswith("`"):  # It stands for a key of the config, such as `split_from`.
         return ConfigError(
@@ -116,7 +127,7 @@ def resolve_columns(
             if found is None and not is_excused:
                 if not available:
                     raise ConfigError(f"{place} has no columns{where}. Check its `format`.")
-                raise _no_column(f"{place} has no column {messages.quote(column)}{where}", name, column, available)
+                raise no_column(f"{place} has no column {messages.quote(column)}{where}", name, column, available)
             columns[index] = found or column
         if len(columns) > 1 and not template:
             _check_stack(name, feature, len(columns), place)

@@ -31,7 +31,7 @@ from shardmill.spec.detection import link_boxes
 from shardmill.spec.features import Feature, Features, tokenized
 from shardmill.spec.limits import Limits
 from shardmill.spec.relations import check_together
-from shardmill.spec.sources import Source, SplitName
+from shardmill.spec.sources import Source, SplitName, case_clash
 
 MAX_SHARDS = 99_999
 """Shard numbers have five digits."""
@@ -80,6 +80,7 @@ class Config(Model):
 
     _folder: str = pydantic.PrivateAttr(default_factory=os.getcwd)
     _date: datetime.date = pydantic.PrivateAttr(default_factory=lambda: datetime.datetime.now(datetime.UTC).date())
+    _hashed: dict[str, list[str]] = pydantic.PrivateAttr(default_factory=dict)
 
     def model_post_init(self, context: dict[str, Any] | None, /) -> None:
         if context:
@@ -94,6 +95,16 @@ class Config(Model):
     def folder(self) -> str:
         """What relative paths start from."""
         return self._folder
+
+    @property
+    def hashed(self) -> dict[str, list[str]]:
+        """The features that the output folder hashes for `splits` and for `_draw`, where this config names none."""
+        return self._hashed
+
+    def with_hashed(self, hashed: dict[str, list[str]]) -> Config:
+        clone = self.model_copy()
+        clone._hashed = hashed
+        return clone
 
     @property
     def output_folder(self) -> str:
@@ -202,6 +213,8 @@ class Config(Model):
         given = {"splits", "split_by"} & self.model_fields_set
         if self.split_from and given:
             raise ValueError(f"`split_from` decides each row's split. Remove `{min(given)}`.")
+        if problem := case_clash(self.split_names):
+            raise ValueError(problem)
         if {"shards", "shard_size"} <= self.model_fields_set:
             raise ValueError("`shards` and `shard_size` each decide the number of shards. Keep one.")
         for path in (

@@ -16,7 +16,10 @@ class Limits(Model):
     config_values: pydantic.PositiveInt = 500_000
     """The most values in a config, after YAML's aliases are expanded."""
     files_under: Names | None = None
-    """The only folders, relative to the config, in which a cell that is a whole path may name a file."""
+    """The only folders, relative to the config, in which a cell that is a whole path may name a file.
+
+    By default, they are the config's folder and the sources' folders.
+    """
 
     def exceeded(self, name: str) -> str:
         """Words a limit for a message, such as "over `limits.columns` (100,000)"."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
@@ -21,6 +21,15 @@ def _check_split_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_]+", name):
         raise ValueError(f"{messages.quote(name)} becomes a file name, so use letters, digits and _ alone.")
     return name
+
+
+def case_clash(splits: Iterable[str]) -> str | None:
+    """Says so if two splits' names differ only in case. They are one split spelt in two ways, and one file on a Mac."""
+    spellings: dict[str, str] = {}
+    for name in sorted(splits):
+        if (other := spellings.setdefault(name.lower(), name)) != name:
+            return f"the splits {other!r} and {name!r} differ only in case. Spell them alike."
+    return None
 
 
 SplitName = Annotated[str, pydantic.AfterValidator(_check_split_name)]
@@ -54,6 +63,8 @@ class BaseSource(Model):
     split: SplitName | None = None
     days: Annotated[tuple[Day, Day], pydantic.BeforeValidator(_parse_days)] | None = None
     allow_missing_days: Annotated[bool | pydantic.NonNegativeInt, pydantic.BeforeValidator(_count_or_flag)] = False
+    rename: dict[Name, Name] = pydantic.Field(default_factory=dict)
+    """The name by which features know a column, by its name in a file."""
 
     has_class_folders: ClassVar[bool] = False
     """Whether each file is a row, whose `label` is the name of its folder."""

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from shardmill.sql.engine import SqlError, connection, quote_name
 from shardmill.sql.expression import Expression
+from shardmill.sql.rewriting import rewritten
 
 
 class Input(NamedTuple):
@@ -38,18 +39,18 @@ def _select(text: str, inputs: Mapping[str, Input], size: int) -> pa.Array:
             sql.unregister("block")
 
 
-def _try_each_row(expression: Expression, inputs: Mapping[str, Input], size: int) -> pa.Array:
+def _try_each_row(text: str, inputs: Mapping[str, Input], size: int) -> pa.Array:
     """Gives a struct of the result for each row, or null where it fails."""
     try:
-        return _select(f"TRY(struct_pack(result := (\n{expression}\n)))", inputs, size)
+        return _select(f"TRY(struct_pack(result := (\n{text}\n)))", inputs, size)
     except SqlError:  # TRY does not catch every error, so the rows are halved until it is found.
         if size == 1:
-            return pa.nulls(1, _try_each_row(expression, _rows_of(inputs, 0, 0), 0).type)
+            return pa.nulls(1, _try_each_row(text, _rows_of(inputs, 0, 0), 0).type)
         if size == 0:
             raise
     middle = size // 2
-    first = _try_each_row(expression, _rows_of(inputs, 0, middle), middle)
-    second = _try_each_row(expression, _rows_of(inputs, middle, size), size - middle)
+    first = _try_each_row(text, _rows_of(inputs, 0, middle), middle)
+    second = _try_each_row(text, _rows_of(inputs, middle, size), size - middle)
     return pa.concat_arrays([first, second])
 
 
@@ -57,10 +58,15 @@ def _rows_of(inputs: Mapping[str, Input], start: int, end: int) -> dict[str, Inp
     return {name: item._replace(values=item.values[start:end]) for name, item in inputs.items()}
 
 
-def evaluate(expression: Expression, inputs: Mapping[str, Input], size: int) -> Result:
-    """Computes an expression for each of `size` rows. One row's failure does not touch the others."""
+def evaluate(expression: Expression, inputs: Mapping[str, Input], size: int, as_written: bool = False) -> Result:
+    """Computes an expression for each of `size` rows. One row's failure does not touch the others.
+
+    `as_written` leaves out the corrections of `rewriting`.
+    """
+    types = tuple((name, item.sql_type) for name, item in inputs.items())
+    text = expression.text if as_written else rewritten(expression.text, types, expression.tests_for)
     try:
-        return Result(_select(f"(\n{expression}\n)", inputs, size))
+        return Result(_select(f"(\n{text}\n)", inputs, size))
     except SqlError as error:
-        tried = _try_each_row(expression, inputs, size)
+        tried = _try_each_row(text, inputs, size)
         return Result(tried.flatten()[0], tried.is_null(), str(error))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from shardmill import messages
@@ -21,6 +21,7 @@ _REFUSED = {
     "POSITIONAL_REFERENCE": "name the feature, in place of its number.",
 }
 """By the class of a node in DuckDB's syntax tree."""
+_IN_A_LIST = f"{_REFUSED['SUBQUERY']} To look in a list, use list_contains(LIST, VALUE) in place of ANY."
 
 _CLOCK = re.compile(r"now|today|ago|transaction_timestamp|localtime(stamp)?|(get_)?current_(local)?(date|time.*)")
 _SURROUNDINGS = re.compile(r"(current|pg|txid)_.*|(session_)?user|version|getvariable|get_block_size|in_search_path")
@@ -71,6 +72,7 @@ class Expression:
     text: str
     references: tuple[Reference, ...] = ()
     comparisons: tuple[Comparison, ...] = ()
+    tests_for: bool | None = None
 
     def __str__(self) -> str:
         return self.text
@@ -86,12 +88,11 @@ class Expression:
         return next((reference for reference in certain if find_name(reference.name, available) is None), None)
 
     def as_filter(self, negated: bool = False) -> Expression:
-        """Makes a condition that is true where this one is true, or false if `negated`, and elsewhere NULL.
+        """Makes a condition that is true just where this one is true, or false if `negated`.
 
-        As in a WHERE clause, the right side of AND or OR is then computed only for the rows that need it.
+        The right side of AND or OR is then computed only for the rows that need it.
         """
-        condition = f"{'NOT ' if negated else ''}(\n{self.text}\n)"
-        return Expression(f"CASE WHEN {condition} THEN true END", self.references)
+        return replace(self, tests_for=not negated)
 
     def mistake(self, message: str, position: int | None) -> ValueError:
         """Makes an error that shows the expression, with a mark under one of its bytes."""
@@ -200,6 +201,8 @@ def parse_expression(value: Any, *, alternatives: Alternatives = _IN_A_CONFIG) -
     except RecursionError:
         raise expression.mistake("this is nested too deeply. For a long list of values, use IN.", None) from None
     for node, bound in nodes:
+        if node.get("subquery_type") == "ANY":
+            raise expression.mistake(_IN_A_LIST, _position(node))
         if node["class"] in _REFUSED:
             raise expression.mistake(_REFUSED[node["class"]], _position(node))
         if node["class"] == "COLUMN_REF":
@@ -208,7 +211,9 @@ def parse_expression(value: Any, *, alternatives: Alternatives = _IN_A_CONFIG) -
         elif node["class"] == "FUNCTION":
             calls.append(node)
             if "schema" in node:  # As in `name.lower()`.
-                references.append(Reference(node["schema"], _position(node), is_certain=False))
+                name = node["schema"]
+                varies = _CLOCK.fullmatch(name.lower()) or _SURROUNDINGS.fullmatch(name.lower())
+                references.append(Reference(name, _position(node), bool(varies) and name.lower() not in bound))
     for call, reason in _refusals(calls, alternatives):
         raise expression.mistake(reason, _position(call))
     comparisons = (found for node, bound in nodes for found in _comparisons(node) if found.name.lower() not in bound)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -31,6 +32,8 @@ class Totals(NamedTuple):
     defaulted_at: Integers | None = None
     unknown: int = 0
     truncated: int = 0
+    unbucketed_max: float = -math.inf
+    """For a feature with fitted buckets, the greatest of the values that were put in them."""
 
     def plus(self, other: Totals) -> Totals:
         return Totals(
@@ -44,6 +47,7 @@ class Totals(NamedTuple):
             _add_counts(self.defaulted_at, other.defaulted_at),
             self.unknown + other.unknown,
             self.truncated + other.truncated,
+            max(self.unbucketed_max, other.unbucketed_max),
         )
 
     def describe(self, feature: spec.AnyFeature) -> FeatureStatistics:

@@ -99,3 +99,32 @@ def is_locked(path: str) -> bool | None:
     finally:
         os.close(descriptor)
     return False
+
+
+def share(path: str) -> int | None:
+    """Takes a shared lock on a file. Returns the descriptor that holds it, or None if there is no lock to be had."""
+    try:
+        import fcntl
+
+        descriptor = os.open(path, os.O_RDONLY)
+    except (ImportError, OSError):
+        return None
+    with contextlib.suppress(OSError):
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+    return descriptor
+
+
+def is_shared(path: str) -> bool:
+    """Checks whether anyone holds a lock on a file, even a shared one. Where that cannot be told, nobody does."""
+    if not are_supported() or not os.path.isfile(path):
+        return False
+    import fcntl
+
+    descriptor = _open_to_lock(path)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    finally:
+        os.close(descriptor)
+    return False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 
 from shardmill import codec
 from shardmill.codec import arrow
-from shardmill.codec.data import Flags
+from shardmill.codec.data import Array, Flags
 from shardmill.reasons import NOT_UTF8, Reason
 from shardmill.spec import features as spec
 from shardmill.spec.features.base import ValueFeature
@@ -22,11 +23,13 @@ from shardmill.validation.findings import Fault
 from shardmill.validation.fitted.measures import apply_measures
 from shardmill.validation.lists import map_values
 from shardmill.validation.numbers import narrow, parse_numbers
+from shardmill.validation.spellings import one_spelling, respelt
 from shardmill.validation.timestamps import parse_timestamps
 
 FeatureT = TypeVar("FeatureT", bound=ValueFeature)
 
 _NOT_A_CLASS = Reason("is not one of the classes", "To accept a class, add it to the feature's `classes`.")
+_MAY_BE_RESPELT = re.compile(r"(?i)[0-9]|true|false")
 
 
 class Scalars(NamedTuple):
@@ -34,8 +37,8 @@ class Scalars(NamedTuple):
     """Arbitrary where a value is missing or at fault."""
     missing: Flags
     faults: list[Fault]
-    rounded: Flags | None = None
-    """Whole numbers that the type does not hold exactly, or times that are finer than their unit."""
+    lost: Array | None = None
+    """It is not 0 for a whole number or a time that was rounded, and tells apart those that became equal."""
 
 
 class Converter(Generic[FeatureT]):
@@ -68,7 +71,7 @@ class Converter(Generic[FeatureT]):
 
     @property
     def rounding_notice(self) -> str:
-        """The warning about `Scalars.rounded`, with a place for {count}."""
+        """The warning about `Scalars.lost`, with a place for {count}."""
         return "values in {count} were rounded."
 
     def present_cells(self, cells: pa.Array) -> pa.Array:
@@ -77,9 +80,14 @@ class Converter(Generic[FeatureT]):
             cells = cells.dictionary_decode()
         if not self.feature.missing:
             return cells
-        written = text.trim(text.from_any(cells))
-        spellings = pa.array([spelling.strip().encode() for spelling in self.feature.missing], written.type)
-        return pc.if_else(pc.is_in(written, spellings), pa.scalar(None, cells.type), cells)
+        return pc.if_else(self._is_listed_as_missing(cells), pa.scalar(None, cells.type), cells)
+
+    def _is_listed_as_missing(self, cells: pa.Array) -> Flags:
+        written, listed = text.trim(text.from_any(cells)), [spelling.strip() for spelling in self.feature.missing]
+        spellings = [spelling.encode() for spelling in listed]
+        if not self.feature.is_legacy and any(_MAY_BE_RESPELT.search(spelling) for spelling in listed):
+            written, spellings = one_spelling(written), respelt(listed)
+        return arrow.flags(pc.is_in(written, pa.array(spellings, written.type)))
 
     def convert(self, cells: pa.Array) -> Scalars:
         return self.parse(self.present_cells(cells))
@@ -108,6 +116,20 @@ class NumberConverter(Converter[NumberFeature]):
             return bound
         return float(source.type(bound))
 
+    def _is_listed_as_missing(self, cells: pa.Array) -> Flags:
+        """Compares numbers by their values, in the source's precision."""
+        dtype, feature = self.feature.number_type, self.feature
+        listed = parse_numbers(pa.array(feature.missing), dtype)
+        values, found = listed.values[listed.are_valid], np.zeros(len(cells), np.bool_)
+        if len(values) and not feature.is_legacy:
+            numbers = parse_numbers(cells, dtype)
+            if dtype.kind == "f":
+                values = np.array([self._bound_for(cells, value) for value in values.tolist()])
+            found = np.isin(numbers.values, values) & numbers.are_valid
+            if listed.are_valid.all():
+                return found
+        return found | super()._is_listed_as_missing(cells)
+
     def parse(self, cells: pa.Array) -> Scalars:
         low, high, dtype = self.feature.min, self.feature.max, self.feature.number_type
         exact = parse_numbers(cells, dtype)
@@ -124,12 +146,13 @@ class NumberConverter(Converter[NumberFeature]):
             )
         if self.feature.is_measured and dtype.kind == "f":
             faults.append(Fault(np.isinf(values) & ~missing, Reason("is infinite, so it cannot be fitted")))
-        rounded = None
+        lost = None
         if values.dtype.kind == "f":
             rounded = (values != exact.values) & (np.floor(exact.values) == exact.values) & ~missing
             if values.dtype != exact.values.dtype:  # From here up, parsing may already have rounded it.
                 rounded |= (np.abs(exact.values) >= 2**53) & np.isfinite(exact.values) & ~missing
-        return Scalars(arrow.number_array(values), missing, faults, rounded)
+            lost = np.where(rounded, exact.values, 0) if rounded.any() else None
+        return Scalars(arrow.number_array(values), missing, faults, lost)
 
     def constants(self, values: Sequence[object]) -> pa.Array:
         return arrow.number_array(np.array(values, self.feature.number_type))
@@ -176,7 +199,7 @@ class BoolConverter(Converter[spec.Bool]):
 class TimestampConverter(Converter[spec.Timestamp]):
     def parse(self, cells: pa.Array) -> Scalars:
         (values, missing, faults), finer = parse_timestamps(cells, self.feature)
-        return Scalars(arrow.number_array(values), missing, faults, finer)
+        return Scalars(arrow.number_array(values), missing, faults, finer if finer.any() else None)
 
     def for_sql(self, rows: pa.Array) -> pa.Array:
         return map_values(rows, lambda values: values.view(pa.timestamp(self.feature.unit)))
@@ -230,7 +253,23 @@ class _Classes:
         self._places = {name.encode(): place for place, name in enumerate(names)}
 
     def places_of(self, names: pa.Array) -> pa.Array:
-        """Finds each name among the classes, with null for one that is not there."""
+        """Finds each name among the classes, as it is or else in another spelling. It is null if it is not there."""
+        places = self._exact_places(names)
+        if places.null_count == names.null_count:
+            return places
+        others = pc.if_else(places.is_null(), names, pa.scalar(None, names.type)).dictionary_encode()
+        found = pa.array(map(self._respelt_places.get, one_spelling(others.dictionary).to_pylist()), pa.int32())
+        return pc.coalesce(places, found.take(others.indices))
+
+    @functools.cached_property
+    def _respelt_places(self) -> dict[bytes, int | None]:
+        """It has None for a spelling that could be either of two classes."""
+        places: dict[bytes, int | None] = {}
+        for place, name in enumerate(one_spelling(self.names[:-1]).to_pylist()):
+            places[name] = None if name in places else place
+        return places
+
+    def _exact_places(self, names: pa.Array) -> pa.Array:
         if len(self._places) <= 8 * len(names):
             return pc.index_in(names, self.names[:-1].cast(names.type))
         # Arrow would hash all the classes again, for a few rows.

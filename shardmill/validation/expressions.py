@@ -44,13 +44,16 @@ def _input(name: str, part: Validated, built_ins: Mapping[str, pa.Array], rows: 
     return Input(converter_of(feature).for_sql(values if rows is None else values.take(rows)), feature.sql_type)
 
 
-def evaluate_on(part: Validated, expression: Expression, built_ins: Mapping[str, pa.Array]) -> Evaluated:
+def evaluate_on(
+    part: Validated, expression: Expression, built_ins: Mapping[str, pa.Array], as_written: bool = False
+) -> Evaluated:
     """Evaluates an expression on the rows whose inputs are valid."""
     names = inputs_of(expression, part.features)
     undefined = part.findings.faulty(names)
     defined = np.flatnonzero(~undefined)
     rows = arrow.number_array(defined) if undefined.any() else None
-    result = evaluate(expression, {name: _input(name, part, built_ins, rows) for name in names}, len(defined))
+    inputs = {name: _input(name, part, built_ins, rows) for name in names}
+    result = evaluate(expression, inputs, len(defined), as_written)
 
     values, failed = result.values, np.zeros(part.size, np.bool_)
     if pa.types.is_floating(values.type):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import enum
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from shardmill.codec.data import Flags, Integers
+from shardmill.codec.data import Flags, Hashes, Integers
 from shardmill.reasons import Reason
 
 
@@ -19,16 +20,26 @@ class Fault(NamedTuple):
     reason: Reason
 
 
+class Least(enum.IntEnum):
+    """How many of a dataset's records a notice must be true of, for it to count."""
+
+    ONE = enum.auto()
+    MOST = enum.auto()
+    """Over half of them, and at least three."""
+    ALL = enum.auto()
+
+    def is_met(self, count: int, records: int) -> bool:
+        return {Least.ONE: count > 0, Least.MOST: count > max(records / 2, 2), Least.ALL: count == records}[self]
+
+
 class Notice(NamedTuple):
-    """A warning about a feature's values, such as a change that was made to them."""
+    """A warning about a feature's values, such as a change that was made to them, or a doubt that stops the build."""
 
     feature: str
     text: str
     """It has a place for {count}."""
-    needs_every_row: bool = False
-    """Whether it is shown only if it is true of every record of the dataset."""
-    file: str = ""
-    """A file that the warning must name. Notices that differ in this alone make one warning."""
+    least: Least = Least.ONE
+    stops_build: bool = False
 
 
 class Findings:
@@ -43,6 +54,8 @@ class Findings:
         """For each vector of fixed shape, the row and the position of each single value that took it."""
         self.truncated: dict[str, Flags] = {}
         """For each feature with `too_long: truncate`, the rows that it cut short."""
+        self.lost: dict[str, Hashes] = {}
+        """For each feature that rounded a time or a whole number, what tells apart the rows that became equal."""
         self._faults: dict[str, Flags] = {}
         self._causes: list[tuple[str, Reason]] = []
         self._cause_of = np.zeros(rows, np.int32)
@@ -83,6 +96,8 @@ class Findings:
         for flags in stacked.defaulted.values():
             by_place = flags.reshape(-1, rows)
             self.defaulted |= {name: by_place[place] for name, place in places.items()}
+        for lost in stacked.lost.values():
+            self.lost |= {name: lost.reshape(-1, rows)[place] for name, place in places.items()}
         for notice, flags in stacked._notices:
             by_place = flags.reshape(-1, rows)
             for name, place in places.items():
@@ -106,6 +121,7 @@ class Findings:
         kept, new_rows = self.accepted, np.cumsum(self.accepted) - 1
         findings = Findings(int(np.count_nonzero(kept)))
         findings.defaulted = {name: rows[kept] for name, rows in self.defaulted.items()}
+        findings.lost = {name: rows[kept] for name, rows in self.lost.items()}
         findings.truncated = {name: rows[kept] for name, rows in self.truncated.items()}
         for name, (rows, positions) in self.defaulted_at.items():
             findings.defaulted_at[name] = new_rows[rows[kept[rows]]], positions[kept[rows]]

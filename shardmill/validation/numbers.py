@@ -30,6 +30,10 @@ class Numbers(NamedTuple):
     missing: Flags
     faults: list[Fault]
 
+    @property
+    def are_valid(self) -> Flags:
+        return ~np.logical_or.reduce([self.missing, *(fault.where for fault in self.faults)])
+
 
 def _does_not_fit(dtype: np.dtype[Any]) -> Reason:
     return Reason(f"does not fit {dtype}")

@@ -22,6 +22,7 @@ from shardmill.validation.expressions import date_column, evaluate_on
 from shardmill.validation.files.images import load_image
 from shardmill.validation.files.loading import FileAccess, FileColumn, Loaded, fill_template, load_bytes
 from shardmill.validation.findings import Fault, Findings
+from shardmill.validation.lists import flatten_levels
 from shardmill.validation.tokens.texts import validate_texts
 from shardmill.validation.validated import Validated
 
@@ -86,14 +87,25 @@ def _dimension_of(image: FileColumn, axis: int) -> pa.Array:
     return arrow.with_nulls(arrow.number_array(image.shapes[:, axis].copy()), arrow.flags(image.stored.is_null()))
 
 
+def _without_infinities(column: pa.Array) -> pa.Array:
+    """Takes an infinite result, as of a division by 0, for a missing one."""
+    if not pa.types.is_floating(flatten_levels(column.slice(0, 0))[0].type):
+        return column
+    if arrow.is_list(column.type):
+        values, splits = arrow.unpack_lists(column)
+        return arrow.with_nulls(arrow.list_array(_without_infinities(values), splits), arrow.flags(column.is_null()))
+    return arrow.with_nulls(column, np.isinf(arrow.numbers(column)))
+
+
 def _add_computed(part: Validated, name: str, cells: Cells, files: Files, date: datetime.date) -> None:
     feature = part.features[name]
     assert feature.expression and not feature.is_image
-    result = evaluate_on(part, feature.expression, date_column(date, part.size))
+    result = evaluate_on(part, feature.expression, date_column(date, part.size), as_written=feature.is_legacy)
     part.findings.reject(name, Fault(result.undefined, MISSING))  # Those rows keep the reason of their first fault.
     part.findings.reject(name, Fault(result.failed, Reason("fails in its `sql`", result.remedy)))
     is_count = feature.number_type and pa.types.is_boolean(result.values.type)
-    part.computed[name] = result.values.cast(pa.int64()) if is_count else result.values
+    computed = result.values if feature.is_legacy else _without_infinities(result.values)
+    part.computed[name] = computed.cast(pa.int64()) if is_count else computed
     _add_values(part, name, feature, part.columns_of(name, cells), files)
 
 

@@ -28,6 +28,7 @@ _NOT_A_DATE = Reason(
     'To say how dates are written, set the feature\'s `format`, such as "%d/%m/%y" or epoch.',
 )
 
+_YEAR_10000 = 253_402_300_800
 _MONTH_NUMBERS = {
     spelling.encode(): number
     for number, name in enumerate(map(str.lower, MONTHS), 1)
@@ -118,8 +119,19 @@ def _by_format(cells: pa.Array, format: TimeFormat) -> tuple[_Instants, Flags]:
     return _Instants(seconds, nanoseconds, valid > 0), unknown_zone > 0
 
 
-def parse_timestamps(cells: pa.Array, feature: spec.Timestamp) -> tuple[Numbers, Flags]:
-    """Parses cells as times. Also says which of them were finer than the unit."""
+def _since_epoch(cells: pa.Array, feature: spec.Timestamp) -> Numbers:
+    """Parses numbers that are already in the feature's unit. One in a finer unit would be thousands of years away."""
+    numbers = narrow(parse_numbers(cells, np.dtype(np.int64)), np.dtype(np.int64))
+    if feature.is_legacy:
+        return numbers
+    too_late = (numbers.values // TIME_UNITS[feature.unit] >= _YEAR_10000) & ~numbers.missing
+    remedy = "If the numbers count milliseconds, microseconds or nanoseconds, set `unit` to ms, us or ns."
+    reason = Reason(f"is after the year 9999, if its `unit` is {feature.unit}", remedy)
+    return numbers._replace(faults=[*numbers.faults, Fault(too_late, reason)])
+
+
+def parse_timestamps(cells: pa.Array, feature: spec.Timestamp) -> tuple[Numbers, Integers]:
+    """Parses cells as times. Also gives the nanoseconds of each that were finer than the unit."""
     unknown_zone = np.zeros(len(cells), np.bool_)
     if pa.types.is_temporal(cells.type) and not pa.types.is_time(cells.type) and not pa.types.is_duration(cells.type):
         cells = cells.cast(pa.timestamp("ms")) if pa.types.is_date(cells.type) else cells
@@ -127,7 +139,7 @@ def parse_timestamps(cells: pa.Array, feature: spec.Timestamp) -> tuple[Numbers,
         seconds, rest = np.divmod(arrow.numbers(cells.cast(pa.int64())), per_second)
         found = _Instants(seconds, rest * (10**9 // per_second), ~missing)
     elif feature.format == "epoch":
-        return narrow(parse_numbers(cells, np.dtype(np.int64)), np.dtype(np.int64)), np.zeros(len(cells), np.bool_)
+        return _since_epoch(cells, feature), np.zeros(len(cells), np.int64)
     else:
         cells = text.from_any(cells)
         missing = text.is_empty(cells) | text.is_among(text.trim(cells), (*text.NO_NUMBER, "nat"))
@@ -143,7 +155,7 @@ def parse_timestamps(cells: pa.Array, feature: spec.Timestamp) -> tuple[Numbers,
         Fault(~found.valid & ~missing, _NOT_A_DATE),
         Fault(outside, Reason(f"does not fit int64 in {feature.unit}")),
     ]
-    return Numbers(found.seconds * per_second + ticks, missing, faults), found.valid & (finer > 0)
+    return Numbers(found.seconds * per_second + ticks, missing, faults), np.where(found.valid, finer, 0)
 
 
 class DateOrders(NamedTuple):

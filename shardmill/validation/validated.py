@@ -6,11 +6,18 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from shardmill.reasons import Reason
 from shardmill.spec.features import Features, shape_name
 from shardmill.validation.converters import converter_of
-from shardmill.validation.findings import Findings
+from shardmill.validation.findings import Fault, Findings
+from shardmill.validation.fitted.measures import overflowed_rows
 from shardmill.validation.fitted.vocabulary import Vocabularies
 from shardmill.validation.lists import map_values
+
+_TOO_FAR = Reason(
+    "is so far from the values that were fitted that scaling would make it infinite",
+    "If it stands for no value, list it under `missing`. To reject such rows, set `min` and `max`.",
+)
 
 
 @dataclass
@@ -48,7 +55,10 @@ class Validated:
         return converter_of(feature).identity(self.converted[name])
 
     def stored(self, vocabularies: Vocabularies | None = None) -> dict[str, pa.Array]:
-        """Makes what goes into the records, `NAME_shape` included. The features must have been fitted."""
+        """Makes what goes into the records, `NAME_shape` included. The features must have been fitted.
+
+        It rejects the rows that a `scale` would make infinite.
+        """
         columns = {}
         for name, feature in self.features.items():
             if not feature.store:
@@ -62,6 +72,8 @@ class Validated:
                 columns[name] = map_values(self.converted[name], vocabularies.of(feature).ids)
             else:
                 columns[name] = converter_of(feature).stored(self.converted[name])
+            if "scale" in feature.fit_options:
+                self.findings.reject(name, Fault(overflowed_rows(columns[name]) & self.findings.accepted, _TOO_FAR))
             if name in self.shapes:
                 columns[shape_name(name)] = self.shapes[name]
         return columns

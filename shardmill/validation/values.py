@@ -10,17 +10,17 @@ import pyarrow.compute as pc
 
 from shardmill import messages
 from shardmill.codec import arrow
-from shardmill.codec.data import Flags, Integers, offsets_of
+from shardmill.codec.data import Array, Flags, Hashes, Integers, offsets_of
 from shardmill.reasons import MISSING, Reason
 from shardmill.spec.features.base import ValueFeature
 from shardmill.validation.converters import converter_of
-from shardmill.validation.findings import Fault, Findings, Notice
+from shardmill.validation.findings import Fault, Findings, Least, Notice
 from shardmill.validation.lists import Items
 from shardmill.validation.vectors import items_of
 
 _NULL_RESULT = MISSING._replace(
-    remedy="Its `sql` gave NULL, as it does when a feature that it uses is missing. Drop such rows with `where`, "
-    "or give the feature a `default`, or `optional: true`."
+    remedy="Its `sql` gave NULL, as it does when a feature that it uses is missing, or it divides by 0. "
+    "Drop such rows with `where`, or give the feature a `default`, or `optional: true`."
 )
 _ALWAYS_MISSING = "it is missing in all {count}. Check its `column`."
 
@@ -66,6 +66,14 @@ def _places_of(missing: Flags, row_splits: Integers, absent: Flags) -> tuple[Int
     return rows[~absent[rows]], (found - row_splits[rows])[~absent[rows]]
 
 
+def _digest_by_row(lost: Array, items: Items) -> Hashes:
+    """Sums up what each row's values lost. It is 0 for a row that lost nothing."""
+    bits, splits = lost.view(np.uint64), items.splits
+    positions = np.arange(splits[0], splits[-1]) - np.repeat(splits[:-1], np.diff(splits))
+    weighted = bits[splits[0] : splits[-1]] * (2 * positions + 1).astype(np.uint64)
+    return np.diff(np.append(np.uint64(0), np.cumsum(weighted))[splits - splits[0]])
+
+
 def validate_values(name: str, feature: ValueFeature, columns: Sequence[pa.Array], findings: Findings) -> pa.Array:
     """Converts a feature's columns, and tells `findings` what is wrong with them.
 
@@ -74,7 +82,7 @@ def validate_values(name: str, feature: ValueFeature, columns: Sequence[pa.Array
     if feature.value is not None:
         return _constant_row(feature.value, feature).take(np.zeros(len(findings.accepted), np.int64))
     items, converter = items_of(columns, feature), converter_of(feature)
-    values, missing, value_faults, rounded = converter.convert(items.values)
+    values, missing, value_faults, lost = converter.convert(items.values)
     absent, length_faults = _missing_rows(items, missing, feature)
     faults = [*items.faults, *(Fault(items.any_in_row(f.where), f.reason) for f in value_faults), *length_faults]
 
@@ -95,11 +103,12 @@ def validate_values(name: str, feature: ValueFeature, columns: Sequence[pa.Array
         faults.append(Fault(absent, _NULL_RESULT if feature.expression else MISSING))
 
     unfilled = absent if items.null_rows is None else absent | items.null_rows
-    findings.notice(Notice(name, _ALWAYS_MISSING, needs_every_row=True), unfilled)
+    findings.notice(Notice(name, _ALWAYS_MISSING, least=Least.ALL), unfilled)
     for fault in faults:
         findings.reject(name, fault)
-    if rounded is not None:
-        findings.notice(Notice(name, converter.rounding_notice), items.any_in_row(rounded))
+    if lost is not None:
+        findings.notice(Notice(name, converter.rounding_notice), items.any_in_row(lost != 0))
+        findings.lost[name] = _digest_by_row(lost, items)
     return rows
 
 

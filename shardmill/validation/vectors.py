@@ -22,6 +22,13 @@ from shardmill.validation.lists import Items, as_scalars, flatten_lists
 
 _GAP = r"(?:\A|[,\[])\s*,|,\s*(?:\z|\])"
 _BRACKETED = r"\A\[([^\[\]]*)\]\z"
+_NUMBER = r"[+-]?[0-9.]+(?:[eE][+-]?[0-9]+)?"
+_NUMBER_LIST = rf"\A\[\s*{_NUMBER}(?:(?:\s*,\s*|\s+){_NUMBER})*\s*\]\z"
+_OTHER_LIST = r"""\A\[[^\[\]]*(?:,|['"]\s+['"])[^\[\]]*\]\z"""
+_UNQUOTED = Reason(
+    "looks like a list, but not as JSON or Python writes one",
+    'If the brackets are part of the text, set `separator: ","`. Otherwise export it as JSON, or split it in `sql`.',
+)
 _QUOTED = r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' """.replace(" ", "")
 _QUOTED_LIST = rf"\A\[\s*(?:(?:{_QUOTED})\s*(?:,\s*(?:{_QUOTED})\s*)*)?\]\z"
 
@@ -91,14 +98,23 @@ def _split_at(cells: pa.Array, separator: str) -> Items:
     return items._replace(values=text.trim(items.values))
 
 
+def _without_brackets(cells: pa.Array, feature: ValueFeature) -> pa.Array:
+    """Unwraps the lists that have no quotes. Among strings those are lists of numbers, since `[UNK]` may be text."""
+    inside = text.trim(pc.replace_substring_regex(cells, _BRACKETED, r"\1"))
+    if feature.is_legacy:
+        return inside if feature.list_syntax == "names" else cells
+    numbers = pc.replace_substring_regex(inside, r"\s*,\s*|\s+", ",")
+    return pc.if_else(text.matches(cells, _NUMBER_LIST), numbers, inside if feature.list_syntax == "names" else cells)
+
+
 def _split_strings(cells: pa.Array, feature: ValueFeature) -> Items:
     cells = text.trim(cells)
-    listed = np.zeros(len(cells), np.bool_)
-    if text.holds_any(cells, b"["):
-        listed = text.matches(cells, _QUOTED_LIST)
-        if feature.list_syntax == "names":  # In a string, `[UNK]` may well be the text.
-            cells = pc.if_else(listed, cells, text.trim(pc.replace_substring_regex(cells, _BRACKETED, r"\1")))
-    items = _split_at(arrow.with_nulls(cells, listed), ",")
+    if not text.holds_any(cells, b"["):
+        return _split_at(cells, ",")
+    listed = text.matches(cells, _QUOTED_LIST)
+    unlisted = _without_brackets(arrow.with_nulls(cells, listed), feature)
+    faults = [] if feature.is_legacy else [Fault(text.matches(unlisted, _OTHER_LIST), _UNQUOTED)]
+    items = _split_at(unlisted, ",")._replace(faults=faults)
     if not listed.any():
         return items
     spellings = cells.filter(listed).dictionary_encode()
@@ -107,7 +123,7 @@ def _split_strings(cells: pa.Array, feature: ValueFeature) -> Items:
     rows[listed] = len(cells) + arrow.numbers(spellings.indices)
     assert items.row_splits is not None
     lists = pa.concat_arrays([arrow.list_array(items.values, items.row_splits), parsed]).take(rows)
-    return _items(lists, [Fault(arrow.flags(lists.is_null()), Reason("is not a valid list"))])
+    return _items(lists, [*faults, Fault(arrow.flags(lists.is_null()), Reason("is not a valid list"))])
 
 
 def _stack(columns: Sequence[Items]) -> Items:

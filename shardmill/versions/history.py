@@ -7,73 +7,22 @@ import functools
 import itertools
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from shardmill import messages, storage
 from shardmill.errors import ConfigError, DataLossError
 from shardmill.versions.draft import Draft
+from shardmill.versions.holds import Hold
+from shardmill.versions.leases import is_leased
 from shardmill.versions.locate import Version, open_version
-from shardmill.versions.output import CACHE, LATEST, Output, time_of
-from shardmill.versions.retired import retire
+from shardmill.versions.output import CACHE, FITTED, LATEST, Output, time_of
+from shardmill.versions.past import Past, is_still_needed
 from shardmill.versions.sizes import check_sizes
 
 MARKS = ".marks"
 _PINNED, _ROLLED_BACK = ".pinned", ".rolled-back"
-
-
-class Hold(NamedTuple):
-    """What a version that was rolled back had brought, and so must not be published again."""
-
-    fingerprint: str
-    recipe: dict[str, Any]
-    files: dict[str, str]
-    """The checksums of those of its files that the version gone back to did not have."""
-    changed_recipe: bool
-
-    def comparable(self, recipe: Mapping[str, Any]) -> dict[str, Any]:
-        """Leaves out of a recipe what an upgrade or another day changes, since neither fixes a held file."""
-        parts = {name: part for name, part in recipe.items() if name in self.recipe or name != "implied"}
-        for name in ("encoder", "date"):
-            if self.files and name in self.recipe:
-                parts[name] = self.recipe[name]
-        return parts
-
-    def returning(self, new: Version, old: Version | None) -> list[str]:
-        """Lists the held files that a new version would bring back as they were."""
-        published = old.input_checksums if old else {}
-        return sorted(path for path, _ in (self.files.items() & new.input_checksums.items()) - published.items())
-
-    def objection(self, new: Version, old: Version | None, recipe: Mapping[str, Any], folder: str) -> str | None:
-        """Says how a new version repeats the one rolled back, as a predicate. Returns None if it does not.
-
-        Any of the held files may be the bad one, so fixing or removing one is enough. Its leaving a window of days
-        is not.
-        """
-        if new.manifest.fingerprint == self.fingerprint:
-            return "has the same records as"
-        if self.comparable(recipe) != self.recipe:
-            return None
-        if not self.files:
-            return "has the same config as" if self.changed_recipe else None
-        inputs = new.input_checksums
-        absent = [path for path in self.files if path not in inputs]
-        is_edited = any(inputs.get(path, checksum) != checksum for path, checksum in self.files.items())
-        if is_edited or not all(storage.is_file(storage.join(folder, path)) for path in absent):
-            return None
-        held = self.returning(new, old) if absent else self.files
-        return f"still holds {messages.listing(held, 3)}, as did" if held else None
-
-
-def _hold_on(bad: Version, good: Version) -> Hold | None:
-    """Works out what a bad version brought that a good one lacks. Returns None if their records are the same."""
-    if bad.manifest.fingerprint == good.manifest.fingerprint:
-        return None
-    known = good.input_checksums
-    files = {path: checksum for path, checksum in bad.input_checksums.items() if known.get(path) != checksum}
-    recipe, earlier = (version.run_record().get("recipe", {}) for version in (bad, good))
-    return Hold(bad.manifest.fingerprint, recipe, files, recipe != earlier)
 
 
 @dataclass(frozen=True)
@@ -126,14 +75,17 @@ class History:
             if manifest := self.output.manifest_of(name):
                 yield Version(self.output.path(name), manifest)
 
+    def past(self) -> Past:
+        return Past(self.output, self.rolled_back)
+
     def holds(self) -> Iterator[tuple[str, Hold]]:
         """Yields each version that was rolled back and has not been released, with its Hold."""
         for version in self.rolled_back():
             path = self._mark_path(version, _ROLLED_BACK)
             try:
                 content = json.loads(storage.read_if_there(path) or "null")
-                hold = content and Hold(*(content[field] for field in Hold._fields))
-            except (ValueError, TypeError, KeyError):
+                hold = content and Hold(**content)
+            except (ValueError, TypeError):
                 raise DataLossError(f"{messages.path(path)} is damaged. Delete it, to forget that rollback.") from None
             if hold:
                 yield version, hold
@@ -157,7 +109,7 @@ class History:
             for version in versions:
                 if good.name < version <= (current or "") and version not in bad:
                     manifest = self.output.manifest_of(version)
-                    hold = manifest and _hold_on(Version(self.output.path(version), manifest), good)
+                    hold = manifest and Hold.on(Version(self.output.path(version), manifest), good)
                     self._mark(version, _ROLLED_BACK, hold and hold._asdict())
             storage.remove(self._mark_path(good.name, _ROLLED_BACK))
             self.output.confirm(current)
@@ -168,7 +120,8 @@ class History:
         return moved[0], moved[1]
 
     def _is_wanted(self, version: str) -> bool:
-        return version == self.output.target_of(LATEST) or storage.is_file(self._mark_path(version, _PINNED))
+        is_pinned = storage.is_file(self._mark_path(version, _PINNED))
+        return is_pinned or version == self.output.target_of(LATEST) or is_leased(self.output.path(version))
 
     def expired(self, keep: int | None, keep_for: datetime.timedelta | None, coming: int = 0) -> list[str]:
         """Lists what pruning would remove, once `coming` more are published.
@@ -192,19 +145,27 @@ class History:
         if not coming:
             kept.add(self.output.target_of(LATEST) or "")
         old = [version for version in versions if keep_for is None or now - (time_of(version) or now) > keep_for]
-        return [version for version in old if version not in kept and not os.path.islink(self.output.path(version))]
+        folders = {version: self.output.path(version) for version in old if version not in kept}
+        return [version for version, folder in folders.items() if not os.path.islink(folder) and not is_leased(folder)]
+
+    def _keep_memory_of(self, expired: list[str]) -> None:
+        """Keeps the small files of the expired versions that later builds need, and drops those no longer needed."""
+        past, kept = self.past(), self.output.own_names(FITTED)
+        for version in past:
+            if version.name in expired and is_still_needed(version, past):
+                version.keep_small_files(self.output)
+            elif version.name in kept and not is_still_needed(version, past):
+                storage.remove_tree(self.output.path(FITTED, version.name))
 
     def prune(self, keep: int | None, keep_for: datetime.timedelta | None) -> list[str]:
         """Removes the expired versions, and what all but the newest kept for reuse. Returns those removed."""
         output, expired = self.output, self.expired(keep, keep_for)
-        bad = self.rolled_back() if expired else []
-        for name in expired:
-            if name not in bad:
-                retire(name, (version for version in self.good_versions() if version.name > name), output)
+        if expired:
+            self._keep_memory_of(expired)
         pruned = [v for v in expired if Draft(output, v).retract(functools.partial(self._is_wanted, v))]
         if rolled_back := self.rolled_back():
-            holding = dict(self.holds())
-            spent = [version for version in rolled_back if version not in holding and not output.is_published(version)]
+            needed = {*dict(self.holds()), *output.own_names(FITTED)}
+            spent = [version for version in rolled_back if version not in needed and not output.is_published(version)]
             storage.remove(*(self._mark_path(version, _ROLLED_BACK) for version in spent))
         if caches := output.own_names(CACHE):
             newest = next(filter(output.is_published, reversed(output.own_names())), "")

@@ -18,6 +18,15 @@ from shardmill.versions.output import DRAFTS, FAILED, FAILED_REJECTS, LATEST, Ou
 KEEP_IT = "To keep a version that is in use, pin it with `shardmill versions --pin`, or raise `keep` or `keep_for`."
 
 
+def read_run_record(folder: str) -> dict[str, Any]:
+    """Reads a version's run.json. It is taken as empty if it is missing or damaged, since no record depends on it."""
+    try:
+        record = json.loads(storage.read(os.path.join(folder, RUN)))
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return {}
+    return record if isinstance(record, dict) else {}
+
+
 @dataclass(frozen=True)
 class Version:
     """One version of a dataset."""
@@ -41,12 +50,7 @@ class Version:
             raise DataLossError(f"{messages.path(path)} is missing or damaged. {AGAIN}") from None
 
     def run_record(self) -> dict[str, Any]:
-        """Reads run.json. It is taken as empty if it is missing or damaged, since the data does not depend on it."""
-        try:
-            record = json.loads(storage.read(self.path(RUN)))
-        except (FileNotFoundError, ValueError):
-            return {}
-        return record if isinstance(record, dict) else {}
+        return read_run_record(self.folder)
 
     def inputs(self) -> list[InputFile] | None:
         """Reads the list of files that it was made from. Returns None if that is missing or damaged."""

@@ -107,8 +107,11 @@ class Output:
         """Reads the inferred classes of every version so far, by feature."""
         return self._parse_classes(storage.read_if_there(self.path(CLASSES)))
 
-    def add_classes(self, classes: Classes, scratch: str) -> None:
-        """Remembers classes. Raises SupersededError if another build has since given their ids other meanings."""
+    def add_classes(self, classes: Classes, scratch: str, listed: Classes | None = None) -> None:
+        """Remembers classes. Raises SupersededError if another build has since given their ids other meanings.
+
+        It forgets a label's inferred classes if a config has `listed` others in their places.
+        """
 
         def merge(content: bytes | None) -> bytes | None:
             known = self._parse_classes(content)
@@ -116,7 +119,10 @@ class Output:
             for name, names in (*known.items(), *classes.items()):
                 if merged[name][: len(names)] != names:
                     raise SupersededError(f"Another build has just added other classes to {name!r}. Build again.")
+            for name, names in (listed or {}).items():
+                if any(first != second for first, second in zip(known.get(name, ()), names, strict=False)):
+                    del merged[name]
             return None if merged == known else json.dumps(merged, indent=2, ensure_ascii=False).encode() + b"\n"
 
-        if classes:
+        if classes or (listed and storage.is_file(self.path(CLASSES))):
             storage.of(self.folder).update(self.path(CLASSES), merge, scratch)

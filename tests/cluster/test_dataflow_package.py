@@ -59,7 +59,7 @@ def test_the_kernel_that_a_worker_compiles_loads(package_from_a_mac, tmp_path):
 
 
 def test_workers_get_the_versions_that_skipping_and_reuse_take_them_to_have(tmp_path):
-    names = ["chardet", "duckdb", "numpy", "pillow", "pyarrow", "tokenizers"]
+    names = ["duckdb", "numpy", "pillow", "pyarrow", "tokenizers"]
     wanted = {f"{name}=={importlib.metadata.version(name)}" for name in names}
     assert wanted <= set(requirements_of(write_package(str(tmp_path), ["gcs", "text"])))
 

@@ -8,6 +8,8 @@ import pytest
 
 import shardmill
 from shardmill import CheckError, ConfigError, DataError
+from shardmill.pipelines.runners import choose_runner
+from shardmill.spec.loading import load_config
 from shardmill.steps.shuffle import partition
 from shardmill.steps.tuning import Tuning
 from shardmill.transforms import wiring
@@ -185,3 +187,10 @@ def test_many_shards_and_many_files_make_few_pieces(project, monkeypatch):
     tuning = Tuning(chunk_rows=200, merge_bytes=10_000, join_bytes=200_000, piece_bytes=10_000, groups=16)
     assert project.run(tuning=tuning, workers=1, stash_on_disk=False).files() == expected
     assert 16 < len(pieces) <= 4 * 16  # And not one for each file and shard.
+
+
+@pytest.mark.parametrize("switch", ["use_public_ips", "save_main_session"])
+@pytest.mark.parametrize("value", [True, False])
+def test_a_switch_that_is_false_reaches_beam(project, switch, value):
+    config = load_config(project.config({"id": "int64"}, runner={switch: value}))
+    assert choose_runner(config, [], None, True).options.get_all_options()[switch] is value

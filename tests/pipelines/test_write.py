@@ -119,10 +119,9 @@ def test_features_read_only_their_own_columns():
     features = {
         "n": "int64",
         "first": {"type": "string", "column": "items[0].sku"},
-        "never": {"type": "bool", "optional": True},
     }
     shardmill.write(rows, "out", features=features, shuffle=False)
-    assert read() == {"n": [1, 2], "first": ["a", "c"], "never": [None, None]}
+    assert read() == {"n": [1, 2], "first": ["a", "c"]}
     with pytest.raises(ConfigError, match="<data> has no column 'item', which feature"):
         shardmill.write(rows, "out", features={"item": "string"})
 

@@ -163,12 +163,12 @@ def test_a_pipeline_that_has_been_read_can_be_pickled(numbers, name):
     assert listed(pickle.loads(pickle.dumps(dataset))) == listed(dataset)
 
 
-def test_ranks_that_start_after_to_torch_are_warned_of_reading_the_same(numbers, monkeypatch):
+def test_ranks_that_start_after_to_torch_are_kept_from_reading_the_same(numbers, monkeypatch):
     dataset = batches_of(numbers).to_torch()
     monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
     monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 2)
-    with pytest.warns(UserWarning, match=r"All 2 ranks would read the same records.*do not then prepare"):
-        iter(dataset)
+    with pytest.raises(ConfigError, match=r"All 2 ranks would read the same records.*once the ranks have started"):
+        next(iter(dataset))
 
 
 NESTED = Ragged(Ragged(np.array([7, 8, 9]), np.array([0, 2, 2, 3])), np.array([0, 1, 3]))

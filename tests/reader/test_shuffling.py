@@ -1,5 +1,4 @@
 import itertools
-import warnings
 from collections import Counter
 
 import numpy as np
@@ -83,14 +82,6 @@ def test_each_new_iterator_starts_the_next_epoch_even_of_a_derived_dataset(sourc
     assert listed(shuffled.iterator(epoch=1)) == epochs[1]
     for fixed in (source.shuffle(50, reshuffle_each_iteration=False), source.shuffle(50).cache()):
         assert listed(fixed) == listed(fixed) != list(range(50))
-
-
-def test_skip_after_a_changing_shuffle_warns():
-    with pytest.warns(UserWarning, match="leak into training"):
-        Dataset.range(9).shuffle(seed=0).map(abs).skip(3)
-    with warnings.catch_warnings(action="error"):
-        Dataset.range(9).shuffle(seed=0, reshuffle_each_iteration=False).skip(3)
-        Dataset.range(9).skip(3).shuffle(seed=0)
 
 
 def test_a_full_shuffle_says_why_it_cannot_be_done():

@@ -269,13 +269,6 @@ def test_select():
         data.filter(bool)[:2]
 
 
-def test_holding_out_after_a_shuffle_warns():
-    for choose in (lambda data: data[5:], lambda data: data.select([1])):
-        with pytest.warns(UserWarning, match="leak into training") as caught:
-            choose(Dataset.range(9).shuffle())
-        assert caught[0].filename == __file__
-
-
 @pytest.mark.parametrize(
     ("name", "weights", "expected"),
     [

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import shardmill
-from tests.releases.record import PIPELINES, as_json, copy_configs, day_of_orders, day_of_visits, serve
+from tests.releases.record import PIPELINES, as_json, copy_configs, day_of_orders, day_of_visits, serve, write_orders
 from tests.support import invoke_json
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/fingerprints.json"))
@@ -103,3 +103,18 @@ def test_a_released_version_serves_the_values_that_it_did(fitted):
     """Some of them were wrong, and a model that was trained on those needs the same."""
     served = list(map(json.loads, (fitted / "served.jsonl").read_text().splitlines()))
     assert serve(fitted, [*day_of_orders(0), *day_of_orders(1)]) == served
+
+
+def test_later_nights_keep_a_released_folders_ids_and_splits(fitted):
+    def held_out():
+        return {int(row["id"]) for row in shardmill.load(fitted / "out", "test", features=["id"])}
+
+    before, users = held_out(), shardmill.load(fitted / "out").vocabulary("user")
+    write_orders(fitted / "days" / "2.csv", day_of_orders(2))
+    shardmill.build(fitted / "config.yaml", overrides={"features.sent.unit": "ms"})
+    assert {number for number in held_out() if number < 200} == before
+    assert shardmill.load(fitted / "out").vocabulary("user") == users
+    encode = shardmill.encoder(
+        fitted / "out", features=["discount", "hour", "rent"], check_transform=False, transform=lambda batch: batch
+    )
+    assert encode(day_of_orders(1)[3]) == {"discount": 3, "hour": 12, "rent": 90}

@@ -239,7 +239,9 @@ def test_a_transform_gets_what_it_got_in_the_build(project, format):
 
     with pytest.raises(shardmill.ConfigError, match=r"(?s)'seeing:describe'.*pass it as transform="):
         shardmill.encoder(project.output)
-    failing = shardmill.encoder(project.output, transform=lambda batch: describe(batch) if len(batch) > 9 else 1 / 0)
+    failing = shardmill.encoder(
+        project.output, transform=lambda batch: describe(batch) if len(batch) > 9 else 1 / 0, check_transform=False
+    )
     with pytest.raises(shardmill.DataError, match="Row 0: it makes the transform fail with ZeroDivisionError") as error:
         failing(rows[0])
     assert isinstance(error.value.__cause__, ZeroDivisionError)

@@ -9,10 +9,6 @@ import pyarrow as pa
 import pytest
 
 from shardmill import DataError
-from shardmill.sources import format_of
-from shardmill.sources.base import ChunkSize, File
-from shardmill.sources.textual.encodings import guess_encoding
-from shardmill.spec.loading import load_config
 from tests.support import TINY, Project, init_and_build
 
 FEATURES = {
@@ -47,8 +43,6 @@ PACKERS = {"gzip": gzip.compress, "bzip2": bz2.compress, "xz": lzma.compress, "z
 FORMS = {
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
-    "UTF-16 with no mark": CLEAN.encode("utf-16-be"),
-    "Windows-1252": CLEAN.encode("cp1252"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "no final newline": CLEAN[:-1],
@@ -97,69 +91,40 @@ def test_each_form_gives_the_clean_files_shards_with_a_config_or_with_init(proje
 def test_headers_may_differ_from_file_to_file_and_the_summary_says_what_was_detected(project, clean):
     project.write("d/1.csv", "".join(",".join(row) + "\n" for row in [HEADER, *ROWS[:40]]))
     other = [[" ID", "Name ", "PRICE", "paid", "Day"], *ROWS[40:]]
-    project.write("d/2.csv", ("Part two\n" + "".join(";".join(row[::-1]) + "\n" for row in other)).encode("cp1252"))
+    project.write("d/2.csv", ("Part two\n" + "".join(";".join(row[::-1]) + "\n" for row in other)).encode("utf-16"))
     built = project.build(FEATURES, {"format": "csv", "paths": "d"})
     assert built.shards() == init_and_build(project, "d")[0].shards() == clean
-    assert "2.csv: the encoding cp1252, the delimiter ';', 1 title row" in (built.folder / "run.json").read_text()
+    assert "2.csv: the delimiter ';', 1 title row" in (built.folder / "run.json").read_text()
 
 
 CHINESE = "这是一个用于测试的中文句子，北京上海"  # noqa: RUF001
 
 
-@pytest.mark.parametrize(
-    ("text", "encoding", "expected"),
-    [
-        (CHINESE, "gbk", "gb18030"),
-        ("informação, ação, Müller, 5 €", "cp1252", "cp1252"),
-        ("£12.50", "cp1252", "cp1252"),
-        ("中文", "gbk", "gb18030"),
-        ("张伟", "gbk", None),
-        ("안녕하세요 서울 대한민국 입니다", "euc-kr", None),
-        ("これは日本語のテストです", "shift_jis", None),
-        ("Привет, Москва", "cp1251", None),
-    ],
-)
-def test_an_encoding_is_guessed_only_when_it_is_plain(text, encoding, expected):
-    assert guess_encoding(f"1,{text}\n".encode(encoding)) == expected
+@pytest.mark.parametrize("encoding", ["utf-16-be", "cp1252"])
+@pytest.mark.filterwarnings("ignore:`encoding` is a guess")
+def test_another_encoding_gives_the_clean_files_shards_once_it_is_named(project, clean, encoding):
+    project.write("data.csv", CLEAN.encode(encoding))
+    assert project.build(FEATURES, {"format": "csv", "paths": "data.csv", "encoding": encoding}).shards() == clean
+    assert init_and_build(project, "data.csv")[0].shards() == clean
 
 
-def test_ascii_cells_do_not_drown_out_the_others():
-    rows = f"1,{CHINESE}\n" + "2,shipped to the customer on 2024-01-31\n" * 1000
-    assert guess_encoding(rows.encode("gbk")) == "gb18030"
-
-
-@pytest.mark.parametrize("format", ["csv", "jsonl", "text"])
-@pytest.mark.parametrize(
-    ("saved_in", "declared", "libraries"),
-    [("cp1252", None, ("chardet",)), ("cp1252", "cp1252", ()), ("utf-8", None, ()), ("utf-16", None, ())],
-)
-def test_chardet_is_imported_and_named_only_where_it_guesses(
-    tmp_path, monkeypatch, format, saved_in, declared, libraries
-):
-    if not libraries:
-        monkeypatch.setitem(sys.modules, "chardet", None)  # Importing it now fails.
-    path = tmp_path / "data"
-    path.write_text('{"text": "café au lait"}\n' if format == "jsonl" else "text\ncafé au lait\n", saved_in)
-    source = {"format": format, "paths": path, "encoding": declared}
-    config = load_config({"sources": source, "features": {"text": "string"}})
-    file = File(str(path), str(tmp_path), path.stat().st_size)
-    *_, scanned = format_of(config, 0).scan([file], ChunkSize(bytes=1000, rows=10))
-    assert scanned.libraries == libraries
-
-
-def test_gbk_that_starts_after_the_first_megabytes(project):
+def test_gbk_that_starts_after_the_first_megabytes(project, monkeypatch):
     project.write("data.csv", ("s\n" + ("a" * 999 + "\n") * 2500 + CHINESE).encode("gbk"))
-    assert project.build({"s": "string"}).column("s")[-1].decode() == CHINESE
+    with pytest.raises(DataError, match="encoding: gb18030"):
+        project.build({"s": "string"})
+    monkeypatch.setitem(sys.modules, "chardet", None)  # Importing it now fails.
+    built = project.build({"s": "string"}, {"format": "csv", "paths": "data.csv", "encoding": "gbk"})
+    assert built.column("s")[-1].decode() == CHINESE
 
 
 @pytest.mark.parametrize(
     ("content", "feature", "message", "fix", "value"),
     [
-        ("x\n张伟\n".encode("gbk"), "string", "Set `encoding`", {"encoding": "gbk"}, "张伟".encode()),
+        ("x\n张伟\n".encode("gbk"), "string", "set `encoding`", {"encoding": "gbk"}, "张伟".encode()),
         ('x\n"1,250"\n', "float32", "'1,250', which can be read two ways", {"decimal": ","}, 1.25),
         ("x;y\n1.250;a\n", "float32", "Set `decimal", {"decimal": ","}, 1250),
         ('x,y\n"Hi" she said,1\n', "string", "set `quote: none`", {"quote": "none"}, b'"Hi" she said'),
-        ('x,y\n"a,1\nb,2\n"c,3\n', "string", "data.csv:2: the row has text after", {"quote": "none"}, b'"a'),
+        ('x,y\n"a,1\nb,2\n"c,3\n', "string", "data.csv:2: a quote opens here", {"quote": "none"}, b'"a'),
     ],
 )
 def test_what_is_ambiguous_names_the_key_that_settles_it(project, content, feature, message, fix, value):
@@ -167,11 +132,6 @@ def test_what_is_ambiguous_names_the_key_that_settles_it(project, content, featu
     with pytest.raises(DataError, match=message):
         project.build({"x": feature})
     assert project.build({"x": feature}, {"format": "csv", "paths": "data.csv"} | fix).column("x")[0] == value
-
-
-def test_quotes_that_happen_to_pair_up_across_rows_give_a_warning(project):
-    project.write("data.csv", 'n,s\n1,"oops\n2,fine\n3,a 27"\n4,"two\nlines"\n')
-    assert "a quoted cell in 1 row spans lines that each look like a row" in project.build({"n": "int64"}).warnings[0]
 
 
 def test_day_and_month_are_settled_by_the_whole_column_or_asked_for(project):

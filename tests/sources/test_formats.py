@@ -112,7 +112,9 @@ def test_a_json_row_means_the_same_whichever_rows_are_beside_it(tmp_path_factory
 
 
 def test_json_rejects_have_their_lines(project):
-    project.write("data", '{"n": 1}\n\n{"n": 2\n[3]\n{"n": {"a": 4}}\n{"n": [5, 6]}\n{"n": 7.0}\n{"n": 8}{"n": 9}\n')
+    project.write(
+        "data", '{"n": 1, "nn": null}\n\n{"n": 2\n[3]\n{"n": {"a": 4}}\n{"n": [5, 6]}\n{"n": 7.0}\n{"n": 8}{"n": 9}\n'
+    )
     built = project.build(
         {"n": "int64", "nn": {"type": "int64", "optional": True}}, {"format": "jsonl", "paths": "data"}, max_rejects=5
     )

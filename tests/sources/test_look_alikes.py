@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from shardmill.errors import DataError
 from shardmill.inference.splits import find_layout
 
 PARQUET = {"format": "parquet", "paths": "data"}
@@ -17,12 +18,12 @@ def test_one_broken_row_does_not_turn_paths_into_escapes(project):
     assert declared.column("p") == [b"C:\temp\new", b"D:\bin\nbroken"]
 
 
-def test_parts_of_an_export_that_are_read_by_different_rules_give_a_warning(project):
+def test_parts_of_an_export_that_are_read_by_different_rules_are_refused(project):
     project.write("data/0.csv", 'id,p\n1,"a, \\"b\\", c"\n')
     project.write("data/1.csv", 'id,p\n2,"C:\\\\x, y"\n')
     source = {"format": "csv", "paths": "data"}
-    [warning] = project.build({"p": "string"}, source).warnings
-    assert "0.csv with `escapes: quoted`, and" in warning
+    with pytest.raises(DataError, match=r"0\.csv with `escapes: quoted`, and"):
+        project.build({"p": "string"}, source)
     built = project.build({"p": "string"}, source | {"escapes": "quoted"})
     assert (built.column("p"), built.warnings) == ([b'a, "b", c', b"C:\\x, y"], [])
 

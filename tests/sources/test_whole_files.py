@@ -13,15 +13,17 @@ AUDIO = b"RIFF\x24\0\0\0WAVEfmt \r\n\xff\xfe"
 
 
 def test_text_is_the_same_however_it_is_saved(project):
-    saved = [REVIEW.encode(name) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252")]
+    saved = [REVIEW.encode(name) for name in ("utf-8", "utf-8-sig", "utf-16")]
     saved += [REVIEW.replace("\n", end).encode() for end in ("\r\n", "\r")] + [gzip.compress(REVIEW.encode())]
     for number, content in enumerate(saved):
         project.write(f"data/pos/{number}.txt", content)
     project.write("data/README.md", "Reviews")
     project.config(TEXT, FILES)
-    summary = project.night()
+    project.night()
     assert project.latest.column("text") == [REVIEW.encode()] * len(saved)
-    assert any("cp1252 was guessed for 1 row" in warning for warning in summary["warnings"])
+    project.write("data/pos/other.txt", REVIEW.encode("cp1252"))
+    with pytest.raises(DataError, match=r"(?s)other\.txt: the row is not text in UTF-8.*set `encoding`"):
+        project.night()
 
 
 def test_bytes_stay_as_they_are_and_a_night_notices_only_changes(project):
@@ -45,7 +47,7 @@ def test_a_file_that_is_no_text_is_rejected_by_name(project):
     assert built.column("text") == ["Привет".encode()]
     rejects = map(json.loads, (built.folder / "rejects.jsonl").read_text().splitlines())
     assert {item["source"]: item["reason"] for item in rejects} == {
-        "data/b": "is not text in a known encoding",
+        "data/b": "is not text in UTF-8, or in the source's `encoding`",
         "data/c": "names a link whose target is not there",
     }
 

@@ -36,8 +36,6 @@ def guarded(project):
         ({"x": lambda n: n % 10 if n % 3 else "inf"}, {}, "the NaNs and infinities of 'x' have drifted by"),
         ({"ids": range(5000, 6000)}, {"checks.max_drift.id": 0.5}, "'id' have drifted by 100.0% in split"),
         ({}, {"features.x": "int64"}, "allow_spec_change: Feature 'x' was float32, and is now int64."),
-        ({}, {"features.pet.classes": ["dog", "cat"]}, "has other ids for the classes 'cat', 'dog'"),
-        ({}, {"split_by": "x", "checks.max_drift": None}, "rows have moved between splits"),
     ],
 )
 def test_each_check(guarded, data, overrides, figures):

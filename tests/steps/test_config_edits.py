@@ -106,7 +106,10 @@ def test_reordered_classes_of_the_output_folder_are_a_change(project):
     project.config({"pet": "label"})
     project.night()
     project.write("out/classes.json", '{"pet": ["dog", "cat"]}')
-    assert project.night()["reasons"] == ["classes.json has changed for 'pet'"]
+    with pytest.raises(shardmill.ConfigError, match="'cat' had the id 0"):
+        project.night()
+    allowed = {"checks.allow_spec_change": True}
+    assert project.night(overrides=allowed)["reasons"] == ["classes.json has changed for 'pet'"]
     assert project.latest.column("pet") == [1, 0]
     assert project.night()["status"] == "unchanged"
 

@@ -113,15 +113,13 @@ def test_a_rejected_copy_does_not_win_and_the_key_is_checked_afterwards(project)
         project.build(features, dedupe=True, key="id", max_rejects=1)
 
 
-def test_a_held_out_copy_that_loses_to_a_training_one_is_a_warning(project):
+def test_a_held_out_copy_wins_unless_training_is_preferred(project):
     splits = ["train", "test", "test", "test", "train"]
     write_rows(project, [(n, "uuuvv"[n], "ab"[n % 2], split) for n, split in enumerate(splits)])
     built = project.build(FEATURES, dedupe={"by": "id"}, split_from="part")
-    assert by_split(built) == {"train": [0], "test": [3]}
-    assert "dropped 2 rows from held-out splits" in built.warnings[0]
-    built = project.build(FEATURES, dedupe={"by": "id", "prefer": "test"}, split_from="part")
     assert by_split(built) == {"test": [1, 3]}
-    assert not any("held-out" in warning for warning in built.warnings)
+    built = project.build(FEATURES, dedupe={"by": "id", "prefer": "train"}, split_from="part")
+    assert by_split(built) == {"train": [0, 4]}
 
 
 @pytest.mark.parametrize("key", [[], ["n"]])

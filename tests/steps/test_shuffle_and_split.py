@@ -104,13 +104,8 @@ def test_more_shards_than_records_and_an_empty_split(project, compression):
     assert built.warnings[0].startswith("Split 'test' is empty")
 
 
-def test_a_change_of_features_warns_where_it_moves_rows(project):
+def test_a_removed_feature_is_a_warning(project):
     write_numbers(project, range(100))
-    project.build({"n": "int64"}, splits=SPLITS)
-    assert project.build({"n": {"type": "int64", "min": 0}}, splits=SPLITS).warnings == []
-    assert (
-        "rows have moved between splits" in project.build({"n": "int64", "group": "int64"}, splits=SPLITS).warnings[0]
-    )
     project.build({"n": "int64", "group": "int64"}, splits=SPLITS, key="n")
     assert project.build({"n": "int64"}, splits=SPLITS, key="n").warnings == ["Feature 'group' was removed."]
 

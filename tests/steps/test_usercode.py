@@ -105,13 +105,13 @@ def test_a_hidden_file_in_a_watched_folder_is_watched(project):
     assert project.night()["reasons"] == ["the transform has changed in 'tables/.env'"]
 
 
-def test_a_skip_warns_unless_the_config_says_what_to_watch(project):
+def test_no_night_is_skipped_unless_the_config_says_what_to_watch(project):
     project.write("data.csv", "n\n1\n")
     project.write("prepare.py", ADD.format("STEP = 1"))
     project.config({"more": "int64"}, transform="prepare:apply")
     assert project.night()["warnings"] == []
-    assert "List those files under `watch`" in project.night()["warnings"][0]
-    assert project.night(overrides={"watch": []})["warnings"] == []
+    assert "no `watch`" in project.night()["reasons"][0]
+    assert project.night(overrides={"watch": []})["status"] == "unchanged"
     with pytest.raises(ConfigError, match=r"`watch` names .*tabel\.csv, which is not there"):
         project.night(overrides={"watch": "tabel.csv"})
 
@@ -121,7 +121,7 @@ def test_a_module_from_another_folder_is_watched_with_what_it_imports(project):
     project.write("prepare.py", ADD.format(FROM_ELSEWHERE))
     project.write("lib/near.py", "from farther import STEP")
     project.write("lib/farther.py", "STEP = 1")
-    config = project.config({"more": "int64"}, transform="prepare:apply")
+    config = project.config({"more": "int64"}, transform="prepare:apply", watch=[])
 
     def night():
         return json.loads(run_cli("build", config, "--json").stdout)

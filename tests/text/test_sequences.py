@@ -10,6 +10,11 @@ from tests.support import TINY
 from tests.tokenizing import SPECIALS, TEXTS, own_ids, train_tokenizer
 
 START, STOP, USER, END = map(SPECIALS.index, ["<s>", "</s>", "<|user|>", "<|end|>"])
+UNSPACED = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "never", "split": True}
+
+
+def after_prompt(text):
+    return own_ids(train_tokenizer(pre_tokenizer=UNSPACED))(text, False)
 
 
 def lists(built, name="ids", split="train"):
@@ -42,7 +47,7 @@ def test_the_files_padding_truncation_and_dropout_are_ignored(project, build, id
 def test_a_prompt_goes_first_and_is_masked(build, ids_of):
     options = {"prompt": "<|user|> {q} {{{n}}}<|end|>A {q}", "eos": "<|end|>"}
     built = build([{"q": "the cat?", "n": 12, "text": "that mat"}], options)
-    prompt, text = ids_of("<|user|> the cat? {12}<|end|>A the cat?", False), ids_of("that mat", False)
+    prompt, text = ids_of("<|user|> the cat? {12}<|end|>A the cat?", False), after_prompt("that mat")
     assert (prompt[0], prompt.count(END)) == (USER, 1)
     assert lists(built) == [[START, *prompt, *text, STOP, END]]
     assert lists(built, "ids_loss_mask") == [[0] * (1 + len(prompt)) + [1] * (len(text) + 2)]
@@ -64,7 +69,7 @@ def test_a_prompt_may_lack_some_values_but_not_all(build, ids_of):
         {"a": "a"},
     ]
     built = build(rows, {"prompt": "{a}:{b}", "special_tokens": False}, max_rejects=3)
-    assert lists(built) == [ids_of("the:", False) + ids_of("cat", False)]
+    assert lists(built) == [ids_of("the:", False) + after_prompt("cat")]
     assert reasons(built) == [(2, "has no value for its `prompt`"), (3, "is a list, and not text"), (4, "is missing")]
     assert built.warnings == ["Feature 'ids': the column 'b' of its `prompt` is empty in 1 row."]
 
@@ -80,18 +85,18 @@ def test_missing_text_takes_a_default_or_is_left_out(project, build, ids_of):
 def test_sql_and_a_look_up_can_give_the_text(project, build, ids_of):
     others = {"text": {"type": "string", "store": False}}
     built = build([{"q": "a", "text": "CAT"}], {"column": None, "sql": "lower(text)", "prompt": "{q}"}, others)
-    assert lists(built) == [[START, *ids_of("a", False), *ids_of("cat", False), STOP]]
+    assert lists(built) == [[START, *ids_of("a", False), *after_prompt("cat"), STOP]]
 
     project.write("items.csv", "id,name,note\n7,hat,the mat\n")
     lookups = {"items": {"format": "csv", "paths": "items.csv", "key": "id"}}
     built = build([{"id": 7}], {"column": "items.note", "prompt": "{items.name}"}, lookups=lookups)
-    assert lists(built) == [[START, *ids_of("hat", False), *ids_of("the mat", False), STOP]]
+    assert lists(built) == [[START, *ids_of("hat", False), *after_prompt("the mat"), STOP]]
 
 
 class TestMaxLength:
-    """`0` is two tokens, and each further zero is one more."""
+    """Each zero is a token, and a prompt starts with one more."""
 
-    ROWS = tuple({"q": "0" * q, "text": "0" * text} for q, text in [(1, 2), (1, 3), (1, 5), (5, 1)])
+    ROWS = tuple({"q": "0" * q, "text": "0" * text} for q, text in [(1, 3), (1, 4), (1, 6), (5, 2)])
     OPTIONS = (("prompt", "{q}"), ("eos", "<|end|>"), ("max_length", 8))
 
     def test_it_rejects_by_default(self, build):
@@ -102,8 +107,8 @@ class TestMaxLength:
     def test_truncating_cuts_the_end_and_adds_no_eos(self, project, configure, ids_of):
         configure(self.ROWS, (*self.OPTIONS, ("too_long", "truncate")), max_rejects=1)
         summary, start = project.night(), [START, *ids_of("0", False)]
-        assert lists(project.latest) == [[*start, *ids_of("00", False), STOP, END]] + 2 * [
-            [*start, *ids_of("000", False), STOP]
+        assert lists(project.latest) == [[*start, *after_prompt("000"), STOP, END]] + 2 * [
+            [*start, *after_prompt("0000"), STOP]
         ]
         assert lists(project.latest, "ids_loss_mask") == 3 * [[0] * 3 + [1] * 5]
         assert reasons(project.latest) == [(4, "has a prompt that leaves none of its `max_length` of 8 to its text")]

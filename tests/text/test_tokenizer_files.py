@@ -21,7 +21,7 @@ def test_its_content_counts_toward_skipping(project, configure):
     first = project.night()
     assert project.night()["status"] == "unchanged"
     project.write("tokenizer.json", OTHER)
-    second = project.night()
+    second = project.night(overrides={"checks.allow_spec_change": True})
     assert second["reasons"] == ["the tokenizer has changed in 'tokenizer.json'"]
     assert second["warnings"] == ["Feature 'ids' has another tokenizer, so its ids may mean other tokens."]
     assert [path.read_text() for path in project.output.glob("2*/tokenizer-*.json")] == [OTHER]

@@ -176,7 +176,11 @@ def test_boxes_are_on_the_upright_photo_unless_exif_is_ignored(project, exif):
     seen = [ImageOps.exif_transpose(Image.open(path)) if exif == "apply" else Image.open(path) for path in paths]
     drawn = [[photo.width - 600, photo.height - 900, photo.width, photo.height - 300] for photo in seen]
     write_rows(project, [{"image": str(path), "boxes": [box]} for path, box in zip(paths, drawn, strict=True)])
-    project.build({"image": {"type": "image", "exif": exif, "resize": {"shorter": 120}}, "boxes": XYXY}, JSONL)
+    project.build(
+        {"image": {"type": "image", "exif": exif, "resize": {"shorter": 120}}, "boxes": XYXY},
+        JSONL,
+        limits={"files_under": str(SHARED_DATA)},
+    )
     for record, photo, box in zip(shardmill.load(project.output), seen, drawn, strict=True):
         left, top, right, bottom = record["boxes"][0].round().astype(int)
         expected = np.asarray(photo.resize((60, 60), Image.Resampling.BILINEAR, box), float)

@@ -4,7 +4,9 @@ import os
 
 import pytest
 
-from shardmill.validation.files.fences import fence_of
+import shardmill
+from shardmill.spec.config import Config
+from shardmill.validation.files.fences import template_fence, whole_path_fence
 from tests.support import image_file, noise
 
 
@@ -31,14 +33,18 @@ def test_a_cell_stays_in_its_templates_folder(project):
         ("files/{f}", None, "s3://b/c/files2/x", False),
         ("gs://other/files/{f}", None, "gs://elsewhere/x", False),
         ("img_{n}", None, "s3://b/x", False),
-        ("{f}", None, "gs://elsewhere/x", True),
+        ("{f}", None, "gs://elsewhere/x", False),
+        ("{f}", None, "s3://b/c/x", True),
         ("s3://{bucket}/x", ("s3://b",), "s3://b2/x", False),
         (None, ("../photos",), "s3://b/photos/x", True),
         (None, ("../photos",), "/b/photos/x", False),
     ],
 )
 def test_fences_in_buckets(template, files_under, path, is_allowed):
-    assert (fence_of(template, files_under, "s3://b/c")(path) is None) == is_allowed
+    keys = {"name": "test", "limits": {"files_under": files_under}}
+    config = Config.model_validate(keys, context={"folder": "s3://b/c", "date": None})
+    fence = template_fence(template, "s3://b/c") or whole_path_fence(config, "s3://b/c/tables")
+    assert (fence(path) is None) == is_allowed
 
 
 @pytest.mark.parametrize("feature", [{"type": "image"}, {"type": "bytes", "path": "{f}"}])
@@ -58,6 +64,21 @@ def test_a_pipe_or_a_device_rejects_its_row_and_the_next_night_is_skipped(projec
     project.write("a.png", image_file(noise(2, 2)))
     os.mkfifo(project.folder / "pipe.png")
     write_cells(project, ["a.png", "pipe.png", os.devnull])
-    built = project.build({"f": "image"}, max_rejects=2)
+    built = project.build({"f": "image"}, max_rejects=2, limits={"files_under": "/"})
     assert [reject["reason"] for reject in built.rejects] == ["names a pipe or a device, and not a file"] * 2
     assert project.night()["status"] == "unchanged"
+
+
+def test_by_default_a_whole_path_stays_in_the_configs_and_the_sources_folders(project, tmp_path):
+    picture = image_file(noise(2, 2))
+    files = [project.write(name, picture) for name in ("a.png", "../download/images/b.png", "../private/c.png")]
+    (project.folder / "link.png").symlink_to(files[2])
+    cells = [*files, "../../private/c.png", project.folder / "link.png"]
+    project.write("../download/tables/data.csv", "\n".join(["f", *map(str, cells)]))
+    built = project.build({"f": "image"}, {"format": "csv", "paths": "../download/*/*.csv"}, max_rejects=3)
+    assert [(reject["line"], "outside" in reject["reason"]) for reject in built.rejects] == [
+        (4, True),
+        (5, True),
+        (6, True),
+    ]
+    assert shardmill.write({"f": [str(files[2])]}, tmp_path / "own", features={"f": "image"})["records"] == 1

@@ -94,26 +94,26 @@ def test_an_array_with_no_pixels_is_rejected(cell):
     assert "is not uint8" in load(pa.array([cell], pa.list_(pa.list_(pa.uint8())))).fault.text
 
 
-def test_jpegs_that_may_be_garbled_are_named_and_padded_ones_are_not(project):
+def test_garbled_jpegs_are_rejected_and_padded_ones_are_not(project):
     whole, flat = (image_file(pixels, "JPEG") for pixels in (noise(48, 48), np.zeros((48, 48), np.uint8)))
     garbled = flat[:-2] + whole[len(flat) :]
     files = {"a": garbled, "b": whole, "c": whole[:-2] + bytes(40) + whole[-2:], "d": whole, "e": garbled}
     for name, content in files.items():
         project.write(f"photos/x/{name}.jpg", content)
-    project.config({"image": "image"}, {"format": "images", "paths": "photos"})
+    project.config({"image": "image"}, {"format": "images", "paths": "photos"}, max_rejects=2)
     for _ in ("afresh", "from the cache"):
-        [warning] = [text for text in project.run(tuning=TINY).warnings if "overwritten" in text]
-        assert [name for name in files if f"x/{name}.jpg" in warning] == ["a", "e"]
-        assert "in 2 rows" in warning
+        rejects = project.run(tuning=TINY).rejects
+        assert [(item["source"], "overwritten" in item["reason"]) for item in rejects] == [
+            ("photos/x/a.jpg", True),
+            ("photos/x/e.jpg", True),
+        ]
 
 
-def test_a_garbled_jpeg_that_libjpeg_passes_is_doubted_and_kept():
+def test_a_garbled_jpeg_that_libjpeg_passes_is_rejected():
     whole = image_file(noise(24, 24), "JPEG")
     flipped = (whole[:at] + bytes([whole[at] ^ 0x10]) + whole[at + 1 :] for at in range(len(whole) - 200, len(whole)))
     unnoticed = [data for data in flipped if not images._libjpeg_complaint(data) and not codec.read_jpeg(data)]
-    doubted = [data for data in unnoticed if load(data).doubt]
-    assert doubted
-    assert [load(data).stored for data in doubted] == doubted
+    assert any("overwritten" in fault.text for data in unnoticed if (fault := load(data).fault))
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "GIF"])

@@ -48,7 +48,8 @@ def test_keep_for(project, nightly, monkeypatch):
     assert project.night(**keys)["pruned"] == versions[:1]
 
 
-def test_a_reader_whose_version_was_pruned_says_so(project, nightly):
+def test_a_reader_whose_version_was_pruned_says_so(project, nightly, monkeypatch):
+    monkeypatch.setattr("shardmill.storage.locks.share", lambda path: None)  # As where there are no locks.
     first = nightly(0)
     dataset = shardmill.load(project.output)
     state = iter(dataset).state_dict()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
@@ -23,22 +24,31 @@ class Device(Protocol):
         """Starts each batch's copy. The consumer's thread calls what this yields, to get the batch."""
 
 
-def _is_numeric(leaf: Any) -> bool:
+def is_tensor(leaf: Any) -> bool:
+    """Tells whether a leaf is PyTorch's, as a `map` may make it."""
+    torch = sys.modules.get("torch")
+    return bool(torch and isinstance(leaf.values if isinstance(leaf, Ragged) else leaf, torch.Tensor))
+
+
+def is_numeric(leaf: Any) -> bool:
+    """Tells whether a leaf has numbers that NumPy can take. Types such as bfloat16 come from ml_dtypes."""
     if isinstance(leaf, Ragged):
-        return _is_numeric(leaf.values)
-    return isinstance(leaf, int | float) or (isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "biufc")
+        return is_numeric(leaf.values)
+    dtype = getattr(leaf, "dtype", None)
+    is_array = isinstance(dtype, np.dtype) and (dtype.kind in "biufc" or dtype.type.__module__ == "ml_dtypes")
+    return is_array or isinstance(leaf, int | float)
 
 
 def map_arrays(function: Callable[[Array], Any], batch: Any) -> Any:
     """Replaces each array of numbers, those inside a Ragged included. Strings stay as they are."""
 
     def convert(leaf: Any) -> Any:
-        if not _is_numeric(leaf):
+        if not is_numeric(leaf):
             return leaf
         if isinstance(leaf, Ragged):
             return Ragged(convert(leaf.values), convert(leaf.row_splits), leaf.axis)
         array = np.asarray(leaf)
-        return function(array.astype(array.dtype.newbyteorder("="), copy=False))
+        return function(array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("=")))
 
     return structure.map_leaves(convert, batch)
 
@@ -56,4 +66,5 @@ def find_device(device: Any) -> Device:
     from shardmill.reader.devices.staging import StagedDevice
     from shardmill.reader.devices.torch import open_link
 
-    return StagedDevice(open_link(device))
+    link = open_link(device)
+    return StagedDevice(link, link.device)

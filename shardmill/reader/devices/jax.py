@@ -13,11 +13,16 @@ from jax.sharding import NamedSharding, PartitionSpec, Sharding
 
 from shardmill.codec.data import Array
 from shardmill.errors import ConfigError, DataError
-from shardmill.reader.devices import map_arrays
+from shardmill.reader.context import ReadContext
+from shardmill.reader.devices import is_tensor, map_arrays
 from shardmill.reader.elements import structure
 from shardmill.reader.elements.ragged import Ragged
+from shardmill.reader.iterator import next_epoch
 from shardmill.reader.nodes import Node
 from shardmill.reader.ops.batch import Batch, Batching, StreamBatch
+from shardmill.reader.sources.version import Load
+
+_ELEMENTS_SAMPLED = 256
 
 jax.tree_util.register_dataclass(Ragged, data_fields=["values", "row_splits"], meta_fields=["axis"])
 
@@ -32,6 +37,31 @@ def _narrowed(path: structure.Path, array: Array) -> Array:
             'Leave it out, or call jax.config.update("jax_enable_x64", True).'
         )
     return narrowed
+
+
+def _from_torch(leaf: Any) -> Any:
+    """Turns the tensors that a `map` may have made into arrays."""
+    if not is_tensor(leaf):
+        return leaf
+    if isinstance(leaf, Ragged):
+        return Ragged(_from_torch(leaf.values), _from_torch(leaf.row_splits), leaf.axis)
+    tensor = leaf.detach().cpu()
+    return tensor.float().numpy().astype(jax.numpy.bfloat16) if "bfloat16" in str(tensor.dtype) else tensor.numpy()
+
+
+def _require_fixed_padding(step: Batching) -> None:
+    """Refuses padding to each slice's longest element. A feature varies if its type says so, or its first few do."""
+    if step.padding is None or step.pads_alike:
+        return
+    with ReadContext(next_epoch(step.parent)) as context:
+        elements = step.parent.cursor(context).read(_ELEMENTS_SAMPLED)
+    loaded = (item for node in step.walk() if isinstance(node, Load) for item in node.decoder.features.items())
+    variable = {(name,) for name, feature in loaded if feature.is_variable and not feature.is_image}
+    for path in step.padding.free_paths(elements, variable):
+        raise ConfigError(
+            f"JAX joins the processes' slices of a batch, and each would pad {structure.name_of(path)} to its own "
+            "longest. Use padded_batch, with its whole shape in padded_shapes."
+        )
 
 
 def _has_equal_slices(step: Batching) -> bool:
@@ -60,6 +90,7 @@ class JaxDevice:
                 "JAX joins the processes' slices of a batch, so they must have one size. Pass distribute "
                 f'remainder="pad", or remainder="drop" with a batch size that {step.share.world_size} divides.'
             )
+        _require_fixed_padding(step)
         return JaxDevice(self.device, step.share.world_size)
 
     def send(self, batches: Iterator[Any]) -> Iterator[Callable[[], Any]]:
@@ -67,7 +98,7 @@ class JaxDevice:
             yield functools.partial(jax.block_until_ready, structure.combine(self._send_leaf, [batch]))
 
     def _send_leaf(self, path: structure.Path, leaves: Sequence[Any]) -> Any:
-        [leaf] = leaves
+        leaf = _from_torch(leaves[0])
 
         def put(array: Array) -> Any:
             has_rows = array.ndim > 0 and not isinstance(leaf, Ragged)

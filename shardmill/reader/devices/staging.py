@@ -12,7 +12,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from shardmill.codec.data import Array
-from shardmill.reader.devices import map_arrays
+from shardmill.reader.devices import is_tensor, map_arrays
+from shardmill.reader.elements import structure
 from shardmill.reader.nodes import Node
 
 BUFFERS = 2
@@ -72,6 +73,11 @@ def _arrive(batch: Any, transfer: Transfer) -> Any:
 @dataclass(frozen=True)
 class StagedDevice:
     link: Link
+    device: Any = None
+    """Where the link leads. Tensors that a `map` has made are sent there as they are."""
+
+    def _moved(self, leaf: Any) -> Any:
+        return leaf.to(self.device) if is_tensor(leaf) else leaf
 
     def fed_by(self, node: Node) -> StagedDevice:
         return self
@@ -82,7 +88,7 @@ class StagedDevice:
             for batch, buffer in zip(batches, itertools.cycle(buffers)):
                 arrays: list[Array] = []
                 map_arrays(arrays.append, batch)
-                yield functools.partial(_arrive, batch, buffer.send(arrays))
+                yield functools.partial(_arrive, structure.map_leaves(self._moved, batch), buffer.send(arrays))
         finally:
             for buffer in buffers:  # Their memory is about to be freed.
                 buffer.wait()

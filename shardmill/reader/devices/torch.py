@@ -11,7 +11,8 @@ import torch
 
 from shardmill.codec.data import Array
 from shardmill.errors import ConfigError
-from shardmill.reader.devices.staging import Link, Transfer
+from shardmill.reader.devices.staging import Transfer
+from shardmill.reader.elements.ragged import as_tensor
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class BlockingLink:
         return np.empty(size, np.uint8)
 
     def start(self, staged: Sequence[Array]) -> Transfer:
-        return _Finished([torch.from_numpy(array).to(self.device, copy=True) for array in staged])
+        return _Finished([as_tensor(array).to(self.device, copy=True) for array in staged])
 
 
 @dataclass(frozen=True)
@@ -60,22 +61,22 @@ class CudaLink:
     """Copies from pinned memory, on a stream of its own."""
 
     def __init__(self, device: torch.device) -> None:
-        self._device = device
+        self.device = device
         self._stream = torch.cuda.Stream(device)
 
     def allocate(self, size: int) -> Array:
-        with torch.cuda.device(self._device):  # A new thread starts on device 0, and would open a context there.
+        with torch.cuda.device(self.device):  # A new thread starts on device 0, and would open a context there.
             return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True).numpy()
 
     def start(self, staged: Sequence[Array]) -> Transfer:
-        with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
-            tensors = [torch.from_numpy(array).to(self._device, non_blocking=True) for array in staged]
+        with torch.cuda.device(self.device), torch.cuda.stream(self._stream):
+            tensors = [as_tensor(array).to(self.device, non_blocking=True) for array in staged]
             copied = torch.cuda.Event(blocking=True)
             copied.record(self._stream)
-        return _InFlight(tensors, copied, self._device)
+        return _InFlight(tensors, copied, self.device)
 
 
-def open_link(name: Any) -> Link:
+def open_link(name: Any) -> CudaLink | BlockingLink:
     """Checks that PyTorch has the device, and makes the kind of link that suits it."""
     try:
         # This also fixes a bare "cuda" to the calling thread's current device.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -82,6 +82,17 @@ class Padding:
         return structure.combine(
             lambda path, leaves: pad_leaves(path, leaves, shapes[path], values[path], varying_size), elements
         )
+
+    def free_paths(self, elements: Sequence[Any], variable: Collection[Path]) -> Iterator[Path]:
+        """Yields the leaves that it pads to their longest, if they are `variable` or differ in the elements."""
+        shapes: dict[Path, set[tuple[int, ...]]] = {}
+        for element in elements:
+            for path, leaf in structure.leaves(element):
+                shapes.setdefault(path, set()).add((len(leaf),) if isinstance(leaf, Ragged) else np.shape(leaf))
+        for path, wanted in _spread(self.shapes, elements[0], "padded_shapes").items() if elements else ():
+            is_free = wanted is None or any(size is None or size < 0 for size in np.atleast_1d(wanted).tolist())
+            if is_free and (len(shapes[path]) > 1 or (path in variable and shapes[path] != {()})):
+                yield path
 
     def pad_stacked(self, batch: Any) -> Any:
         """Pads elements that are already stacked. The result is the same, and no Python runs for each element."""

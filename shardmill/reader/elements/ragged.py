@@ -171,6 +171,8 @@ def as_tensor(array: Any) -> Any:
 
     if isinstance(array, torch.Tensor):
         return array
+    if array.dtype.type.__module__ == "ml_dtypes":  # PyTorch has bfloat16 and its kin, but takes none from NumPy.
+        return as_tensor(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
     return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W", "E"]))
 
 

@@ -9,8 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from shardmill.errors import ConfigError
+
 _PASS = np.dtype([("base_seed", "i8"), ("number", "i8"), ("epoch", "i8"), ("awaited", "i8")])
 _PASSES_REMEMBERED = 64
+_MAY_BE_A_LOOK = (
+    "The last pass over this loader ended after a few batches, and its workers cannot tell whether the other ranks "
+    "made one too. Call loader.dataset.set_epoch(epoch) before each pass. To look at a batch, use the Dataset itself."
+)
 
 
 class Passes:
@@ -31,6 +37,8 @@ class Passes:
         self._next_epoch = context.Value("q", next_epoch)
         self._seeds = context.RawArray("q", seeds)
         self._is_in_workers = context.RawValue("b", False)
+        self._unproven = context.RawValue("q", 0)
+        """How many more elements the latest pass must fetch, to show that it was more than a look."""
         self._recent = context.RawArray("b", _PASS.itemsize * _PASSES_REMEMBERED)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -44,7 +52,7 @@ class Passes:
 
     @next_epoch.setter
     def next_epoch(self, epoch: int) -> None:
-        self._next_epoch.value = epoch
+        self._next_epoch.value, self._unproven.value = epoch, 0
 
     @property
     def seeds(self) -> list[int]:
@@ -63,15 +71,27 @@ class Passes:
     def is_in_workers(self, value: bool) -> None:
         self._is_in_workers.value = value
 
-    def join(self, base_seed: int, number: int, workers: int) -> int:
-        """Enters one worker in the pass with that base seed and number, and returns the pass's epoch."""
+    def join(self, base_seed: int, number: int, workers: int, ahead: int = 0) -> int:
+        """Enters one worker in the pass with that base seed and number, and returns the pass's epoch.
+
+        Workers cannot tell a look at one element from a few steps of training, since they fetch `ahead` more. If that
+        is given, the pass after such a one raises ConfigError.
+        """
         recent = np.frombuffer(self._recent, _PASS)
         with self._next_epoch.get_lock():
             is_ours = (recent["base_seed"] == base_seed) & (recent["number"] == number) & (recent["awaited"] > 0)
             if not is_ours.any():
+                if self._unproven.value > 0:
+                    raise ConfigError(_MAY_BE_A_LOOK)
                 recent[1:] = recent[:-1].copy()
                 recent[0] = (base_seed, number, self.next_epoch, workers)
                 self.next_epoch += 1
+                self._unproven.value = ahead and ahead + 2
             row = is_ours.argmax()  # The new row, if there was none.
             recent["awaited"][row] -= 1
             return int(recent["epoch"][row])
+
+    def note_fetched(self, count: int) -> None:
+        if self._unproven.value > 0:
+            with self._next_epoch.get_lock():
+                self._unproven.value = max(self._unproven.value - count, 0)

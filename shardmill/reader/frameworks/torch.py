@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
-import warnings
+import sys
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
-import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from shardmill.errors import ConfigError
 from shardmill.reader.arguments import whole_number
 from shardmill.reader.devices import map_arrays
 from shardmill.reader.elements.ragged import as_tensor
+from shardmill.reader.frameworks.callers import (
+    check_accelerate,
+    check_lightning,
+    count_ranks,
+    fetched_ahead,
+    is_one_ranks_share,
+)
 from shardmill.reader.frameworks.passes import Passes
 from shardmill.reader.iterator import DatasetIterator, next_epoch
 from shardmill.reader.nodes import IndexedNode, Node, known_length
@@ -27,25 +35,21 @@ _USE_THE_LOADER = (
 )
 
 
-def _as_tensors(iterator: DatasetIterator) -> Iterator[Any]:
-    try:
-        for element in iterator:
-            yield map_arrays(as_tensor, element)
-    finally:
-        iterator.close()  # The dataset keeps the iterator for its state, so dropping it would not end its threads.
+def _require_own_share(node: Node) -> None:
+    """Refuses a pipeline that each of several ranks would read whole."""
+    ranks = count_ranks()
+    if ranks > 1 and rank_of(node) is None and not any(isinstance(step, Shard | StreamShard) for step in node.walk()):
+        raise ConfigError(
+            f"All {ranks} ranks would read the same records. Add batch(global_batch_size).distribute(rank, world_size) "
+            "once the ranks have started: with Lightning, in train_dataloader. If each rank should read everything, or "
+            "Accelerate or Transformers' Trainer should deal the records out, add shard(1, 0) instead."
+        )
 
 
-def _overlap_of_ranks(node: Node) -> str | None:
-    """Says so if several ranks would each read the whole pipeline."""
-    is_running = torch.distributed.is_available() and torch.distributed.is_initialized()
-    ranks = torch.distributed.get_world_size() if is_running else 1
-    if ranks == 1 or rank_of(node) is not None or any(isinstance(step, Shard | StreamShard) for step in node.walk()):
-        return None
-    return (
-        f"All {ranks} ranks would read the same records. Add batch(global_batch_size).distribute(rank, world_size). "
-        "With Accelerate, do not then prepare the loader, which would read rank 0's share alone. "
-        "If each rank should read everything, or Accelerate should deal the batches out, add shard(1, 0) instead."
-    )
+def _refusing(message: str) -> Iterator[Any]:
+    """Fails at its first element. Lightning would hide an error in making it behind one of its own."""
+    yield from ()
+    raise ConfigError(message)
 
 
 class TorchDataset(IterableDataset[Any]):
@@ -55,8 +59,7 @@ class TorchDataset(IterableDataset[Any]):
     """
 
     def __init__(self, node: Node) -> None:
-        if overlap := _overlap_of_ranks(node):
-            raise ConfigError(overlap)
+        _require_own_share(node)
         if any(isinstance(step, Prefetching) and step.device for step in node.walk()):
             raise ConfigError("prefetch_to_device replaces a DataLoader. Use one or the other.")
         self._node = node
@@ -67,9 +70,11 @@ class TorchDataset(IterableDataset[Any]):
         self._loaded: dict[str, Any] | None = None
         """The state that the next pass starts from."""
         self._is_loaded_in_worker = False
+        self._inherited_refusal: str | None = None
+        """For a spawned worker, what was wrong in the process that started it."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_latest": None}
+        return {**vars(self), "_latest": None, "_inherited_refusal": self._refusal()}
 
     def __len__(self) -> int:
         length = known_length(self._node)
@@ -79,6 +84,7 @@ class TorchDataset(IterableDataset[Any]):
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch that the next pass reads. If a loaded state is in that epoch, the pass resumes from it."""
+        check_accelerate(self._node)  # A prepared loader calls this on every rank, even if only one reads.
         self._passes.next_epoch = whole_number("epoch", epoch, 0)
         if self._loaded is not None and self._loaded["epoch"] != epoch:
             self._loaded = None
@@ -98,11 +104,31 @@ class TorchDataset(IterableDataset[Any]):
         self._loaded = copy.deepcopy(state_dict)
         self._is_loaded_in_worker = self._passes.is_in_workers = get_worker_info() is not None
 
+    def _refusal(self) -> str | None:
+        """Says why the pass that is starting would lose or repeat records, if it would."""
+        try:
+            _require_own_share(self._node)  # A trainer may have started its ranks since __init__.
+            check_accelerate(self._node)
+            check_lightning(self._node)
+        except ConfigError as error:
+            return str(error)
+        return self._inherited_refusal if get_worker_info() else None
+
     def __iter__(self) -> Iterator[Any]:
-        if overlap := _overlap_of_ranks(self._node):  # A trainer may have started its ranks since __init__.
-            warnings.warn(overlap, stacklevel=2)
         self._latest = self._start_pass()
-        return _as_tensors(self._latest)
+        if refusal := self._refusal():
+            return _refusing(refusal)
+        tensors = self._as_tensors(self._latest)
+        # The dataset keeps the iterator for its state, so dropping it would not end its threads or give its epoch back.
+        weakref.finalize(tensors, self._latest.close).atexit = False
+        return tensors
+
+    def _as_tensors(self, iterator: DatasetIterator) -> Iterator[Any]:
+        with contextlib.closing(iterator):
+            for element in iterator:
+                self._passes.note_fetched(1)
+                yield map_arrays(as_tensor, element)
+        self._passes.note_fetched(sys.maxsize)
 
     def _start_pass(self) -> DatasetIterator:
         worker = get_worker_info()
@@ -116,17 +142,19 @@ class TorchDataset(IterableDataset[Any]):
             iterator.load_state_dict(loaded)
             return iterator
         if worker is None:
-            return self._open(self._passes.join(0, 0, 1))
+            return self._open(self._passes.next_epoch, counts=True)
         self._passes_in_worker += 1
-        return self._open(self._passes.join(worker.seed - worker.id, self._passes_in_worker, worker.num_workers))
+        must_agree = is_one_ranks_share(self._node) and self._node.epoch_counters()
+        ahead = fetched_ahead(worker.num_workers) if must_agree else 0
+        return self._open(self._passes.join(worker.seed - worker.id, self._passes_in_worker, worker.num_workers, ahead))
 
-    def _open(self, epoch: int) -> DatasetIterator:
-        """Makes an iterator over this process's share of an epoch."""
+    def _open(self, epoch: int, counts: bool = False) -> DatasetIterator:
+        """Makes an iterator over this process's share of an epoch. If it `counts`, the next pass follows that epoch."""
         for randomness, seed in zip(self._drawn, self._passes.seeds, strict=True):
             randomness.seed = seed
         node, worker = self._node, get_worker_info()
         if worker is None:
-            return DatasetIterator(node, epoch)
+            return DatasetIterator(node, epoch, [self._passes] if counts else [])
         if isinstance(node, IndexedNode):
             return DatasetIterator(Shard(node, worker.num_workers, worker.id), epoch)
         return DatasetIterator(StreamShard(node, worker.num_workers, worker.id), epoch)

@@ -83,6 +83,8 @@ class Batching(Node):
     """What the steps that make batches share, whether they are indexed or streams. `distribute` acts here."""
 
     makes_batches = True
+    pads_alike = False
+    """Whether every rank pads a batch to the same shape, even where `padded_shapes` leaves it free."""
 
     def __init__(self, parent: Node, drop_remainder: bool, padding: Padding | None) -> None:
         self.drop_remainder = drop_remainder

@@ -39,7 +39,7 @@ class Buckets(Batching, StreamNode):
         self.batch_sizes = [whole_number("Each of bucket_batch_sizes", size, 1) for size in batch_sizes]
         self._length_of = length_of
         self._boundaries = list(boundaries)
-        self._pad_to_boundary = pad_to_boundary
+        self.pads_alike = pad_to_boundary
 
     def arguments(self) -> str:
         arguments = f"[{', '.join(map(str, self._boundaries))}], {self.batch_sizes}"
@@ -48,14 +48,14 @@ class Buckets(Batching, StreamNode):
     def bucket_of(self, element: Any) -> int:
         length = call_user(self._length_of, element)
         bucket = bisect.bisect_right(self._boundaries, length)
-        if self._pad_to_boundary and bucket == len(self._boundaries):
+        if self.pads_alike and bucket == len(self._boundaries):
             raise DataError(f"A length of {length} is not below any boundary, so it cannot be padded to one.")
         return bucket
 
     def batch_of(self, bucket: int, elements: list[Any]) -> Any:
         """Makes one bucket's elements a batch."""
         join: Callable[[Sequence[Any]], Any] = self.padding or collate.stack
-        if self.padding and self._pad_to_boundary:
+        if self.padding and self.pads_alike:
             join = functools.partial(self.padding, varying_size=self._boundaries[bucket] - 1)
         return self.join_share(elements, self.batch_sizes[bucket], join)
 

@@ -21,6 +21,7 @@ class Cache(IndexedNode):
     """Keeps each element from the first time that it is fetched."""
 
     name = "cache"
+    hides_shuffles = True
     keeps_batches = True
 
     def __init__(self, parent: IndexedNode) -> None:
@@ -70,6 +71,7 @@ class StreamCache(StreamNode):
     """Keeps the elements once a cursor has read all of them."""
 
     name = "cache"
+    hides_shuffles = True
     keeps_batches = True
 
     def __init__(self, parent: Node) -> None:

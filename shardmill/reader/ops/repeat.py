@@ -25,6 +25,7 @@ def _in_round(context: ReadContext, number: int, rounds: Size) -> ReadContext:
 
 class Repeat(IndexedNode):
     name = "repeat"
+    hides_shuffles = True
     keeps_batches = True
     keeps_columnar = True
 
@@ -65,6 +66,7 @@ class Repeat(IndexedNode):
 
 class StreamRepeat(StreamNode):
     name = "repeat"
+    hides_shuffles = True
     keeps_batches = True
 
     def __init__(self, parent: Node, rounds: Size) -> None:

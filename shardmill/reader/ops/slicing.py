@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -120,19 +119,19 @@ class Shard(IndexedView):
     name = "shard"
 
     def __init__(self, parent: IndexedNode, count: int, index: int) -> None:
-        self._count = count
+        self.count = count
         self._index = index
         super().__init__(parent)
 
     def measure(self) -> Size:
         size = self.parent.size
-        return size if size == math.inf else len(range(self._index, int(size), self._count))
+        return size if size == math.inf else len(range(self._index, int(size), self.count))
 
     def arguments(self) -> str:
-        return f"{self._count}, {self._index}"
+        return f"{self.count}, {self._index}"
 
     def parent_positions(self, positions: Integers, context: ReadContext) -> Integers:
-        return positions * self._count + self._index
+        return positions * self.count + self._index
 
 
 class StreamShard(StreamNode):
@@ -141,14 +140,14 @@ class StreamShard(StreamNode):
 
     def __init__(self, parent: Node, count: int, index: int) -> None:
         super().__init__(parent)
-        self._count = count
+        self.count = count
         self._index = index
 
     def arguments(self) -> str:
-        return f"{self._count}, {self._index}"
+        return f"{self.count}, {self._index}"
 
     def cursor(self, context: ReadContext) -> Cursor:
-        return _ShardCursor(self.parent.cursor(context), self._count, self._index)
+        return _ShardCursor(self.parent.cursor(context), self.count, self._index)
 
 
 class _ShardCursor(Cursor):
@@ -183,8 +182,8 @@ class Slice(IndexedView):
             raise ConfigError("This dataset repeats for ever, so a slice cannot count from its end. Slice first.")
         self._bounds = slice(*numbers)
         super().__init__(parent)
-        if self._range.start and self._range.step > 0:
-            warn_if_reshuffled(parent, "A slice")
+        if self._range and 0 not in self._range:
+            require_fixed_order(parent, "A slice that skips the start")
 
     @property
     def _range(self) -> range:
@@ -243,15 +242,28 @@ def select(parent: IndexedNode, positions: Any) -> Select:
     outside = (wanted >= parent.limit) | (wanted < (0 if parent.size == math.inf else -parent.limit))
     if outside.any():
         raise ConfigError(f"There is no element {wanted[outside][0]:,} to select in a dataset of {parent.size:,}.")
-    warn_if_reshuffled(parent, "select")
+    require_fixed_order(parent, "select")
     return Select(parent, wanted.astype(np.int64) % max(parent.limit, 1))
 
 
-def warn_if_reshuffled(parent: Node, step: str) -> None:
-    """Warns that a step, which users may take for a way to hold rows out, keeps other rows in each epoch."""
-    if any(counter.is_shuffle for counter in parent.epoch_counters()):
-        warnings.warn(
-            f"{step} follows a shuffle that changes each epoch, so it keeps other rows each time, and held-out rows "
-            "leak into training. Choose the rows first, or pass reshuffle_each_iteration=False.",
-            stacklevel=4,
+def require_fixed_order(parent: Node, step: str) -> None:
+    """Refuses a step that users take for a way to hold rows out, where it would keep other rows in each epoch."""
+    if shuffle := parent.changing_shuffle():
+        fixed = "Choose the rows first" + (", or pass reshuffle_each_iteration=False" * (shuffle.name == "shuffle"))
+        raise ConfigError(
+            f"{step} follows a {shuffle.name} that changes each epoch, so it would keep other rows each time, and "
+            f"held-out rows would reach training. {fixed}. To pass over steps of training, put it after batch."
         )
+
+
+def require_seeds(node: Node, of_order_alone: bool = False) -> None:
+    """Refuses a random step with no seed, since each rank would draw its own."""
+    for step in node.walk():
+        is_exempt = of_order_alone and step.name == "crop"
+        if step.randomness and step.randomness.is_drawn and not is_exempt:
+            raise ConfigError(f"Ranks must agree on the order, but {step.name} has no seed. Give it one.")
+
+
+def is_sharded(node: Node) -> bool:
+    """Tells whether a pipeline has a `shard` that leaves some elements to others."""
+    return any(isinstance(step, Shard | StreamShard) and step.count > 1 for step in node.walk())

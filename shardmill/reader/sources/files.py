@@ -8,7 +8,7 @@ import functools
 import itertools
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -25,6 +25,7 @@ from shardmill.reader.ops.interleave import InterleaveCursor
 from shardmill.reader.sources.memory import TensorSlices
 from shardmill.reader.threads import in_background
 from shardmill.shards.finding import Pins
+from shardmill.versions.leases import leases_on_files
 
 
 class Record(bytes):
@@ -179,7 +180,15 @@ class FixedLengthRecords(FileFormat):
             )
 
 
-class ListedFiles(TensorSlices):
+class FilePaths(TensorSlices):
+    """Gives the paths of files, and keeps the versions that they are in from being pruned."""
+
+    def __init__(self, paths: Sequence[str | bytes]) -> None:
+        self._leases = leases_on_files(paths)
+        super().__init__(paths)
+
+
+class ListedFiles(FilePaths):
     """Gives paths that stay right when `latest` moves. A saved state knows them as they were listed."""
 
     def __init__(self, paths: list[str]) -> None:
@@ -214,7 +223,9 @@ class Files(StreamNode):
             return parts if self._at_once == 1 else in_background(parts, 1, context.pool)
 
         def open_file(path: str | bytes, position: int) -> tuple[str, Cursor]:
-            return "file", _FileCursor(pins.pin(os.fsdecode(path)), read)
+            pinned = pins.pin(os.fsdecode(path))
+            context.memo.update(dict.fromkeys(leases_on_files([pinned])))  # They last as long as the pass.
+            return "file", _FileCursor(pinned, read)
 
         cursor = InterleaveCursor(self.parent.cursor(context), open_file, self._at_once, turn_length=1)
         return TimedCursor(cursor, context.stopwatch(self))

@@ -18,12 +18,14 @@ from shardmill.reader.sources.memory import fetch_size_for
 from shardmill.shards.access import ShardReader
 from shardmill.shards.files import ShardFile
 from shardmill.shards.indexes import StaleIndex, find_indexed
+from shardmill.versions.leases import leases_on_files
 
 
 class IndexedFiles(IndexedNode):
     name = "TFRecordDataset"
 
     def __init__(self, files: Sequence[ShardFile]) -> None:
+        self._leases = leases_on_files(file.path for file in files)
         self.reader = ShardReader(files)
         self._checksum = xxhash.xxh64_hexdigest(" ".join(file.checksum for file in files).encode())
         super().__init__()

@@ -23,6 +23,7 @@ from shardmill.reader.sources.memory import fetch_size_for
 from shardmill.reader.threads import ThreadPool
 from shardmill.reader.timing import Stopwatch
 from shardmill.shards.access import SplitReader, are_intact
+from shardmill.versions.leases import lease
 
 POSITION = "_position"
 
@@ -43,6 +44,7 @@ class Load(IndexedNode):
         skip_damaged: bool,
         first_position: int | None = None,
     ) -> None:
+        self._lease = lease(reader.version.folder)
         self.first_position = first_position
         self.reader, self.decoder, self._checksums = reader, decoder, checksums
         self.damaged: Integers = np.empty(0, np.int64)

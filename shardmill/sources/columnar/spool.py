@@ -23,7 +23,7 @@ from shardmill.codec import arrow
 from shardmill.reasons import Reason
 from shardmill.sources import nesting
 from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned, Unreadable, Wanted, describe_row
-from shardmill.spec.columns import absent_columns, resolve_columns, without_indices
+from shardmill.spec.columns import without_indices
 from shardmill.spec.sources import BaseSource
 from shardmill.versions.inputs import FROM_PYTHON
 
@@ -189,11 +189,7 @@ class SpoolFormat(Format[SpooledSource, Extent]):
         yield Scanned(self._name, self._spool.checksum)
 
     def columns(self, detail: Extent) -> Sequence[str]:
-        names = list(self._spool.columns)
-        if self._spool.has_header:
-            return names
-        excused = {name: feature for name, feature in self.features.items() if feature.takes_missing}
-        return names + absent_columns(resolve_columns(excused, names, FROM_PYTHON, any_absent=True), names)
+        return list(self._spool.columns)
 
     def _column(
         self, name: str, stored: dict[str, list[Column]], rows: int, as_written: bool

@@ -76,7 +76,7 @@ class CocoFile:
                 arrays.add(keys[0])
                 for index, item in enumerate(items):
                     add[keys[0]](index, item.line, item.value if isinstance(item.value, dict) else {})
-            self.scanned = Scanned(path, stream.checksum, tuple(stream.notes), libraries=stream.libraries)
+            self.scanned = Scanned(path, stream.checksum)
         if lacking := sorted({"images", "categories"} - arrays):
             if not storage.entry_of(path).size:
                 raise DataError(f"{messages.path(path)} is empty.\nCopy or export it again.")

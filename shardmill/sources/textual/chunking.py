@@ -14,7 +14,7 @@ import pyarrow as pa
 from shardmill import codec, messages
 from shardmill.codec.data import Integers, Spans, offsets_of
 from shardmill.errors import DataError
-from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, SourceT, Unreadable, row_paths
+from shardmill.sources.base import Chunk, ChunkSize, Format, Rows, SourceT, Unreadable, row_paths
 from shardmill.sources.files import Extent
 from shardmill.sources.nesting import Path
 from shardmill.sources.partitions import Partitions, partitions_of
@@ -173,10 +173,6 @@ class LineFormat(Format[SourceT, Lines], Generic[SourceT]):
         if detail.syntax.escapes != "none":  # A file's last backslash would escape the line end that follows it.
             return None
         return detail.syntax, detail.names, detail.decimal, detail.top, *detail.paths.items(), *detail.partitions
-
-    def header(self, file: File) -> Sequence[str]:
-        first = next(self.scan([file], ChunkSize(bytes=HEAD_BYTES, rows=1)))
-        return self.columns(first.detail) if isinstance(first, Chunk) else []
 
     def _check_rows(self, path: str, head: Head, index: RowIndex) -> None:
         """Raises DataError for a row that is too long, finished or not, and for a quote that never closes."""

@@ -1,16 +1,15 @@
-"""Reads text files as UTF-8, whatever they were saved in."""
+"""Reads text files as UTF-8: they are in that, or in what their byte order mark or the source's `encoding` says."""
 
 from __future__ import annotations
 
 import codecs
-import re
+from typing import NamedTuple
 
 from shardmill import messages
 from shardmill.errors import DataError
 from shardmill.sources.files import SourceStream
 from shardmill.sources.textual.foreign import refuse_foreign
 
-_SAMPLE_BYTES = 1 << 20
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -18,64 +17,80 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
-_NOT_ASCII = re.compile(rb"[\x80-\xff]")
-_CELL = re.compile(rb"[^,;\t|\r\n]+")
+_LATIN = ("cp1250", "cp1252", "cp1254", "cp1257")
+_LIKELY = (
+    *_LATIN,
+    "cp1251",
+    "cp1253",
+    "cp1255",
+    "cp1256",
+    "gb18030",
+    "big5hkscs",
+    "cp932",
+    "cp949",
+    "utf-16-le",
+    "utf-16-be",
+)
+"""What Windows saves text in."""
 
-_LEAST_CONFIDENCE = {"cp1252": 0.0005, "gb18030": 0.02}
-"""The encodings that may be guessed, and the confidence that each needs. chardet's scores differ in scale."""
-_LOOK_ALIKES = ("cp949", "euc_jis_2004")
-"""Korean and Japanese are valid GB18030 too. As candidates, they keep such text from passing for Chinese."""
+
+class Suggestion(NamedTuple):
+    encoding: str | None
+    is_clear: bool
+    """Whether every encoding that reads the text otherwise is far less likely."""
 
 
-def guess_encoding(sample: bytes) -> str | None:
-    """Asks chardet whether text is Windows-1252 or GB18030. Returns None if it is unsure."""
+def suggest_encoding(sample: bytes) -> Suggestion:
+    """Guesses the encoding of text that is not UTF-8, for a person to check. In doubt it names the commonest."""
     import chardet
 
-    # In a table most cells are ASCII, and would drown out the few that tell encodings apart.
-    cells = b" ".join(cell for cell in _CELL.findall(sample) if not cell.isascii())
-    candidates = [*_LEAST_CONFIDENCE, *_LOOK_ALIKES]
-    guess = chardet.detect(cells, include_encodings=candidates, no_match_encoding=None, compat_names=False)
-    encoding = guess["encoding"]
-    if encoding in _LEAST_CONFIDENCE and guess["confidence"] >= _LEAST_CONFIDENCE[encoding]:
-        return encoding
-    return None
+    as_utf8 = sample.decode(errors="replace")
+    if len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) >= 2 * as_utf8.count("\ufffd") > 0:
+        return Suggestion("utf-8", True)  # It has some damaged rows.
+    guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_LIKELY, compat_names=False)
+    near = [
+        name for item in guesses if (name := item["encoding"]) and 1.5 * item["confidence"] >= guesses[0]["confidence"]
+    ]
+    near = [name for name in near if name in _LATIN] or near  # Text in another script wins by far, or not at all.
+    readings = {sample.decode(name, "replace") for name in near}
+    is_western = sample.decode("cp1252", "replace") in readings
+    return Suggestion("cp1252" if is_western else next(iter(near), None), len(readings) == 1)
 
 
-def _is_utf8(sample: bytes) -> bool:
-    """Checks that a sample is UTF-8, allowing for a few damaged rows, which are rejected later."""
-    is_whole_file = len(sample) < _SAMPLE_BYTES
-    text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(sample, is_whole_file)
-    invalid = len(re.findall("[\udc80-\udcff]", text))
-    valid = len(re.findall("[^\0-\x7f\udc80-\udcff]", text))
-    return invalid <= valid
+class NotUtf8Error(DataError):
+    """A file that names no encoding is not UTF-8."""
 
+    suggestion = Suggestion(None, False)
+    example: str = ""
+    """The first line that is not UTF-8, as the suggested encoding reads it."""
 
-def _unmarked_utf16(head: bytes) -> str | None:
-    """Recognizes UTF-16 that has no byte order mark, by the zero byte in each of its ASCII characters."""
-    even, odd = head[0:2000:2], head[1:2000:2]
-    for encoding, high, low in (("utf-16-le", odd, even), ("utf-16-be", even, odd)):
-        if len(high) > 2 and high.count(0) > 0.6 * len(high) and 0 not in low:
-            return encoding
-    return None
+    @classmethod
+    def at(cls, path: str, data: bytes, offset: int) -> NotUtf8Error:
+        line = data[max(data.rfind(b"\n", 0, offset) + 1, offset - 30) :].partition(b"\n")[0][:60]
+        sample = data if b"\0" in data[:4] else b"\n".join(item for item in data.splitlines() if not item.isascii())
+        suggestion = suggest_encoding(sample)
+        example = line.decode(suggestion.encoding or "ascii", "replace").strip()
+        advice = ""
+        if suggestion.encoding:
+            advice = f"It may be `encoding: {suggestion.encoding}`, which reads that as {example!r}."
+        error = cls(
+            f"{messages.path(path)} is not UTF-8: it has {line!r}.\nSave it as UTF-8, or set `encoding` on the source, "
+            f"as `init --encoding` does. {advice} With `encoding: utf-8`, only the rows that are not UTF-8 are rejected."
+        )
+        error.suggestion, error.example = suggestion, example
+        return error
 
 
 class TextStream(SourceStream):
-    """Reads a file's content as UTF-8. Call `start` before `read`.
-
-    ASCII is the same in every encoding that is guessed, so a guess waits for the first other byte.
-    """
+    """Reads a file's content as UTF-8. Call `start` before `read`."""
 
     def __init__(self, path: str, encoding: str | None) -> None:
         super().__init__(path)
-        self.notes: list[str] = []
-        """What was detected, for the build's summary."""
-        self.libraries: tuple[str, ...] = ()
-        """The distributions whose guess decided the encoding."""
         self.mark_size = 0
         """The length of the byte order mark."""
-        self._declared = encoding
-        self._knows_encoding = False
-        self._decoder: codecs.IncrementalDecoder | None = None
+        self._encoding = encoding
+        self._decoder: codecs.IncrementalDecoder = codecs.getincrementaldecoder("utf-8")()
+        self._is_utf8 = True
         self._ahead = b""
 
     def start(self) -> None:
@@ -83,10 +98,12 @@ class TextStream(SourceStream):
         head = super().read(4096)
         refuse_foreign(self.path, head)
         mark = next((mark for mark in _BYTE_ORDER_MARKS if head.startswith(mark)), b"")
-        self.mark_size = len(mark)
-        encoding = _BYTE_ORDER_MARKS.get(mark) or self._declared or _unmarked_utf16(head)
-        if encoding:
-            self._use(encoding)
+        self.mark_size, self._encoding = len(mark), _BYTE_ORDER_MARKS.get(mark, self._encoding)
+        if not self._encoding and b"\0" in head[:2]:  # ASCII in UTF-16 would pass for UTF-8.
+            raise NotUtf8Error.at(self.path, head, 0)
+        if self._encoding and codecs.lookup(self._encoding).name not in ("utf-8", "utf-8-sig"):
+            self._decoder = codecs.getincrementaldecoder(self._encoding)("surrogateescape")
+            self._is_utf8 = self.is_verbatim = False
         self._ahead = self._to_utf8(head[len(mark) :], final=False)
 
     def read(self, size: int) -> bytes:
@@ -103,40 +120,16 @@ class TextStream(SourceStream):
         return content[:size]
 
     def _to_utf8(self, data: bytes, final: bool) -> bytes:
-        """Converts the next bytes. If they call for a guess, it reads more, and returns those too."""
-        if not self._knows_encoding and not data.isascii():
-            data += super().read(_SAMPLE_BYTES)
-            self._use(self._detect(data))
-        if self._decoder is None:
-            return data
+        """Converts the next bytes. Where the encoding is known, those that do not fit it later reject their rows."""
         try:
-            return self._decoder.decode(data, final).encode(errors="surrogateescape")
+            if not self._is_utf8:
+                return self._decoder.decode(data, final).encode(errors="surrogateescape")
+            if not self._encoding and (not data.isascii() or self._decoder.getstate()[0]):
+                self._decoder.decode(data, final)
+            return data
         except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError) and not self._encoding:
+                raise NotUtf8Error.at(self.path, error.object + super().read(1 << 16), error.start) from None
             raise DataError(
                 f"{messages.path(self.path)} is cut, or in another encoding: {error}.\nSet `encoding`."
             ) from None
-
-    def _detect(self, data: bytes) -> str:
-        """Finds the encoding of data that is not all ASCII. Raises DataError if it cannot be told."""
-        first = _NOT_ASCII.search(data)
-        assert first is not None
-        sample = data[max(first.start() - 1, 0) :][:_SAMPLE_BYTES]
-        if _is_utf8(sample):
-            return "utf-8"
-        encoding = guess_encoding(sample)
-        if encoding is None:
-            raise DataError(
-                f"{messages.path(self.path)} is not UTF-8, and its encoding cannot be told from text such as "
-                f"{sample[:24]!r}.\nSet `encoding` on the source, for example to gbk, shift_jis, cp1251 or cp1252."
-            )
-        self.libraries = ("chardet",)
-        return encoding
-
-    def _use(self, encoding: str) -> None:
-        self._knows_encoding = True
-        if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
-            return
-        self._decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
-        self.is_verbatim = False
-        if not self._declared:
-            self.notes.append(f"the encoding {encoding}")

@@ -17,7 +17,7 @@ from shardmill.sources.textual.lines import Syntax, cell_spans, escaped_places
 _CONTROLS = {b"0": b"\0", b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t", b"v": b"\v", b"Z": b"\x1a"}
 """What a letter stands for after a backslash, in the dumps of MySQL and PostgreSQL."""
 _TO_CONTROLS = np.frombuffer(bytes.maketrans(b"".join(_CONTROLS), b"".join(_CONTROLS.values())), np.uint8)
-_NULL = rb"\N"
+DUMP_NULL = r"\N"
 
 
 def _structural(syntax: Syntax) -> bytes:
@@ -50,7 +50,7 @@ def _unescape(cells: pa.Array, syntax: Syntax) -> pa.Array:
     values = cells
     if syntax.escapes == "all":
         values = pc.replace_substring_regex(cells, escape, r"\1")
-        values = pc.if_else(pc.equal(cells, _NULL), pa.scalar(b"", cells.type), values)
+        values = pc.if_else(pc.equal(cells, DUMP_NULL.encode()), pa.scalar(b"", cells.type), values)
     else:
         escape = rf"\\([{re.escape(_structural(syntax).decode())}])"
     if syntax.quote is None:

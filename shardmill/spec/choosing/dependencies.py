@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 DATE, DRAW, SPLIT = "_date", "_draw", "_split"
 BUILT_INS = {DATE: "DATE", DRAW: "DOUBLE", SPLIT: "VARCHAR"}
 """The names that an expression may see beside the features, with their SQL types."""
+SPLITS = "splits"
+"""With DRAW, a key of `Config.hashed`."""
 
 
 def inputs_of(expression: Expression, features: Features) -> list[str]:
@@ -66,14 +68,14 @@ def _without_geometry(names: Iterable[str], features: Features) -> list[str]:
 def split_features(config: Config) -> Collection[str]:
     """Lists the features whose hash decides a row's split."""
     stored = (name for name, feature in config.features.items() if feature.store)
-    return config.split_by or config.key or _without_geometry(stored, config.features)
+    return config.split_by or config.key or config.hashed.get(SPLITS) or _without_geometry(stored, config.features)
 
 
 def draw_features(config: Config) -> Collection[str]:
     """Lists the features whose hash is `_draw`."""
     features = config.features.items()
     own = (name for name, feature in features if not feature.expression and not lookup_of(name, feature, config))
-    return config.key or _without_geometry(own, config.features)
+    return config.key or config.hashed.get(DRAW) or _without_geometry(own, config.features)
 
 
 def expressions_of(config: Config) -> Iterator[Expression]:
@@ -81,6 +83,18 @@ def expressions_of(config: Config) -> Iterator[Expression]:
     yield from config.split_where.values()
     if config.where:
         yield config.where
+
+
+def compared_features(config: Config) -> set[str]:
+    """Lists the features whose values an expression, a rule or a check looks at, and does not only store."""
+    names = {*config.key, *(name for item in expressions_of(config) for name in inputs_of(item, config.features))}
+    if config.stratify:
+        names.update([config.stratify, *split_features(config)])
+    if config.dedupe:
+        names.update(config.dedupe.by or config.features)
+    if config.checks and config.checks.max_overlap:
+        names.update(config.checks.max_overlap.by)
+    return names.union(config.split_by)
 
 
 def where_features(config: Config) -> set[str]:

@@ -166,7 +166,7 @@ def _check_split_is_stable(config: Config) -> None:
         if cause:
             raise Mistake(
                 f"a row's split would follow {name!r}, and so change with {cause}. "
-                "Name the features that decide it, with `key` or `split_by`.",
+                f"Name the features that decide it, with `key`{'' if config.stratify else ' or `split_by`'}.",
                 "splits",
             )
 
@@ -208,5 +208,5 @@ def check_rules(config: Config) -> None:
         _check_dedupe(config)
     if config.stratify:
         _check_stratify(config, config.stratify)
-    elif config.hashes_splits and not config.key and not config.split_by:
+    if config.hashes_splits and not config.key and not config.split_by:
         _check_split_is_stable(config)

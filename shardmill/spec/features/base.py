@@ -48,6 +48,7 @@ def _check_template(template: str) -> str:
 
 
 Template = Annotated[str, pydantic.AfterValidator(_check_template)]
+Spelling = Annotated[str, pydantic.BeforeValidator(lambda item: str(item) if isinstance(item, int | float) else item)]
 
 
 class BaseFeature(Model):
@@ -67,6 +68,21 @@ class BaseFeature(Model):
     optional: bool = False
     same_length_as: Name | None = pydantic.Field(default=None, exclude=True)
     store: bool = pydantic.Field(default=True, exclude=True)
+
+    _is_legacy: bool = pydantic.PrivateAttr(default=False)
+
+    @property
+    def is_legacy(self) -> bool:
+        """Whether it is served from a version that an encoder before revision 3 built.
+
+        Those misread a few kinds of value, and a model that was trained on one needs its inputs misread alike.
+        """
+        return self._is_legacy
+
+    def as_legacy(self) -> Self:
+        clone = self.model_copy()
+        clone._is_legacy = True
+        return clone
 
     def _option(self, name: str) -> Any:
         """Gives an option that only some types have, or None. `getattr` is slow on a model that lacks it."""
@@ -270,7 +286,7 @@ class ValueFeature(BaseFeature):
     value: Any = None
     sql: Sql | None = pydantic.Field(default=None, exclude=True)
     separator: Name | None = pydantic.Field(default=None, exclude=True)
-    missing: Annotated[tuple[str, ...], ONE_OR_MORE] = pydantic.Field(default=(), exclude=True)
+    missing: Annotated[tuple[Spelling, ...], ONE_OR_MORE] = pydantic.Field(default=(), exclude=True)
 
     @property
     def dimensions(self) -> Dimensions:

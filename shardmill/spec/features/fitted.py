@@ -35,3 +35,7 @@ class Fitted(Model):
     spread: tuple[float, ...] | None = None
     """A scaled value is (value - center) / spread, or 0 where the spread is 0."""
     boundaries: tuple[tuple[float, ...], ...] | None = None
+
+    def with_usable_spread(self) -> Fitted:
+        """Gives each position that was constant the spread 1, so that its other values are not all scaled to 0."""
+        return self.model_copy(update={"spread": self.spread and tuple(item or 1.0 for item in self.spread)})

@@ -16,6 +16,9 @@ from shardmill.spec.features.base import FittedFeature, StoredKind, ValueFeature
 TRUE = ("true", "t", "yes", "y", "on", "1", "1.0")
 FALSE = ("false", "f", "no", "n", "off", "0", "0.0")
 
+COARSE_FLOAT32 = 2**20
+"""From here up, float32 has steps of an eighth or more, and would merge ids or times. It is not inferred for those."""
+
 RawDtype = Literal[
     "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64", "float16", "float32", "float64"
 ]

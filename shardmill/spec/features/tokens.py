@@ -52,6 +52,8 @@ class Tokens(ValueFeature):
     tokenizer: Name | None = pydantic.Field(default=None, exclude=True)
     prompt: Annotated[Name, pydantic.AfterValidator(_check_prompt)] | None = None
     special_tokens: bool = True
+    special_in_text: Annotated[Literal["text", "tokens"], ANY_CASE] | None = None
+    """What a special token's spelling in a column's value is. With None it is text, unless most rows have one."""
     eos: Name | None = None
     max_length: Annotated[int, pydantic.Field(ge=1, lt=2**31)] | None = None
     too_long: Annotated[Literal["reject", "truncate", "drop"], ANY_CASE] = "reject"
@@ -69,7 +71,8 @@ class Tokens(ValueFeature):
     def text(self) -> String:
         """The feature as it is before it is tokenized, without its prompt."""
         options: dict[str, Any] = {"optional": self.optional, "default": self.default, "missing": self.missing}
-        return String(type="string", **options)
+        text = String(type="string", **options)
+        return text.as_legacy() if self.is_legacy else text
 
     def as_read(self, name: str) -> String | None:
         """Its columns are those of the prompt, and then the text's, unless `sql` gives that."""

@@ -26,18 +26,11 @@ from shardmill.steps.shuffle.layout import Layout
 from shardmill.steps.shuffle.merge import Merger
 from shardmill.steps.shuffle.partition import Group
 from shardmill.steps.stash import Stash, Stashed, read_together
-from shardmill.validation.findings import Notice
 
 _SIGHTING = np.dtype([("part", "<i8")])
 _SUSPICION = np.dtype([("part", "<i8"), ("hash", "<u8")])
-_CONTENDER = np.dtype([*ROW.descr, ("rank", "<i4"), ("is_training", "<i4"), ("held_out", "<i8")])
-"""The best of one part's copies of a value. `held_out` counts those of its copies that are not for training."""
-
-_LOST_TO_TRAINING = Notice(
-    "",
-    "`dedupe` dropped {count} from held-out splits, in favour of copies in train. "
-    "To keep the held-out copies instead, set `dedupe.prefer`.",
-)
+_CONTENDER = np.dtype([*ROW.descr, ("rank", "<i8")])
+"""The best of one part's copies of a value. The copy with the lowest rank is kept."""
 
 
 def _compared(rows: ValidRows, config: Config) -> tuple[RowValues, Flags]:
@@ -45,7 +38,8 @@ def _compared(rows: ValidRows, config: Config) -> tuple[RowValues, Flags]:
     assert config.dedupe
     values = RowValues(rows.part, config.dedupe.by or stored_only(config.features))
     accepted = rows.part.findings.accepted
-    return values, accepted & values.are_whole() if config.dedupe.by else accepted
+    taking_part = accepted & values.are_whole() if config.dedupe.by else accepted
+    return values.with_losses(), taking_part
 
 
 def _same_as_neighbour(ordered: Hashes, distance: int = 1) -> Flags:
@@ -85,13 +79,24 @@ def _losers(contenders: Array, winners: Integers) -> Array:
     return np.delete(contenders, winners)[list(ROW.names or ())].astype(ROW)
 
 
-def _contenders(rows: ValidRows, suspects: Integers, dedupe: Dedupe) -> Array:
+def _rank(split: str, config: Config) -> int:
+    """Ranks the preferred splits first, and then those that hold rows out by name or by a condition.
+
+    Hashed splits rank with the training split, since favouring some of them would change their shares.
+    """
+    assert config.dedupe
+    preferred = config.dedupe.prefer
+    if split in preferred:
+        return preferred.index(split)
+    is_chosen = split in config.split_where or any(source.split == split for source in config.sources)
+    is_hashed = split == STRATIFIED or (split in config.shares and not is_chosen)
+    return len(preferred) + (is_hashed or split in (TRAIN, config.fit_on))
+
+
+def _contenders(rows: ValidRows, suspects: Integers, config: Config) -> Array:
     contenders = rows.identify(suspects, _CONTENDER)
     for name, members in rows.splits.items():
-        is_member = np.isin(suspects, members, kind="table")
-        contenders["rank"][is_member] = dedupe.prefer.index(name) if name in dedupe.prefer else len(dedupe.prefer)
-        contenders["is_training"][is_member] = name in (TRAIN, STRATIFIED)
-    contenders["held_out"] = 1 - contenders["is_training"]
+        contenders["rank"][np.isin(suspects, members, kind="table")] = _rank(name, config)
     return contenders
 
 
@@ -109,29 +114,20 @@ def send_values(
     suspects = np.flatnonzero(
         taking_part & np.isin(hashes, np.frombuffer(read_together(suspicions), _SUSPICION)["hash"])
     )
-    encoded, contenders = values.encoded(suspects), _contenders(rows, suspects, config.dedupe)
+    encoded, contenders = values.encoded(suspects), _contenders(rows, suspects, config)
     alike = number_alike(encoded)
     winners = _winners(alike, contenders, config.dedupe)
     yield from reply([_losers(contenders, winners)], merger)
-    best = contenders[winners]
-    best["held_out"] = np.bincount(alike, contenders["held_out"])
-    yield from send(Notes(hashes[suspects[winners]], best, encoded.take(winners)), merger.stash)
+    yield from send(Notes(hashes[suspects[winners]], contenders[winners], encoded.take(winners)), merger.stash)
 
 
-def find_duplicates(group: Group, layout: Layout, dedupe: Dedupe, merger: Merger) -> Iterator[Reply | RowReport]:
+def find_duplicates(group: Group, layout: Layout, dedupe: Dedupe, merger: Merger) -> Iterator[Reply]:
     """Compares the suspects' values, and tells each part which of its rows have lost."""
-    notices: Counter[Notice] = Counter()
-
-    def losers() -> Iterator[Array]:
-        for _, contenders, encoded in receive(group, layout, merger, _CONTENDER):
-            alike = number_alike(encoded)
-            winners = _winners(alike, contenders, dedupe)
-            if not dedupe.prefer:
-                notices[_LOST_TO_TRAINING] += int(contenders["held_out"] @ contenders["is_training"][winners][alike])
-            yield _losers(contenders, winners)
-
-    yield from reply(losers(), merger)
-    yield RowReport(notices=+notices)
+    losers = (
+        _losers(contenders, _winners(number_alike(encoded), contenders, dedupe))
+        for _, contenders, encoded in receive(group, layout, merger, _CONTENDER)
+    )
+    yield from reply(losers, merger)
 
 
 def drop_duplicates(grouped: tuple[int, Iterable[HeldRows | Stashed]]) -> HeldRows:
@@ -139,10 +135,5 @@ def drop_duplicates(grouped: tuple[int, Iterable[HeldRows | Stashed]]) -> HeldRo
     return dataclasses.replace(held, duplicates=duplicates)
 
 
-def report_duplicates(held: HeldRows, rows: ValidRows, config: Config) -> RowReport:
-    """Counts a part's duplicates. A change to a compared value, such as rounding, may be what made one."""
-    assert config.dedupe
-    duplicates, compared = held.duplicates_among(rows), config.dedupe.by or stored_only(config.features)
-    notices = rows.part.findings.notices(duplicates).items()
-    changes = Counter({notice: n for notice, n in notices if notice.feature in compared and not notice.needs_every_row})
-    return RowReport(RowCounts(dropped=Counter(duplicate=int(np.count_nonzero(duplicates)))), changes)
+def report_duplicates(held: HeldRows, rows: ValidRows) -> RowReport:
+    return RowReport(RowCounts(dropped=Counter(duplicate=int(np.count_nonzero(held.duplicates_among(rows))))))

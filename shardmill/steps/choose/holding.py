@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from shardmill.spec.choosing.dependencies import compared_features
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
 from shardmill.steps.choose.rows import HeldRows
@@ -16,11 +17,7 @@ from shardmill.validation.fitted.index import as_dictionary
 
 def _only_counted(config: Config) -> list[str]:
     """Names the single strings that, once held, are only counted and turned into ids, and never compared or hashed."""
-    compared = {*config.key, config.stratify}
-    if config.dedupe:
-        compared.update(config.dedupe.by or config.features)
-    if config.checks and config.checks.max_overlap:
-        compared.update(config.checks.max_overlap.by)
+    compared = compared_features(config)
     return [
         name
         for name, feature in config.features.items()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,8 @@ import pyarrow as pa
 from shardmill import codec
 from shardmill.codec import arrow
 from shardmill.codec.data import Column, Flags, Hashes, Integers
+from shardmill.spec.choosing.dependencies import with_inputs
+from shardmill.steps.hashing import hash_numbers
 from shardmill.validation.fitted.index import first_equals
 from shardmill.validation.lists import map_values
 from shardmill.validation.validated import Validated
@@ -26,22 +29,39 @@ class RowValues:
 
     def __init__(self, part: Validated, names: Iterable[str]) -> None:
         self._size, self._arrays = part.size, []
-        self._filled = np.zeros(part.size, np.bool_)
-        for name in names:
+        self._part, self._names = part, list(names)
+        for name in self._names:
             rows = part.converted[name]
             is_float = part.features[name].stored_kind == "float32"
             self._arrays.append(map_values(rows, _one_spelling) if is_float else rows)
-            if "fill" in part.features[name].fit_options:
-                self._filled |= part.findings.defaulted[name]
             if name in part.shapes:
                 self._arrays.append(part.shapes[name])
 
     def _columns(self) -> list[Column]:
         return [arrow.to_column(str(index), array) for index, array in enumerate(self._arrays)]
 
+    def _took_default(self, name: str) -> Flags:
+        """Finds the rows in which a feature is a `default` or a `fill`, or was computed from nothing but those."""
+        features, defaulted = self._part.features, self._part.findings.defaulted
+        never = np.zeros(self._part.size, np.bool_)
+        read = [item for item in with_inputs([name], features) if item in features and not features[item].expression]
+        from_defaults = np.logical_and.reduce([defaulted.get(item, never) for item in read or [name]])
+        return defaulted.get(name, never) | from_defaults
+
     def are_whole(self) -> Flags:
-        """Finds the rows that lack none of the values."""
-        return np.logical_and.reduce([arrow.flags(array.is_valid()) for array in self._arrays]) & ~self._filled
+        """Finds the rows whose source had all of the values."""
+        present = [arrow.flags(array.is_valid()) for array in self._arrays]
+        return np.logical_and.reduce([*present, *(~self._took_default(name) for name in self._names)])
+
+    def with_losses(self) -> Self:
+        """Also tells apart rows that only became equal by rounding, or by taking a `default`."""
+        findings, digest = self._part.findings, np.zeros(self._part.size, np.uint64)
+        for index, name in enumerate(self._names):
+            for losses in (findings.lost.get(name), findings.defaulted.get(name)):
+                if losses is not None and (rows := np.flatnonzero(losses)).size:
+                    digest[rows] += hash_numbers(losses[rows].astype(np.uint64), 2 * index + (losses.dtype == np.bool_))
+        self._arrays.append(arrow.with_nulls(arrow.number_array(digest.view(np.int64)), digest == 0))
+        return self
 
     def hashes(self) -> Hashes:
         return codec.hash_rows(self._columns(), self._size, 0)

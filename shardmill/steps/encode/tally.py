@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from shardmill import messages
 from shardmill.errors import DataError
 from shardmill.spec.base import rejects_allowed
+from shardmill.spec.columns import no_column
 from shardmill.spec.config import Config
 from shardmill.steps.counts import RowCounts, RowReport
 from shardmill.steps.encode.rejects import SavedRejects, fail_on_rejects
 from shardmill.steps.encode.validator import BlockReport
 from shardmill.steps.read.plan import Plan
+from shardmill.steps.read.reading import merge_readings
 from shardmill.validation.findings import Notice
 from shardmill.versions.draft import Draft
 
 Report = BlockReport | RowReport
-
-_MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -30,25 +30,27 @@ class Tally:
     warnings: list[str]
 
 
-def _see(files: set[str] | None) -> str:
-    return f" See {messages.paths(sorted(files), _MOST_NAMED)}." if files else ""
-
-
 def _warnings(reports: Sequence[Report], records: int) -> list[str]:
+    """Words the notices that count. Raises DataError for one that stops the build."""
     notices: Counter[Notice] = Counter()
-    files: dict[Notice, set[str]] = {}
     for report in reports:
-        for notice, count in report.notices.items():
-            general = notice._replace(file="")
-            notices[general] += count
-            if notice.file:
-                files.setdefault(general, set()).add(notice.file)
+        notices.update(report.notices)
     warnings = []
     for notice, count in sorted(notices.items()):
-        if count == records or not notice.needs_every_row:
+        if notice.least.is_met(count, records):
             subject = f"Feature {notice.feature!r}: " if notice.feature else "In the sources, "
-            warnings.append(subject + notice.text.format(count=messages.count(count, "row")) + _see(files.get(notice)))
+            warnings.append(subject + notice.text.format(count=messages.count(count, "row")))
+            if notice.stops_build:
+                raise DataError(warnings[-1])
     return warnings
+
+
+def _require_columns(reports: Sequence[BlockReport]) -> None:
+    """Refuses a column that no row has. Where rows name their own columns, only all of them can show that."""
+    unseen = frozenset.intersection(*(report.unseen for report in reports))
+    for name, column in sorted(unseen):
+        known = merge_readings(report.reading for report in reports).columns
+        raise no_column(f"No row has the column {messages.quote(column)}", name, column, known)
 
 
 def tally_rows(found: Sequence[Report], plan: Plan | None, config: Config, draft: Draft) -> Tally:
@@ -86,4 +88,5 @@ def tally_rows(found: Sequence[Report], plan: Plan | None, config: Config, draft
     if not counts.records:
         remedy = "Correct the rows or the config."
         raise fail_on_rejects(rejects, "Every row was rejected.", remedy, draft, config.folder)
+    _require_columns(reports)
     return Tally(counts, reports, _warnings(found, counts.records))

@@ -31,7 +31,9 @@ from shardmill.steps.read.blocks import Block, position_of
 from shardmill.steps.read.elements import Element, RowParser
 from shardmill.steps.usercode.watching import Digests
 from shardmill.validation.alike import FEW_ROWS, AlikeFeatures
+from shardmill.validation.files.fences import whole_path_fence
 from shardmill.validation.files.loading import FileAccess
+from shardmill.validation.files.names import notice_file_names
 from shardmill.validation.findings import Notice
 from shardmill.validation.table import Cells, validate, with_paths
 from shardmill.validation.tokens.sequences import tokenize
@@ -66,6 +68,8 @@ class BlockReport:
     imported: Digests
     """The modules that the `transform` has imported from elsewhere."""
     reading: Reading
+    unseen: frozenset[tuple[str, str]]
+    """Each feature with a column that none of its rows has, and that column."""
     afresh: str | None
     """Why no earlier build's work served for its rows, or None if it did."""
 
@@ -108,7 +112,8 @@ class BlockValidator:
         cells = with_paths(parsed.cells, features | split_column(config))
         cache = ImageCache(config, self.earlier_cache, self.draft)
         memo = cache if config.reuse else None
-        access = FileAccess(files, rows.folder, config.folder, self.file_bytes, config.limits, memo)
+        fence = whole_path_fence(config, rows.folder if parsed.is_from_file else None)
+        access = FileAccess(files, rows.folder, config.folder, self.file_bytes, config.limits, memo, fence)
 
         rejects = [
             Reject(row, None, reason, reason.detail.encode(errors="replace") or None) for row, reason in rows.unreadable
@@ -120,6 +125,8 @@ class BlockValidator:
         alike = AlikeFeatures(features) if len(rows.positions) <= FEW_ROWS else None
         for part in validate(cells, len(rows.positions), features, access, config.date, unneeded, alike):
             cache.flush()
+            if parsed.is_from_file:
+                notice_file_names(part, rows.folder, fence)
             assignment = assign_splits(part, named, config)
             if config.where:
                 apply_where(part, assignment, config)
@@ -148,6 +155,7 @@ class BlockValidator:
             cached=cache.places,
             imported=self.parser.transform.imported_files() if self.parser.transform else {},
             reading=parsed.reading,
+            unseen=parsed.unseen,
             afresh=self.afresh,
         )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from shardmill.codec import arrow
 from shardmill.codec.data import Hashes
+from shardmill.spec.choosing.dependencies import compared_features
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
 from shardmill.steps import hashing
@@ -65,6 +67,11 @@ def plan_fitting(config: Config, features: Features) -> FitPlan:
     )
     if not holds_rows:  # No row is dropped, so one pass over the cells serves all.
         return FitPlan(fitters, [], vocabularies, holds_rows)
+    compared = compared_features(config)
+    later = [
+        replace(fitter, is_compared=fitter.name in compared) if isinstance(fitter, ClassFitter) else fitter
+        for fitter in later
+    ]
     return FitPlan([fitter for fitter in fitters if fitter.sees is Sees.READABLE], later, vocabularies, holds_rows)
 
 

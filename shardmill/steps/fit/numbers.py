@@ -117,7 +117,8 @@ class ScaleFitter(_MomentsFitter[tuple[Numbers, Numbers]]):
         return tuple((moments.lows + 0).tolist()), tuple((moments.highs - moments.lows + 0).tolist())
 
     def apply(self, feature: AnyFeature, fitted: tuple[Numbers, Numbers]) -> AnyFeature:
-        return feature.with_fitted(center=fitted[0], spread=fitted[1])
+        scaled = feature.with_fitted(center=fitted[0], spread=fitted[1])
+        return scaled.with_fitted(spread=scaled.fitted_values.with_usable_spread().spread)
 
 
 class BucketsFitter(_QuantilesFitter[tuple[Numbers, ...]]):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import xxhash
 
@@ -19,20 +19,20 @@ from shardmill.validation.tokens.library import require_library
 from shardmill.validation.tokens.mistakes import likely_mistakes
 from shardmill.validation.tokens.tokenizer import Tokenizers, load_tokenizer
 from shardmill.versions.draft import Draft
-from shardmill.versions.history import History
-from shardmill.versions.output import Output
+from shardmill.versions.past import PastVersion
 from shardmill.versions.tokenizers import file_name, read_stored
 
 _FILE = "tokenizer.json"
 
 
-def _kept_copy(written: str, output: Output) -> str | None:
+def _kept_copy(written: str, past: Iterable[PastVersion]) -> str | None:
     """Finds the copy that the last good version kept of a tokenizer."""
-    for version in History(output).good_versions():
-        if checksum := version.run_record().get("recipe", {}).get(TOKENIZERS, {}).get(written):
+    for version in past:
+        checksum = not version.is_rolled_back and version.run_record.get("recipe", {}).get(TOKENIZERS, {}).get(written)
+        if checksum:
             with contextlib.suppress(DataLossError):
                 read_stored(version.folder, checksum)
-                return version.path(file_name(checksum))
+                return storage.join(version.folder, file_name(checksum))
     return None
 
 
@@ -62,10 +62,10 @@ def _local_file(written: str, config: Config) -> str:
     raise ValueError(f"there is no {_FILE} at {messages.path(path)}.\n{advice or 'Paths start from the config file.'}")
 
 
-def _find(written: str, config: Config, refit: bool) -> str:
+def _find(written: str, config: Config, past: Iterable[PastVersion]) -> str:
     if not written.startswith(HUB):
         return _local_file(written, config)
-    return (not refit and _kept_copy(written, Output(config.output_folder))) or _download(written)
+    return _kept_copy(written, past) or _download(written)
 
 
 def _completed(feature: Tokens, content: bytes) -> Tokens:
@@ -78,17 +78,17 @@ def _completed(feature: Tokens, content: bytes) -> Tokens:
     return feature.model_copy(update={"size": tokenizer.size, "checksum": xxhash.xxh3_128_hexdigest(content)})
 
 
-def find_tokenizers(config: Config, refit: bool) -> tuple[dict[str, Tokens], dict[str, str]]:
+def find_tokenizers(config: Config, past: Iterable[PastVersion]) -> tuple[dict[str, Tokens], dict[str, str]]:
     """Checks each `tokens` feature against its tokenizer. Returns them completed, and a path for each checksum.
 
-    One from the hub is fetched only if no version has kept it, or to `refit`. So a change there moves no ids.
+    One from the hub is fetched only if no past version has kept it. So a change there moves no ids.
     """
     features, paths = {}, {}
     for name, feature in tokenized(config.features).items():
         require_library()
         written = str(feature.tokenizer)
         try:
-            path = _find(written, config, refit)
+            path = _find(written, config, past)
             features[name] = _completed(feature, storage.read(path))
         except ValueError as error:
             raise ConfigError(f"Feature {name!r} has the tokenizer {messages.quote(written)}, but {error}") from None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib.metadata
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -49,13 +48,6 @@ def _recipe_changes(old: Recipe, new: Recipe) -> Iterator[str]:
         if keys := list(differing_keys(old.get(part, {}), new.get(part, {}))):
             named = [key for key in keys if key != "feature_order"] or ["features"]
             yield f"{text} {messages.listing(named, 3)}"
-
-
-def _library_changes(used: dict[str, str]) -> Iterator[str]:
-    """Compares the libraries that guessed how a source was saved. Another version might guess otherwise."""
-    for name, version in used.items():
-        if version not in (found.version for found in importlib.metadata.distributions(name=name)):
-            yield f"there is another version of {name!r}"
 
 
 def _import_changes(imported: Digests, folder: str) -> Iterator[str]:
@@ -217,7 +209,6 @@ def changes_since(version: Version, config: Config, recipe: Recipe, sources: Seq
         return ["the latest version does not record how it was made"]
     changes = [
         *_recipe_changes(made["recipe"], recipe),
-        *_library_changes(made.get("guessed_by", {})),
         *_import_changes(made.get("imported", {}), config.folder),
         *_folder_changes(made.get("folder", config.folder), config, sources),
     ]

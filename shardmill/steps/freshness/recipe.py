@@ -13,7 +13,8 @@ import xxhash
 
 from shardmill.spec.choosing.dependencies import DATE, expressions_of, inputs_of
 from shardmill.spec.config import Config
-from shardmill.spec.features import tokenized
+from shardmill.spec.features import Label, tokenized
+from shardmill.spec.sources import BaseSource
 from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.usercode.transform import UserTransform
 from shardmill.validation.tokens.library import require_library
@@ -26,21 +27,25 @@ Recipe = dict[str, Any]
 TOKENIZERS = "tokenizers"
 """The key in a recipe that holds the checksum of each tokenizer, by its name in the config."""
 
-ENCODER = 2
+ENCODER = 3
 """Raise it whenever the same sources and config could give other records or rejects than before."""
 
-_NO_BEARING = ("output", "runner", "keep", "keep_for", "checks", "reuse", "allow_missing_days", "classes_file", "watch")
+_NO_BEARING = {
+    Config: ("output", "runner", "keep", "keep_for", "checks", "reuse", "watch"),
+    BaseSource: ("allow_missing_days",),
+    Label: ("classes_file",),
+}
 """Keys that are not in a recipe's `config`: they decide nothing, or are recorded by what they lead to."""
 
 
 def resolved(value: Any) -> Any:
     """Turns a config, or a part of one, into JSON data, without the keys that are at their defaults."""
     if isinstance(value, pydantic.BaseModel):
-        given = {}
+        given, left_out = {}, next((keys for kind, keys in _NO_BEARING.items() if isinstance(value, kind)), ())
         for name, field in type(value).model_fields.items():
             item, default = getattr(value, name), field.get_default(call_default_factory=True)
             is_default = item == default and type(item) is type(default)
-            if name not in _NO_BEARING and not is_default:
+            if name not in left_out and not is_default:
                 given[name] = resolved(item)
         return given
     if isinstance(value, dict):
@@ -79,15 +84,15 @@ def implied(config: Config) -> dict[str, Any]:
     """Collects what decides a build although `resolved` does not show it, such as the order of a mapping's keys."""
     facts: dict[str, Any] = {"splits": config.split_names}
     for index, source in enumerate(config.sources):
-        for key, value in source:
-            if isinstance(value, dict):
-                facts[f"sources.{index}.{key}"] = list(value)
+        facts |= {f"sources.{index}.{key}": list(value) for key, value in source if key == "layout"}
         if source.days:
             facts[f"sources.{index}.allow_missing_days"] = source.allow_missing_days
     if config.split_where:
         facts["split_where"] = list(config.split_where)
     for name, lookup in config.lookups.items():
-        facts |= {f"lookups.{name}.{key}": list(value) for key, value in lookup.table if isinstance(value, dict)}
+        facts |= {f"lookups.{name}.{key}": list(value) for key, value in lookup.table if key == "layout"}
+        if lookup.table.days:
+            facts[f"lookups.{name}.allow_missing_days"] = lookup.table.allow_missing_days
     return facts
 
 
@@ -101,6 +106,8 @@ def recipe_of(config: Config, transform: UserTransform | None, lookups: Lookups,
         "transform": digests | (transform.watched if transform else {}),
         "encoder": encoder_of(config),
     }
+    if config.hashed:
+        recipe["hashed"] = config.hashed
     if memory.borrowed:
         recipe["fit_from"] = {str(config.fit_from): memory.borrowed}
     if tokens := tokenized(memory.features):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from shardmill.spec.checks import EVERY
-from shardmill.statistics.model import Statistics
+from shardmill.statistics.model import FeatureStatistics, Statistics
 from shardmill.versions.locate import Version
 from shardmill.versions.manifest import Manifest
 
@@ -16,6 +17,8 @@ class Candidate(NamedTuple):
     version: Version
     statistics: Statistics
     recipe: dict[str, Any]
+    unstored: Mapping[str, dict[str, FeatureStatistics]] = {}
+    """For a new version, how often each feature with `store: false` was missing in each split."""
 
     @property
     def manifest(self) -> Manifest:

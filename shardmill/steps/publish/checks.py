@@ -23,6 +23,8 @@ from shardmill.versions.manifest import Manifest
 
 _SMALL_SPLIT = 100
 """In fewer records than this, a share says little."""
+_CHANCE = 1e-4
+"""A split's share that is less likely than this is not put down to chance."""
 
 
 def _subject(split: str) -> str:
@@ -64,11 +66,12 @@ def _emptiest(name: str, splits: list[FeatureStatistics]) -> str:
 
 
 def _too_much_missing(new: Candidate, checks: Checks) -> Iterator[str]:
-    for name in new.manifest.features:
+    splits = new.statistics.splits.items()
+    stored = {name: {split: found.features[name] for split, found in splits} for name in new.manifest.features}
+    for name, features in (stored | dict(new.unstored)).items():
         limit = limit_for(name, checks.max_missing)
         if limit is None:
             continue
-        features = {split: statistics.features[name] for split, statistics in new.statistics.splits.items()}
         counts = {split: feature.unfilled for split, feature in features.items()}
         judged = {split: count for split, count in counts.items() if new.counts[split] >= _SMALL_SPLIT}
         for split, count in ({EVERY: sum(counts.values())} | judged).items():
@@ -95,18 +98,36 @@ def _drifts(old: Candidate, new: Candidate, checks: Checks) -> Iterator[str]:
                 yield f"max_drift: the {found}, and the limit is {_limit(limit)}."
 
 
+def _is_chance(count: int, total: int, bound: Fraction) -> bool:
+    """Tells whether so many of `total` records might be drawn where the true share is `bound`, by Chernoff's bound."""
+    found, expected = (count, total - count), (total * bound, total * (1 - bound))
+    if not all(expected):
+        return False
+    return sum(n * math.log(n / mean) for n, mean in zip(found, expected, strict=True) if n) < -math.log(_CHANCE)
+
+
 def _class_shares(new: Candidate, checks: Checks) -> Iterator[str]:
+    """Checks `class_share` in the dataset and, beyond what chance explains, in each split that is not small."""
+    large = [split for split, records in new.counts.items() if records >= _SMALL_SPLIT and split != EVERY]
     for name, bounds in checks.class_share.items():
-        counts = class_counts(name, new)
+        whole = class_counts(name, new)
+        by_split = {split: Counter(new.statistics.splits[split].features[name].classes) for split in large}
         for item, (least, most) in bounds.items():
-            if item not in counts and (alike := [other for other in counts if other.casefold() == item.casefold()]):
+            if item not in whole and (alike := [other for other in whole if other.casefold() == item.casefold()]):
                 yield f"class_share: {name!r} has no class {messages.quote(item)}. {messages.suggest(item, alike)}"
-            share = Fraction(counts[item], max(counts.total(), 1))
-            if not least <= share <= most:
-                yield (
-                    f"class_share: {messages.quote(item)} is {float(share):.2%} of {name!r}, "
-                    f"and must be from {_limit(least)} to {_limit(most)}."
+            for split, counts in ({EVERY: whole} | by_split).items():
+                share = Fraction(counts[item], max(counts.total(), 1))
+                nearest = min(max(share, least), most)
+                is_excused = split != EVERY and (
+                    not counts.total() or _is_chance(counts[item], counts.total(), nearest)
                 )
+                if share != nearest and not is_excused:
+                    where = "" if split == EVERY else f" in split {split}"
+                    yield (
+                        f"class_share: {messages.quote(item)} is {float(share):.2%} of {name!r}{where}, "
+                        f"and must be from {_limit(least)} to {_limit(most)}."
+                    )
+                    break
 
 
 def _too_many_classes(old: Candidate, new: Candidate, checks: Checks) -> Iterator[str]:
@@ -130,40 +151,19 @@ def _overlaps(new: Candidate, checks: Checks, overlap: Counter[int]) -> Iterator
             yield f"max_overlap: {found} have the {by} of a record in {TRAIN}, and the limit is {limit}."
 
 
-def _split_rule(candidate: Candidate) -> Any:
-    """Collects whatever decides a row's hashed split. It is None where no split is hashed."""
-    manifest, config = candidate.manifest, candidate.recipe.get("config", {})
-    if len(config.get("splits", ())) < 2 or all("split" in source for source in config.get("sources", [{}])):
-        return None
-    hashed_by_default = [name for name, feature in manifest.features.items() if not feature.holds_boxes]
-    bearing, names = {"type", "dtype", "default", "value"}, manifest.split_by or manifest.key or hashed_by_default
-    described = {}
-    for name in names:
-        if name in manifest.features:
-            described[name] = manifest.features[name].model_dump_json(include=bearing)
-        written = config.get("features", {}).get(name, {})
-        if name not in manifest.features or "sql" in written:
-            described[name] = repr({key: written.get(key) for key in sorted(bearing | {"sql"})})
-    return (config["splits"], config.get("stratify")), described
+def breaking_changes(old: Candidate, new: Candidate, refit: bool = False) -> Iterator[str]:
+    """Describes what could mislead a model, or a program, that was made for the old version.
 
-
-def breaking_changes(old: Candidate, new: Candidate) -> Iterator[str]:
-    """Describes what could mislead a model, or a program, that was made for the old version."""
+    With `refit`, the user has already agreed to new ids.
+    """
     for change in feature_changes(old.manifest.features, new.manifest.features):
-        if not change.is_compatible:
+        if not change.is_compatible and not (refit and change.renumbers):
             yield f"Feature {change.feature!r} {change.text}."
-    before, after = _split_rule(old), _split_rule(new)
-    if before and after and before != after:
-        if new.manifest.split_by or new.manifest.key or before[0] != after[0]:
-            yield "What decides a row's split has changed since the last version, so rows have moved between splits."
-        else:
-            yield (
-                "The features have changed since the last version, so rows have moved between splits. "
-                "Set `key` or `split_by` to keep each row in its split."
-            )
 
 
-def failed_checks(old: Candidate | None, new: Candidate, checks: Checks, overlap: Counter[int]) -> list[str]:
+def failed_checks(
+    old: Candidate | None, new: Candidate, checks: Checks, overlap: Counter[int], refit: bool
+) -> list[str]:
     """Describes each check that fails. `overlap` has the held-out records with a value in train, by `split_id`."""
     failures = [*_too_few(new, checks), *_too_much_missing(new, checks)]
     failures += [*_class_shares(new, checks), *_overlaps(new, checks, overlap)]
@@ -174,7 +174,7 @@ def failed_checks(old: Candidate | None, new: Candidate, checks: Checks, overlap
             *_too_many_classes(old, new, checks),
         ]
         if not checks.allow_spec_change:
-            failures += [f"allow_spec_change: {change}" for change in breaking_changes(old, new)]
+            failures += [f"allow_spec_change: {change}" for change in breaking_changes(old, new, refit)]
     return failures
 
 

@@ -17,20 +17,21 @@ from shardmill.shards.records import RecordParser
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features, in_records, tokenized
 from shardmill.statistics import sample
-from shardmill.statistics.model import Statistics
+from shardmill.statistics.model import FeatureStatistics, Statistics
 from shardmill.statistics.totals import SplitTotals, Totals
 from shardmill.steps.encode.tally import Tally
 from shardmill.steps.fit.dates import DateOrderFitter
-from shardmill.steps.fit.memory import FITTED_WITH, definitions
 from shardmill.steps.freshness.recipe import Recipe
 from shardmill.steps.publish import sources
 from shardmill.steps.read.plan import Plan
 from shardmill.steps.read.scanning import ScanResult
+from shardmill.steps.remember.fitted import FITTED_WITH, definitions
 from shardmill.steps.shuffle.layout import KEYS, Layout
 from shardmill.steps.shuffle.sample import read_sample
 from shardmill.steps.shuffle.writer import WrittenShard
 from shardmill.versions.ids import Vocabulary
-from shardmill.versions.manifest import FORMAT_VERSION, Manifest, Shard, Split, fingerprint
+from shardmill.versions.manifest import FORMAT_VERSION, Manifest, Shard, Split, describe_features, fingerprint
+from shardmill.versions.past import REMEMBERED, is_remembered
 
 _LIBRARIES = ("apache-beam", "numpy", "pillow", "protobuf", "pyarrow")
 
@@ -44,6 +45,7 @@ class Launch:
     started: float
     reasons: tuple[str, ...] = ()
     force: bool = False
+    refit: bool = False
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,15 @@ def statistics_of(outcome: Outcome, manifest: Manifest, folder: str) -> Statisti
                 parsed[name] = parsed[name]._replace(values=vocabulary.known_texts(parsed[name].values))
     records = {name: split.records for name, split in manifest.splits.items()}
     return sample.assemble(manifest.features, records, outcome.totals, samples)
+
+
+def unstored_in(outcome: Outcome) -> dict[str, dict[str, FeatureStatistics]]:
+    """Gives what was counted of each feature with `store: false`, by split."""
+    found: dict[str, dict[str, FeatureStatistics]] = {}
+    for (split, name), totals in outcome.totals.items():
+        if name in outcome.features and not outcome.features[name].store:
+            found.setdefault(name, {})[split] = totals.describe(outcome.features[name])
+    return found
 
 
 def _inferred_date_orders(fitted: Features, declared: Features) -> list[str]:
@@ -201,5 +212,5 @@ def run_record(
         "imported": {path: digest for report in reports for path, digest in report.imported.items()},
         "folder": config.folder,
         FITTED_WITH: definitions(config),
-        "guessed_by": {name: version for scan in outcome.scans for name, version in scan.libraries.items()},
+        REMEMBERED: describe_features({name: item for name, item in manifest.features.items() if is_remembered(item)}),
     }

@@ -7,12 +7,14 @@ import itertools
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shardmill import messages, storage
 from shardmill.errors import CheckError, DataError, DataLossError
+from shardmill.shards.verify import verify_version
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
+from shardmill.spec.sources import case_clash
 from shardmill.statistics.model import Statistics
 from shardmill.statistics.totals import SplitTotals, add_up
 from shardmill.steps.encode import image_cache, rejects
@@ -26,12 +28,13 @@ from shardmill.steps.publish.candidate import Candidate
 from shardmill.steps.publish.checks import breaking_changes, failed_checks
 from shardmill.steps.publish.classes import class_warnings, vanished_classes
 from shardmill.steps.publish.describe import Launch, Outcome
+from shardmill.steps.publish.fits import fit_warnings, require_useful_fits
 from shardmill.steps.publish.stored_config import store_config
 from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.read.plan import Plan
 from shardmill.steps.read.reading import merge_readings
 from shardmill.steps.read.scanning import ScanResult
-from shardmill.steps.shuffle.layout import Layout
+from shardmill.steps.shuffle.layout import KEYS, Layout
 from shardmill.steps.shuffle.writer import ShardWriter, WrittenShard
 from shardmill.versions import tfds
 from shardmill.versions.draft import Draft, clear_leftovers
@@ -98,10 +101,13 @@ class Publisher:
         if draft.is_published:
             return draft.published_folder
         tally, old = tally_rows(reports, plan, self.config, draft), _previous_version(draft)
-        self._require_fitted(layout)
+        outcome = Outcome(scans, plan, features, tally, add_up(totals), layout, shards)
+        require_useful_fits(outcome, self.config, self.memory)
+        if problem := case_clash({*layout.splits, *self.config.split_names} - {KEYS}):
+            raise DataError(f"In the column that `split_from` names, {problem}")
         try:
             shards = [*shards, *self.writer.write_empty_groups(shards, layout)]
-            new = self._complete(Outcome(scans, plan, features, tally, add_up(totals), layout, shards), old)
+            new = self._complete(replace(outcome, shards=shards), old)
         except (FileNotFoundError, DataLossError):
             if not storage.is_file(draft.output.path(draft.version, MANIFEST)):
                 raise
@@ -118,16 +124,6 @@ class Publisher:
             History(draft.output).release(version)
         return draft.published_folder
 
-    def _require_fitted(self, layout: Layout) -> None:
-        """Refuses a first vocabulary that had no records to count."""
-        features = self.memory.features
-        unfitted = [name for name, feature in features.items() if feature.vocabulary_options and not feature.id_count]
-        if unfitted and self.config.fit_on not in layout.splits:
-            raise DataError(
-                f"The split {self.config.fit_on!r} has no records to fit the vocabulary of {unfitted[0]!r} on.\n"
-                "Set `fit_on` to a split that has some."
-            )
-
     def _write(self, name: str, parts: Iterable[bytes]) -> None:
         with self.draft.create(name) as file:
             for part in parts:
@@ -137,10 +133,12 @@ class Publisher:
         """Writes the small files. The manifest comes last, since it is what makes a folder a version."""
         reports = outcome.tally.reports
         reading = merge_readings(report.reading for report in reports)
-        files = store_config(self.config, outcome.features, reading, self.lookups, self.draft)
+        files = store_config(self.config, self.launch.recipe, outcome.features, reading, self.lookups, self.draft)
         manifest = describe.manifest_of(outcome, self.config, files)
         statistics = describe.statistics_of(outcome, manifest, self.draft.folder)
-        new = Candidate(Version(self.draft.folder, manifest), statistics, self.launch.recipe)
+        new = Candidate(
+            Version(self.draft.folder, manifest), statistics, self.launch.recipe, describe.unstored_in(outcome)
+        )
         self._write(INPUTS, sources.input_lines(outcome.scans, reports, self.config.folder))
         self._write(REJECTS, rejects.joined(report.rejects for report in reports))
         self._write(STATISTICS, [statistics.to_json().encode()])
@@ -148,6 +146,7 @@ class Publisher:
             self._write(name, [content])
         by_folder = any(source.has_class_folders for source in self.config.sources)
         warnings = list(class_warnings(old, new, self._inferred_labels, by_folder))
+        warnings += fit_warnings(outcome, self.config, self.memory)
         warnings += tokenizer_warnings(outcome.features, self.draft)
         if old:
             warnings += _warnings(old, new, History(self.draft.output))
@@ -163,16 +162,28 @@ class Publisher:
             objection = hold.objection(new.version, old.version if old else None, new.recipe, self.config.folder)
             if objection:
                 objections[version] = f"It {objection} version {version}, which was rolled back."
-        failures = failed_checks(old, new, self.config.checks, overlap) if self.config.checks else []
+        failures = failed_checks(old, new, self.config.checks, overlap, self.launch.refit) if self.config.checks else []
         remedies = []
         if failures:
             remedies.append("Mend the data or, if it is right, skip the checks for one run with --set checks=null.")
         if objections and not self.launch.force:
             failures += objections.values()
             remedies.append("Mend what was wrong with that version, or pass --force to publish all the same.")
+        elif objections and self._is_repair(old):
+            failures += objections.values()
+            remedies.append(
+                "The latest version is damaged, so --force is taken as a repair, which ends no hold. Take out what "
+                "was wrong with that version or, if it was right, return to it with `shardmill rollback --to`."
+            )
         if failures:
             raise _not_published(failures, remedies, self.draft.set_aside())
         return list(objections)
+
+    def _is_repair(self, old: Candidate | None) -> bool:
+        """Tells whether the version that this one replaces is damaged, which is another reason to pass --force."""
+        if self.draft.base is None:
+            return False
+        return old is None or old.version.name != self.draft.base or bool(verify_version(old.version))
 
     @property
     def _inferred_labels(self) -> list[str]:
@@ -180,7 +191,8 @@ class Publisher:
 
     def _remember_classes(self, features: Features) -> None:
         classes = {name: list(features[name].class_names or ()) for name in self._inferred_labels}
-        self.draft.output.add_classes(classes, self.draft.scratch())
+        listed = {name: list(item.class_names) for name, item in self.memory.features.items() if item.class_names}
+        self.draft.output.add_classes(classes, self.draft.scratch(), listed)
 
 
 def tidy(folder: str, draft: Draft, config: Config) -> str:

@@ -38,23 +38,11 @@ def detected_in(scans: Sequence[ScanResult]) -> list[str]:
     return [f"{messages.paths(alike)}: {', '.join(found)}." for found, alike in paths.items() if found]
 
 
-def _disagreements(scans: Sequence[ScanResult]) -> Iterator[str]:
-    """Warns where the files of one source were read by different rules, though one program likely wrote them all."""
-    examples: dict[tuple[int, str], dict[str, str]] = {}
-    for scan in in_source_order(scans):
-        for key, value in scan.guesses.items():
-            examples.setdefault((scan.source, key), {}).setdefault(value, scan.path)
-    for (source, key), paths in examples.items():
-        if len(paths) > 1:
-            found = ", and ".join(f"{messages.path(path)} with `{key}: {value}`" for value, path in paths.items())
-            yield f"The files of sources[{source}] were not read alike: {found}. Set `{key}` on the source."
-
-
 def warnings_of(scans: Sequence[ScanResult]) -> list[str]:
     warnings = [warning for scan in in_source_order(scans) for warning in scan.warnings]
     if empty := [scan.path for scan in in_source_order(scans) if not scan.entry.rows]:
         warnings.append(f"There are no rows in {messages.paths(empty)}.")
-    return [*warnings, *_disagreements(scans)]
+    return warnings
 
 
 def _require_unchanged(file: inputs.InputFile, folder: str) -> inputs.InputFile:

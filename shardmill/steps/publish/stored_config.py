@@ -10,7 +10,7 @@ import xxhash
 
 from shardmill.spec.config import Config
 from shardmill.spec.features import AnyFeature, Features, tokenized
-from shardmill.steps.freshness.recipe import resolved
+from shardmill.steps.freshness.recipe import Recipe, resolved
 from shardmill.steps.read.lookups import Lookups
 from shardmill.versions import tokenizers
 from shardmill.versions.draft import Draft
@@ -41,17 +41,24 @@ def _arrow_file(batch: pa.RecordBatch) -> pa.Buffer:
     return sink.getvalue()
 
 
-def _files(config: Config, fitted: Features, reading: Reading, lookups: Lookups) -> Iterator[tuple[str, bytes]]:
+def _files(
+    config: Config, recipe: Recipe, fitted: Features, reading: Reading, lookups: Lookups
+) -> Iterator[tuple[str, bytes]]:
     files = {name: lookup_file(index) for index, name in enumerate(sorted(config.lookups))}
-    yield CONFIG, StoredConfig(config=_as_written(config, fitted), reading=reading, lookups=files).to_json().encode()
+    stored = StoredConfig.from_recipe(recipe)
+    assert stored is not None
+    stored.config, stored.reading, stored.lookups = _as_written(config, fitted), reading, files
+    yield CONFIG, stored.to_json().encode()
     for name, file in files.items():
         yield file, _arrow_file(lookups.used_columns(name))
 
 
-def store_config(config: Config, fitted: Features, reading: Reading, lookups: Lookups, draft: Draft) -> dict[str, str]:
+def store_config(
+    config: Config, recipe: Recipe, fitted: Features, reading: Reading, lookups: Lookups, draft: Draft
+) -> dict[str, str]:
     """Writes config.json and a file for each look-up. Returns their checksums, and the tokenizers', by name."""
     checksums = {tokenizers.file_name(item.checksum): str(item.checksum) for item in tokenized(fitted).values()}
-    for name, content in _files(config, fitted, reading, lookups):
+    for name, content in _files(config, recipe, fitted, reading, lookups):
         with draft.create(name) as file:
             file.write(content)
         checksums[name] = xxhash.xxh3_128_hexdigest(content)

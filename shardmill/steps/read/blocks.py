@@ -15,6 +15,7 @@ from shardmill.errors import DataError
 from shardmill.reasons import Reason
 from shardmill.sources import SPLIT_FROM, format_of, join_columns, to_read
 from shardmill.sources.base import Format, Rows, Unreadable
+from shardmill.sources.columnar.spool import SpoolFormat
 from shardmill.sources.nesting import paths_by_name
 from shardmill.spec.base import rejects_allowed
 from shardmill.spec.config import Config
@@ -28,7 +29,7 @@ from shardmill.steps.read.scanning import PlacedChunk
 from shardmill.steps.usercode.calling import call_on_rows, require_same_rows
 from shardmill.steps.usercode.transform import UserTransform, own_traceback
 from shardmill.validation.table import Cells
-from shardmill.versions.stored_config import Reading
+from shardmill.versions.stored_config import MOST_COLUMNS, Reading
 
 
 def _without(rows: Rows, failed: tuple[Unreadable, ...]) -> Rows:
@@ -105,6 +106,10 @@ class ParsedRows:
     split: str | None = None
     """The split that their source names."""
     reading: Reading = field(default_factory=Reading)
+    unseen: frozenset[tuple[str, str]] = frozenset()
+    """Each feature with a column that none of the rows has, and that column."""
+    is_from_file: bool = False
+    """Whether they were read from a source's file, which someone else may have written."""
 
 
 def make_block(chunk: PlacedChunk, plan: Plan, config: Config, has_user_step: bool) -> Block:
@@ -152,6 +157,10 @@ def apply_transform(block: Block, transform: UserTransform, lookups: Lookups, ma
     return dataclasses.replace(block, _batch=batch, _failed=block._failed + failed, _parsed=[_without(rows, failed)])
 
 
+def _reads_files(format: Format[Any, Any]) -> bool:
+    return not isinstance(format, SpoolFormat)
+
+
 def parse_block(
     block: Block, features: Features, config: Config, transform: UserTransform | None, lookups: Lookups
 ) -> ParsedRows:
@@ -161,9 +170,10 @@ def parse_block(
     chunk = block._chunk
     if block._parser is None:
         format, detail = format_of(config, chunk.source), chunk.chunk.detail
-        rows, cells = parse_for(features, format, chunk.load(), chunk.place)
-        reading = Reading(ranges=ranges_in(format.columns(detail), features), decimal=format.decimal_mark(detail))
-        return ParsedRows(rows, cells, block._first_row, block._split, reading)
+        rows, cells, unseen = parse_for(features, format, chunk.load(), chunk.place)
+        names = format.renaming.new_names(format.columns(detail))
+        reading = Reading(ranges_in(names, features), format.decimal_mark(detail), columns=names[:MOST_COLUMNS])
+        return ParsedRows(rows, cells, block._first_row, block._split, reading, unseen, _reads_files(format))
     format = block._parser[1]
     block = dataclasses.replace(block, _parsed=list(block._parsed))  # So that the waiting element stays small.
     if transform:
@@ -173,6 +183,7 @@ def parse_block(
     reading = Reading(
         ranges=ranges_in(list(paths_by_name(block.batch.schema)), features) if cells else {},
         decimal=format.decimal_mark(chunk.chunk.detail),
+        columns=format.renaming.new_names(format.columns(chunk.chunk.detail))[:MOST_COLUMNS],
         transform_columns=value_types(block._rows.columns, format) if config.transform else {},
     )
-    return ParsedRows(block._rows, cells, block._first_row, block._split, reading)
+    return ParsedRows(block._rows, cells, block._first_row, block._split, reading, is_from_file=_reads_files(format))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from shardmill.reasons import NOT_UTF8
 from shardmill.sources import nesting
 from shardmill.sources.base import Chunk, Format, Rows, Unreadable, Wanted
 from shardmill.sources.columnar.logical import plain_for
+from shardmill.sources.columnar.spool import merge_types
 from shardmill.spec.columns import absent_columns, resolve_columns
 from shardmill.spec.features import AnyFeature, Features
 from shardmill.validation import text
@@ -31,23 +33,51 @@ def _lacking_notice(column: str) -> str:
 
 
 def _with_nulls(rows: Rows, lacking: Sequence[str], kind: pa.DataType) -> Rows:
-    """Adds the columns that the rows' file lacks, with a warning, since one may have been renamed."""
+    """Adds the columns that the rows' file lacks, with a warning."""
     count = len(rows.positions)
     columns = rows.columns | {name: pa.nulls(count, kind) for name in lacking}
     notices = rows.notices + [(_lacking_notice(name), count) for name in lacking]
     return dataclasses.replace(rows, columns=columns, notices=notices)
 
 
-def parse_for(features: Features, format: Format[Any, Any], chunk: Chunk[Any], place: str) -> tuple[Rows, Cells]:
+class Parsed(NamedTuple):
+    rows: Rows
+    cells: Cells
+    unseen: frozenset[tuple[str, str]]
+    """Each feature with a column that none of the rows has, and that column."""
+
+
+def _parse_renamed(format: Format[Any, Any], chunk: Chunk[Any], wanted: Wanted) -> Rows:
+    """Parses columns under all of their names, where one row may have a column's old name and the next its new one."""
+    renaming = format.renaming
+    if not renaming or not format.samples_columns:
+        return format.parse(chunk, wanted)
+    names = {name: list(dict.fromkeys([name, *renaming.old_names(renaming.new_name(name))])) for name in wanted}
+    every = copy.copy(wanted)
+    every.update({old: wanted[name] for name, olds in names.items() for old in olds})
+    rows = format.parse(chunk, every)
+    for name, olds in names.items():
+        if filled := [rows.columns[old] for old in olds if rows.columns[old].null_count < len(rows.positions)]:
+            rows.columns[name] = merge_types(filled)
+    return rows
+
+
+def parse_for(features: Features, format: Format[Any, Any], chunk: Chunk[Any], place: str) -> Parsed:
     """Parses only the columns that some features read."""
     available = format.columns(chunk.detail)
     resolved = format.resolve(features, available, place)
-    wanted = Wanted.of(resolved, features)
-    lacking = [] if format.samples_columns else absent_columns(resolved, available)
+    wanted, absent = Wanted.of(resolved, features), absent_columns(resolved, available)
+    lacking = [] if format.samples_columns else absent
     for name in lacking:
         del wanted[name]
-    rows = _with_nulls(format.parse(chunk, wanted), lacking, pa.null())
-    return rows, {name: [rows.columns[column] for column in columns] for name, columns in resolved.items()}
+    rows = _with_nulls(_parse_renamed(format, chunk, wanted), lacking, pa.null())
+    empty = {column for column in absent if _is_empty(rows.columns[column])}
+    unseen = frozenset((name, item) for name, columns in resolved.items() for item in columns if item in empty)
+    return Parsed(rows, {name: [rows.columns[item] for item in columns] for name, columns in resolved.items()}, unseen)
+
+
+def _is_empty(column: pa.Array) -> bool:
+    return bool(column.null_count == len(column))
 
 
 def _as_strings(column: pa.Array) -> tuple[pa.Array, Flags]:
@@ -79,16 +109,19 @@ def _with_strings(rows: Rows, format: Format[Any, Any]) -> Rows:
 
 def parse_all(features: Features, format: Format[Any, Any], chunk: Chunk[Any]) -> Rows:
     """Parses every column, for a user's code. The features only add the nested columns that they name."""
-    names = list(dict.fromkeys([*format.columns(chunk.detail), *format.discover(chunk)]))
+    olds, renaming = list(dict.fromkeys([*format.columns(chunk.detail), *format.discover(chunk)])), format.renaming
     direct: dict[str, list[str]] = {}
     for name, feature in features.items():
         with contextlib.suppress(ConfigError):  # The user's code may be what adds its column.
-            direct |= resolve_columns({name: feature}, names, "")
+            resolve_columns({name: feature}, renaming.new_names(olds), "")
+            direct |= format.resolve({name: feature}, olds, "")
     wanted = Wanted.of(direct, features)
-    wanted.update({name: None for name in names if name not in wanted})
+    wanted.update({name: None for name in olds if name not in wanted})
     wanted.as_written = True
-    rows = format.parse(chunk, wanted)
-    rows.columns = {name: rows.columns[name] for name in (*names, *wanted)}
+    rows = _parse_renamed(format, chunk, wanted)
+    if not format.samples_columns:
+        renaming.require_distinct(olds, rows.describe())
+    rows.columns = {renaming.new_name(name): rows.columns[name] for name in (*olds, *wanted)}
     lacking = [name for name in chunk.lacks if name not in rows.columns]
     if format.gives_text:
         return _with_nulls(_with_strings(rows, format), lacking, pa.string())

@@ -110,6 +110,8 @@ class DictRows:
     rows: list[dict[str, Any]] = field(default_factory=list)
     unfit: list[tuple[str, str]] = field(default_factory=list)
     """The reason and the text of each row that no column can hold."""
+    seen: set[str] = field(default_factory=set)
+    """The columns that some row has, even as None."""
 
     def columns(self, names: list[str]) -> dict[str, pa.Array]:
         return {name: _to_column([row[name] for row in self.rows], self.forms.get(name)) for name in names}
@@ -149,5 +151,8 @@ class DictSorter:
             except _Unfit as unfit:
                 self._group_for({}).unfit.append((f"has {unfit} in {name!r}", messages.shorten(repr(given), 500)))
                 return
-        self._group_for({name: form for name, form in forms.items() if form}).rows.append(row)
+        group = self._group_for({name: form for name, form in forms.items() if form})
+        group.rows.append(row)
+        if len(group.seen) < len(row):
+            group.seen.update(name for name, path in self._paths.items() if name in given or path[0] in given)
         self.bytes += sum(map(_size, row.values()))

@@ -92,7 +92,8 @@ class RowParser:
         resolved = columns_of(features)
         columns = dicts.columns([name for names in resolved.values() for name in names])
         cells = {name: [columns[item] for item in names] for name, names in resolved.items()}
-        return ParsedRows(_rows_of(columns, len(dicts.rows), dicts.unfit, self.config.folder), cells)
+        unseen = frozenset((name, item) for name, names in resolved.items() for item in names if item not in dicts.seen)
+        return ParsedRows(_rows_of(columns, len(dicts.rows), dicts.unfit, self.config.folder), cells, unseen=unseen)
 
     def _parse_batch(self, batch: pa.RecordBatch, features: Features) -> ParsedRows:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,10 +14,12 @@ from shardmill import messages
 from shardmill.codec import arrow
 from shardmill.errors import DataError
 from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows
+from shardmill.sources.listing import check_days
 from shardmill.spec.columns import fold
 from shardmill.spec.features import Features, String
 from shardmill.steps.places import describe_place
 from shardmill.steps.read.columns import cells_in, parse_all
+from shardmill.steps.read.headers import header_of, require_no_renaming
 from shardmill.steps.read.join_keys import SEPARATOR, join_keys
 from shardmill.validation.fitted.index import ValueIndex
 
@@ -27,7 +30,9 @@ def _place(rows: Rows, row: int) -> str:
     return describe_place(rows.path(row), int(rows.lines[row]), "")
 
 
-def _read(name: str, format: Format[Any, Any], files: Sequence[File], features: Features) -> Iterator[Rows]:
+def _read(
+    name: str, format: Format[Any, Any], files: Sequence[File], features: Features
+) -> Iterator[tuple[Sequence[File], Rows]]:
     held = 0
     for group in format.group(files, _CHUNK_SIZE):
         for chunk in format.scan(group, _CHUNK_SIZE):
@@ -44,9 +49,16 @@ def _read(name: str, format: Format[Any, Any], files: Sequence[File], features: 
                 row, reason = min(rows.unreadable)
                 raise DataError(
                     f"{_place(rows, row)}: this row of the look-up {name!r} {reason.text}: "
-                    f"{messages.quote(rows.text(row))}\nCorrect it. A look-up can have no rejects."
+                    f"{messages.quote(rows.text(row))}\nCorrect it. A look-up can have no rejects. " + reason.remedy
                 )
-            yield rows
+            yield group, rows
+
+
+def _require_no_renaming(parts: Sequence[Rows], format: Format[Any, Any], features: Features) -> None:
+    names: dict[str, dict[str, None]] = {}
+    for rows in parts:
+        names.setdefault(messages.path(rows.path(0)), {}).update(dict.fromkeys(rows.columns))
+    require_no_renaming([header_of(format, list(own), features, (), place) for place, own in names.items()])
 
 
 def _joined(name: str, parts: Sequence[Rows]) -> pa.RecordBatch:
@@ -69,8 +81,9 @@ def key_features(name: str, key: Sequence[str]) -> Features:
     return {f"`lookups.{name}.key[{index}]`": String(type="string", column=item) for index, item in enumerate(key)}
 
 
-def _keys_in(name: str, key: Sequence[str], batch: pa.RecordBatch, place: str) -> pa.Array:
-    return join_keys([columns[0] for columns in cells_in(batch, key_features(name, key), place).values()], name)
+def _keys_in(name: str, key: Sequence[str], batch: pa.RecordBatch, place: str, is_legacy: bool = False) -> pa.Array:
+    cells = cells_in(batch, key_features(name, key), place)
+    return join_keys([columns[0] for columns in cells.values()], name, is_legacy)
 
 
 def _require_unique(name: str, keys: pa.Array, parts: Sequence[Rows]) -> None:
@@ -93,20 +106,32 @@ def _require_unique(name: str, keys: pa.Array, parts: Sequence[Rows]) -> None:
 
 
 class LookupTable:
-    def __init__(self, name: str, key: Sequence[str], batch: pa.RecordBatch) -> None:
-        """Indexes rows whose keys are unique."""
+    def __init__(self, name: str, key: Sequence[str], batch: pa.RecordBatch, is_legacy: bool = False) -> None:
+        """Indexes rows whose keys are unique. `is_legacy` is as for a feature."""
         self.batch = batch.rename_columns([f"{name}.{column}" for column in batch.schema.names])
         """Its columns, named as features name them."""
-        keys = _keys_in(name, key, batch, f"The look-up {name!r}")
-        self._name, self._index = name, ValueIndex(keys.drop_null())
+        keys = _keys_in(name, key, batch, f"The look-up {name!r}", is_legacy)
+        self._name, self._index, self._is_legacy = name, ValueIndex(keys.drop_null()), is_legacy
         self._rows = np.append(np.flatnonzero(arrow.flags(keys.is_valid())), 0)
 
     @classmethod
     def read(
-        cls, name: str, key: Sequence[str], format: Format[Any, Any], files: Sequence[File], features: Features
+        cls,
+        name: str,
+        key: Sequence[str],
+        format: Format[Any, Any],
+        files: Sequence[File],
+        features: Features,
+        date: datetime.date,
     ) -> LookupTable:
-        """Reads the files, with the numbers of `features` as a source's are. Raises DataError for a bad row or key."""
-        parts = list(_read(name, format, files, features))
+        """Reads the files, as a source's would be for `features`. Raises DataError for a bad day, row or key."""
+        found = list(_read(name, format, files, features))
+        parts, with_rows = (
+            [rows for _, rows in found],
+            {day for group, _ in found for file in group for day in file.days},
+        )
+        check_days(format.source, {pattern for day, pattern in format.source.patterns(date) if day} - with_rows, date)
+        _require_no_renaming(parts, format, features)
         if not parts:
             raise DataError(f"The look-up {name!r} has no rows in {messages.path(files[0].path)}.\nExport it again.")
         keys = [_keys_in(name, key, pa.record_batch(rows.columns), messages.path(rows.path(0))) for rows in parts]
@@ -127,5 +152,5 @@ class LookupTable:
 
     def find(self, columns: Sequence[pa.Array]) -> pa.Array:
         """Finds the table's row for each of a source's rows, from the columns that it is joined on. Null is none."""
-        places = self._index.find(join_keys(columns, self._name))
+        places = self._index.find(join_keys(columns, self._name, self._is_legacy))
         return arrow.with_nulls(arrow.number_array(self._rows[places]), places < 0)

@@ -113,9 +113,17 @@ class Lookups(Joiner):
     def _table(self, name: str) -> LookupTable:
         lookup, files = self.config.lookups[name], self.files[name]
         own = self._own_features(name, self.config.features).items()
-        numbers = {item: _as_in_its_files(item, feature, name) for item, feature in own if feature.number_type}
-        features = numbers | key_features(name, lookup.key)
-        origin = (lookup, self.config.limits, files, self.digests[name], repr(features), self.config.transform)
+        read = {item: _as_in_its_files(item, feature, name) for item, feature in own if not feature.reads_files}
+        features = read | key_features(name, lookup.key)
+        origin = (
+            lookup,
+            self.config.limits,
+            files,
+            self.digests[name],
+            repr(features),
+            self.config.transform,
+            self.config.date,
+        )
         with _loading:
             if name not in _loaded or _loaded[name][0] != origin:
                 _loaded[name] = origin, self._read(name, features)
@@ -125,7 +133,8 @@ class Lookups(Joiner):
         key, files = self.config.lookups[name].key, self.files[name]
         if name in self.copies:
             return LookupTable.from_bytes(name, key, storage.read(self.copies[name]))
-        table = LookupTable.read(name, key, _format_of(name, self.config, features), files, features)
+        format = _format_of(name, self.config, features)
+        table = LookupTable.read(name, key, format, files, features, self.config.date)
         if _digests(files, self.config.folder) != self.digests[name]:
             raise changed_error(files[0].path)
         return table

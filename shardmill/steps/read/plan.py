@@ -14,6 +14,7 @@ from shardmill.sources.listing import check_days
 from shardmill.spec.config import Config
 from shardmill.spec.sources import Source
 from shardmill.steps.monitor import Monitor, Phase
+from shardmill.steps.read.headers import require_no_renaming
 from shardmill.steps.read.scanning import ScanResult, in_source_order
 
 
@@ -36,10 +37,28 @@ def _require_rows(source: Source, scans: Sequence[ScanResult], date: datetime.da
         raise DataError(f"There are no rows in {paths}.\nExport the data again, or correct `paths`.")
 
 
+def _require_read_alike(index: int, scans: Sequence[ScanResult]) -> None:
+    """Refuses a source whose files were read by different rules, since one program likely wrote them all."""
+    examples: dict[str, dict[str, str]] = {}
+    for scan in scans:
+        for key, value in scan.guesses.items():
+            examples.setdefault(key, {}).setdefault(value, scan.path)
+    for key, paths in examples.items():
+        if len(paths) > 1:
+            found = ", and ".join(f"{messages.path(path)} with `{key}: {value}`" for value, path in paths.items())
+            raise DataError(
+                f"The files of sources[{index}] would not be read alike: {found}.\n"
+                f"Set `{key}` on the source or, if they really differ, give each kind a source of its own."
+            )
+
+
 def make_plan(scans: Sequence[ScanResult], config: Config, monitor: Monitor) -> Plan:
     scans = in_source_order(scans)
-    for index, of_source in itertools.groupby(scans, lambda scan: scan.source):
-        _require_rows(config.sources[index], list(of_source), config.date)
+    for index, group in itertools.groupby(scans, lambda scan: scan.source):
+        of_source = list(group)
+        _require_rows(config.sources[index], of_source, config.date)
+        _require_read_alike(index, of_source)
+        require_no_renaming([scan.header for scan in of_source])
     *first_rows, rows = itertools.accumulate((scan.entry.rows for scan in scans), initial=0)
     monitor.expect(Phase.FIT, rows)
     monitor.expect(Phase.ENCODE, rows)

@@ -12,7 +12,7 @@ from shardmill.spec.choosing.sections import written_columns
 from shardmill.spec.columns import resolve_columns
 from shardmill.spec.features import Features
 from shardmill.validation.lists import flatten_levels
-from shardmill.versions.stored_config import TEXT, Reading
+from shardmill.versions.stored_config import MOST_COLUMNS, TEXT, Reading
 
 
 def with_named_ranges(features: Features) -> Features:
@@ -46,11 +46,14 @@ def value_types(columns: Mapping[str, pa.Array], format: Format[Any, Any]) -> di
 def merge_readings(readings: Iterable[Reading]) -> Reading:
     """Joins those of all blocks, in source order. The first to know a thing decides, but decimal marks must agree."""
     merged, marks = Reading(), set()
+    columns: set[str] = set()
     for reading in readings:
         merged.ranges = reading.ranges | merged.ranges
         for name, kind in reading.transform_columns.items():
             merged.transform_columns[name] = merged.transform_columns.get(name) or kind
+        columns.update(reading.columns)
         if reading.decimal:
             marks.add(reading.decimal)
     merged.decimal = marks.pop() if len(marks) == 1 else None
+    merged.columns = sorted(columns)[:MOST_COLUMNS]
     return merged

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import importlib.metadata
 import itertools
 import os
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -20,7 +19,7 @@ from shardmill.spec.config import Config
 from shardmill.spec.features import as_read
 from shardmill.steps.monitor import Monitor, Phase
 from shardmill.steps.places import source_name
-from shardmill.steps.read.headers import check_columns, find_shared
+from shardmill.steps.read.headers import Header, Shared, check_columns, find_shared, header_of
 from shardmill.steps.read.joining import Found, Joiner
 from shardmill.steps.read.listing import list_sources
 from shardmill.steps.read.lookups import Lookups
@@ -46,8 +45,8 @@ class Input:
     warnings: Sequence[str] = ()
     empty_days: Collection[str] = ()
     """Like the warnings, they are the source's, and its first input carries them."""
-    shared: Sequence[str] = ()
-    """The features that take missing values, and whose columns some file of the source has."""
+    shared: Shared = Shared([])  # noqa: RUF009
+    """Its `features` are those of every source."""
 
 
 @dataclass(frozen=True)
@@ -85,8 +84,7 @@ class ScanResult:
     entry: SourceEntry
     detected: tuple[str, ...]
     guesses: dict[str, str]
-    libraries: dict[str, str]
-    """The version of each library whose guess decided how it was read."""
+    header: Header
     warnings: Sequence[str]
     files: bytes
     """Its lines of inputs.jsonl."""
@@ -141,13 +139,22 @@ def list_inputs(
     if transform:
         transform.check()  # A wrong name is reported before any work.
     lookups.check()
-    numbers, total = itertools.count(), 0
-    for index, (files, warnings, empty_days) in enumerate(list_sources(config, listings)):
-        require_listed(index, files, launcher_files.get(index, {}))
+    numbers, total, sources = itertools.count(), 0, list(list_sources(config, listings))
+    formats, features = (
+        [format_of(config, n, has_user_step) for n in range(len(sources))],
+        to_read(config.features, config),
+    )
+    for index, listed in enumerate(sources):
+        require_listed(index, listed.files, launcher_files.get(index, {}))
+    found = [
+        find_shared(format, item.files, features, len(sources) > 1)
+        for format, item in zip(formats, sources, strict=True)
+    ]
+    in_any = list(dict.fromkeys(name for shared in found for name in shared.features))
+    for index, (files, warnings, empty_days) in enumerate(sources):
         total += sum(file.size for file in files)
         monitor.expect(Phase.SCAN, total)
-        format = format_of(config, index, has_user_step)
-        shared = find_shared(format, files, to_read(config.features, config))
+        format, shared = formats[index], found[index]._replace(features=in_any)
         inputs = []
         for group in format.group(files, size):
             inputs.append(Input(next(numbers), index, group, warnings, empty_days, shared))
@@ -169,7 +176,7 @@ def _input_files(input: Input, scanned: Scanned, folder: str) -> Iterator[InputF
             yield InputFile(relative(path), source, file.size, f"{digest:032x}", file.stamp)
 
 
-def _scan_result(input: Input, scanned: Scanned, rows: int, config: Config) -> ScanResult:
+def _scan_result(input: Input, scanned: Scanned, rows: int, header: Header, config: Config) -> ScanResult:
     first = input.files[0]
     # A bucket's file is read in parts, and may be replaced between them. Those on a disk are looked at later.
     if first.path == scanned.path and storage.is_url(first.path) and not storage.has_stamp(first.path, first.stamp):
@@ -189,7 +196,7 @@ def _scan_result(input: Input, scanned: Scanned, rows: int, config: Config) -> S
         entry=entry,
         detected=scanned.detected,
         guesses=scanned.guesses,
-        libraries={name: importlib.metadata.version(name) for name in scanned.libraries},
+        header=header,
         warnings=input.warnings,
         files=to_lines(_input_files(input, scanned, config.folder)),
         folder=config.folder,
@@ -204,17 +211,24 @@ class _Scanner:
     def __init__(self, first: Input, config: Config, has_user_step: bool, size: ChunkSize, monitor: Monitor) -> None:
         self._config, self._size, self._monitor = config, size, monitor
         self._format = format_of(config, first.source, has_user_step)
-        self._shared = as_read({name: config.features[name] for name in first.shared})
-        self._lacks: dict[tuple[str, ...], tuple[str, ...]] = {}
+        self._shared = as_read({name: config.features[name] for name in first.shared.features})
+        self._usual, self._read = first.shared.columns, to_read(config.features, config)
+        self._checked: dict[tuple[str, ...], tuple[tuple[str, ...], Header]] = {}
         # A user's code may depend on which rows it is given together, so it gets one file's at a time.
         self._joins = self._format.joins_files and not has_user_step and not config.transform
         self._has_paths = any(feature.reads_files for feature in config.features.values())
 
-    def _check_columns(self, chunk: Chunk[Any], place: str) -> tuple[str, ...]:
-        columns = tuple(self._format.columns(chunk.detail))
-        if columns not in self._lacks:
-            self._lacks[columns] = check_columns(self._format, columns, self._shared, place)
-        return self._lacks[columns]
+    def _check_columns(self, chunk: Chunk[Any], place: str) -> tuple[tuple[str, ...], Header]:
+        """Gives the shared columns that an input lacks, and its header."""
+        format = self._format
+        columns = tuple(format.columns(chunk.detail))
+        if columns not in self._checked:
+            lacks, header = check_columns(format, columns, self._shared, place), Header()
+            if self._shared or format.samples_columns:
+                header = header_of(format, format.renaming.new_names(columns), self._read, self._usual, place)
+            self._checked[columns] = lacks, header
+        lacks, header = self._checked[columns]
+        return lacks, header._replace(place=place)
 
     def join_key(self, chunk: Chunk[Any], input: Input) -> Hashable:
         """Adds to the format's key the folder, if that is where the paths in cells start."""
@@ -225,14 +239,14 @@ class _Scanner:
         """Yields an input's chunks, and then what was found."""
         place = self._format.describe(input.files)
         lacks: tuple[str, ...] = ()
-        rows, unreported = 0, sum(file.size for file in input.files)
+        header, rows, unreported = Header(), 0, sum(file.size for file in input.files)
         for item in self._format.scan(input.files, self._size):
             if isinstance(item, Scanned):
                 self._monitor.advance(Phase.SCAN, unreported)
-                yield _scan_result(input, item, rows, self._config)
+                yield _scan_result(input, item, rows, header, self._config)
                 continue
             if not rows:  # A wrong name is reported now, and not after the whole scan.
-                lacks = self._check_columns(item, place)
+                lacks, header = self._check_columns(item, place)
             yield Found(input.number, rows, place, dataclasses.replace(item, lacks=lacks))
             rows += item.rows
             done = min(unreported, item.bytes)

@@ -23,7 +23,7 @@ from shardmill.spec.features import Features
 from shardmill.steps.freshness.recipe import Recipe, resolved
 from shardmill.steps.read.blocks import Block, chunk_of
 
-_PACKS = 1
+_PACKS = 2
 """Raise it whenever a step yields something else for the same Block, or a type in a pack gains or loses a field."""
 
 _SELF_CONTAINED = (LineFormat, BatchFormat, TfrecordFormat)

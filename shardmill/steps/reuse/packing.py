@@ -37,7 +37,7 @@ _ADMITTED = {
     "shardmill.steps.reuse.work": {"Work"},
     "shardmill.steps.shuffle.runs": {"Run"},
     "shardmill.steps.stash": {"StashedObject"},
-    "shardmill.validation.findings": {"Findings", "Notice"},
+    "shardmill.validation.findings": {"Findings", "Least", "Notice"},
     "shardmill.validation.validated": {"Validated"},
     "shardmill.versions.stored_config": {"Reading"},
 }

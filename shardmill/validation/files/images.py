@@ -28,10 +28,7 @@ _FLATTENED = "transparent images in {count} were put on a white ground. `channel
 _NARROWED = "16-bit images in {count} were scaled to 8 bits. A `bytes` feature keeps a file as it is."
 _FIRST_FRAME = "images of several frames or pages in {count} were cut to the first."
 _TIDIED = "images in {count} had flaws in their files, and were encoded again."
-_DOUBTFUL = (
-    "JPEGs in {count} have data that does not fit their pictures, so a part may have been overwritten. "
-    "Look at them, and replace any that is garbled."
-)
+_GARBLED = "is a JPEG whose data does not fit its picture, as when a part has been overwritten"
 _NOT_PIXELS = Reason("is not uint8 [height, width] or [height, width, channels]")
 _NO_MEMORY = Reason("needs more memory to decode than there is")
 
@@ -69,8 +66,6 @@ def _changes(data: bytes, image: Image.Image, feature: spec.Image, condition: im
         yield _FIRST_FRAME
     if condition is images.Condition.UNTIDY:
         yield _TIDIED
-    if condition is images.Condition.DOUBTFUL:
-        yield _DOUBTFUL
 
 
 def _too_many_pixels(limits: Limits) -> str:
@@ -104,12 +99,12 @@ def _convert(data: bytes, digest: bytes, feature: spec.Image, limits: Limits) ->
     turn = feature.exif == "apply" and images.needed_turn(image) is not None
     notices = tuple(_changes(data, image, feature, condition))
     kind, size = _ENCODINGS.get(image.format or ""), (image.height, image.width)
-    has_bad_code = not jpeg and condition is not images.Condition.DOUBTFUL and codec.has_bad_jpeg_code(data)
-    doubts = (_DOUBTFUL,) if has_bad_code else ()
+    if condition is images.Condition.DOUBTFUL or (not jpeg and codec.has_bad_jpeg_code(data)):
+        raise images.UnsupportedImage(_GARBLED)
     if not (turn or notices or "transparency" in image.info) and _is_plain(kind, image.mode, size, feature):
         if not images.is_jpeg(image):
             image.load()
-        return _as_it_is(data, digest, size, feature)._replace(notices=doubts)
+        return _as_it_is(data, digest, size, feature)
     if turn and "exif" not in feature.model_fields_set:
         notices = (_TURNED, *notices)
 
@@ -122,7 +117,7 @@ def _convert(data: bytes, digest: bytes, feature: spec.Image, limits: Limits) ->
         image = images.resize(image, feature.stored_size((image.height, image.width)))
     stored = image.tobytes() if encoding == "raw" else images.to_file(image, encoding)
     shape = image.height, image.width, feature.channels
-    return Loaded(stored, shape, digest, notices + doubts, source_size=source_size)
+    return Loaded(stored, shape, digest, notices, source_size=source_size)
 
 
 def _holds_pixels(kind: pa.DataType) -> bool:
@@ -175,14 +170,6 @@ def _load(name: str, digest: bytes, read: Callable[[], bytes], feature: spec.Ima
     return loaded
 
 
-def _pointed_out(loaded: Loaded, path: str) -> Loaded:
-    """Has the warning about a doubtful image name its file, since only its user can tell whether it is right."""
-    if _DOUBTFUL not in loaded.notices:
-        return loaded
-    others = tuple(notice for notice in loaded.notices if notice != _DOUBTFUL)
-    return loaded._replace(notices=others, doubt=(_DOUBTFUL, path))
-
-
 def load_image(name: str, column: pa.Array, row: int, feature: spec.Image, access: FileAccess) -> Loaded:
     """Checks and converts one cell, which holds an image's path, its file or its pixels."""
     scalar = column[row]
@@ -201,6 +188,6 @@ def load_image(name: str, column: pa.Array, row: int, feature: spec.Image, acces
             found = access.find(data, feature)
             if isinstance(found, Reason):
                 return Loaded(fault=found)
-            path, digest, read = found
-            return _pointed_out(_load(name, digest, read, feature, access), path)
-    return _pointed_out(_load(name, xxhash.xxh3_128_digest(data), lambda: data, feature, access), "")
+            _, digest, read = found
+            return _load(name, digest, read, feature, access)
+    return _load(name, xxhash.xxh3_128_digest(data), lambda: data, feature, access)

@@ -16,7 +16,7 @@ from shardmill.spec.features import AnyFeature, Bytes
 from shardmill.spec.limits import Limits
 from shardmill.spec.templates import split_template
 from shardmill.validation import text
-from shardmill.validation.files.fences import fence_of
+from shardmill.validation.files.fences import Fence, anywhere, template_fence
 from shardmill.validation.findings import Fault, Findings, Notice
 
 Found = tuple[str, bytes, Callable[[], bytes]]
@@ -34,8 +34,6 @@ class Loaded(NamedTuple):
     fault: Reason | None = None
     source_size: tuple[int, int] = (0, 0)
     """The image's (width, height) when upright, and before any resizing."""
-    doubt: tuple[str, str] | None = None
-    """A notice that names the file, and the file's path, which is empty if the cell holds the file itself."""
 
 
 class Finder(Protocol):
@@ -60,6 +58,8 @@ class FileAccess(NamedTuple):
     """Rows are validated in parts, each of which ends once its files are this large."""
     limits: Limits = Limits()
     memo: Memo | None = None
+    whole_paths: Fence = anywhere
+    """Where a cell that is a whole path may lead."""
 
     def find(self, cell: bytes, feature: AnyFeature) -> Found | Reason:
         """Finds the file that a feature's cell names, or says why there is none that it may read."""
@@ -67,7 +67,7 @@ class FileAccess(NamedTuple):
             return NOT_THERE
         template = feature.template
         folder = self.template_folder if template else self.cell_folder
-        return self.finder.find(cell, folder, fence_of(template, self.limits.files_under, self.template_folder))
+        return self.finder.find(cell, folder, template_fence(template, self.template_folder) or self.whole_paths)
 
 
 def fill_template(template: str, columns: Sequence[pa.Array]) -> pa.Array:
@@ -110,7 +110,3 @@ class FileColumn:
         for notice in {notice for file in self._loaded for notice in file.notices}:
             rows = np.array([notice in file.notices for file in self._loaded], np.bool_)
             findings.notice(Notice(name, notice), rows)
-        for row, file in enumerate(self._loaded):
-            if file.doubt:
-                notice, path = file.doubt
-                findings.notice(Notice(name, notice, file=path), np.arange(len(self._loaded)) == row)

@@ -58,12 +58,7 @@ def apply_measures(rows: pa.Array, feature: MeasuredFeature) -> pa.Array:
     return arrow.with_nulls(stored, arrow.flags(rows.is_null())) if rows.null_count else stored
 
 
-def flattened_rows(rows: pa.Array, feature: MeasuredFeature) -> Flags | None:
-    """Finds the rows in which scaling hides a difference, since the feature was constant when it was fitted."""
-    fitted = feature.fitted
-    if not fitted or not fitted.spread or all(fitted.spread):
-        return None
-    items, positions = _items(rows, feature.stride)
-    with np.errstate(invalid="ignore"):
-        differs = np.abs(arrow.numbers(items.values) - np.array(fitted.center)[positions]) > 0
-    return items.any_in_row(differs & (np.array(fitted.spread)[positions] == 0)) & arrow.flags(rows.is_valid())
+def overflowed_rows(stored: pa.Array) -> Flags:
+    """Finds the rows in which scaling took a value beyond what a float32 holds."""
+    items, _ = _items(stored, 1)
+    return items.any_in_row(np.isinf(arrow.numbers(items.values))) & arrow.flags(stored.is_valid())

@@ -28,7 +28,7 @@ def read_vocabulary(folder: str, feature: AnyFeature) -> pa.Array:
 
 class Vocabulary:
     def __init__(self, values: pa.Array) -> None:
-        self._index = ValueIndex(values)
+        self.values, self._index = values, ValueIndex(values)
 
     def ids(self, values: pa.Array) -> pa.Array:
         """Gives each value's id, and 0 for an unknown one."""

@@ -29,8 +29,9 @@ def require_library() -> Any:
 class LibraryTokenizer:
     """Threads can share one. It raises ValueError for whatever the library refuses."""
 
-    def __init__(self, definition: Definition) -> None:
-        library = require_library()
+    def __init__(self, definition: Definition, finds_specials: bool = False) -> None:
+        """Unless it `finds_specials`, the spelling of a special token stays text."""
+        library, self._finds_specials = require_library(), finds_specials
         self._is_compiled = hasattr(library.Tokenizer, "compile")
         try:
             loaded = library.Tokenizer.from_str(json.dumps(definition))
@@ -38,17 +39,17 @@ class LibraryTokenizer:
         except Exception as error:  # 0.23 raises no narrower type.
             raise ValueError(str(error)) from None
         if not self._is_compiled:
-            self._loaded.encode_special_tokens = True
+            self._loaded.encode_special_tokens = not finds_specials
 
     def vocabulary(self) -> dict[str, int]:
         return self._loaded.get_vocab()
 
     def encode(self, texts: list[str], add_special_tokens: bool = False) -> list[Integers]:
-        """Encodes on the library's threads, without the GIL. The spelling of a special token stays text."""
+        """Encodes on the library's threads, without the GIL."""
         try:
             if self._is_compiled:
                 encodings = self._loaded.encode_batch(
-                    texts, add_special_tokens=add_special_tokens, encode_special_tokens=True
+                    texts, add_special_tokens=add_special_tokens, encode_special_tokens=not self._finds_specials
                 )
                 return cast(list[Integers], [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings])
             encodings = self._loaded.encode_batch_fast(texts, add_special_tokens=add_special_tokens)

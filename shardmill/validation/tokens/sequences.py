@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import re
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shardmill.codec import arrow
 from shardmill.codec.data import Flags, Integers, offsets_of
@@ -13,13 +16,21 @@ from shardmill.reasons import Reason
 from shardmill.spec.features import Tokens, tokenized
 from shardmill.spec.features.tokens import loss_mask_name
 from shardmill.validation.converters import TokensConverter
-from shardmill.validation.findings import Fault, Findings
+from shardmill.validation.findings import Fault, Findings, Least, Notice
+from shardmill.validation.lists import Items
+from shardmill.validation.text import as_string
 from shardmill.validation.tokens.texts import prompts_in
 from shardmill.validation.tokens.tokenizer import NO_IDS, Tokenizer, Tokenizers
 from shardmill.validation.validated import Validated
 
 _BYTES_AT_ONCE = 2 << 20
 """The text in one call of the library, whose results can take thirty times as much memory."""
+_HAS_SPECIALS = (
+    "its text spells one of the tokenizer's special tokens in {count}, as a chat does once its template is applied.\n"
+    "To store them as those tokens, set `special_in_text: tokens`. To spell them out, set `special_in_text: text`."
+)
+
+Encode = Callable[[list[str]], list[Integers]]
 
 
 def _too_long(feature: Tokens) -> Reason:
@@ -48,10 +59,12 @@ class _Sequences:
         if len(self._rows) < part.size:
             rows = rows.filter(self._present)
 
-        self._texts = self._encode(TokensConverter(feature).for_sql(rows))
+        if not feature.special_in_text and tokenizer.specials:
+            self._notice_specials(rows)
+        self._texts = self._encode(TokensConverter(feature).for_sql(rows), tokenizer.encode_after_prompt)
         self._prompts = [NO_IDS] * len(rows)
         if feature.prompt:
-            self._prompts = self._encode(prompts_in(rows, feature, tokenizer.literals))
+            self._prompts = self._encode(prompts_in(rows, feature, tokenizer.literals), tokenizer.encode)
         self._ends = [np.concatenate([tokenizer.after, tokenizer.eos])] * len(rows)
         self._prompt_lengths = len(tokenizer.before) + _lengths(self._prompts)
         self._lengths = self._prompt_lengths + _lengths(self._texts) + len(tokenizer.after) + len(tokenizer.eos)
@@ -62,23 +75,29 @@ class _Sequences:
         flags[self._rows[some]] = True
         return flags
 
-    def _encode_alone(self, text: str, index: int) -> Integers:
+    def _notice_specials(self, rows: pa.Array) -> None:
+        items = Items(*arrow.unpack_lists(rows), []) if arrow.is_list(rows.type) else Items(rows, None, [])
+        pattern = "|".join(re.escape(spelling) for spelling in self._tokenizer.specials)
+        found = items.any_in_row(arrow.flags(pc.match_substring_regex(as_string(items.values), pattern)))
+        self._findings.notice(Notice(self._name, _HAS_SPECIALS, Least.MOST, stops_build=True), self._in_part(found))
+
+    def _encode_alone(self, text: str, index: int, encode: Encode) -> Integers:
         try:
-            return self._tokenizer.encode([text])[0]
+            return encode([text])[0]
         except ValueError as error:
             reason = Reason("cannot be tokenized", f"The tokenizer says: {error}")
             self._findings.reject(self._name, Fault(self._in_part(index), reason))
             return NO_IDS
 
-    def _encode(self, strings: pa.Array) -> list[Integers]:
+    def _encode(self, strings: pa.Array, encode: Encode) -> list[Integers]:
         ids: list[Integers] = []
         starts = np.flatnonzero(np.diff(arrow.offsets(strings)[:-1] // _BYTES_AT_ONCE, prepend=-1))
         for start, end in itertools.pairwise([*starts.tolist(), len(strings)]):
             texts = strings[start:end].to_numpy(zero_copy_only=False).tolist()
             try:
-                ids += self._tokenizer.encode(texts)
+                ids += encode(texts)
             except ValueError:
-                ids += [self._encode_alone(text, index) for index, text in enumerate(texts, start)]
+                ids += [self._encode_alone(text, index, encode) for index, text in enumerate(texts, start)]
         return ids
 
     def _truncate(self, are_long: Flags, max_length: int) -> None:

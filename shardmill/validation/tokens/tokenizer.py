@@ -8,12 +8,10 @@ given an alias instead: an ordinary added token with a random spelling, which no
 from __future__ import annotations
 
 import functools
-import json
 import re
-import secrets
 import threading
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,49 +19,27 @@ from shardmill import messages
 from shardmill.codec.data import Integers
 from shardmill.spec.features import Tokens
 from shardmill.spec.templates import split_template
-from shardmill.validation.tokens.library import Definition, LibraryTokenizer
+from shardmill.validation.tokens.definitions import (
+    add_token,
+    fill_gaps,
+    hide_from_model,
+    parse_definition,
+    remove_leading_space,
+)
+from shardmill.validation.tokens.library import LibraryTokenizer
 from shardmill.versions.tokenizers import read_stored
 
 NO_IDS: Integers = np.zeros(0, np.int64)
 
-_MATCHING = ("single_word", "lstrip", "rstrip", "normalized")
-"""The options of an added token that say how it is found in a text."""
 
+class Options(NamedTuple):
+    """What a feature asks of its tokenizer."""
 
-def parse_definition(content: bytes) -> Definition:
-    """Parses a tokenizer.json, without its padding, truncation or random dropout. Raises ValueError."""
-    definition = json.loads(content)
-    if not isinstance(definition, dict) or not isinstance(definition.get("model"), dict):
-        raise ValueError("it has no `model`")
-    definition["model"].pop("dropout", None)
-    return definition | {"padding": None, "truncation": None}
-
-
-def _unguessable() -> str:
-    return secrets.token_hex(16)
-
-
-def _hide_from_model(definition: Definition, specials: dict[str, dict[str, Any]]) -> None:
-    """Respells the special tokens that a model would find in its own vocabulary, as T5's finds `</s>`."""
-    model = definition["model"]
-    if "merges" in model:  # BPE joins only what its merges list.
-        return
-    hidden = {old: _unguessable() for old in specials if len(old) > 1 and old != model.get("unk_token")}
-    if isinstance(model["vocab"], dict):
-        model["vocab"] = {hidden.get(piece, piece): number for piece, number in model["vocab"].items()}
-    else:
-        model["vocab"] = [[hidden.get(piece, piece), score] for piece, score in model["vocab"]]
-    for old, new in hidden.items():
-        specials[old]["content"] = new
-
-
-def _add_token(definition: Definition, like: dict[str, Any]) -> str:
-    """Adds an ordinary token that is found in a text as another is, and returns its spelling."""
-    added = definition.setdefault("added_tokens", [])
-    next_id = max([len(definition["model"]["vocab"]), *(token["id"] + 1 for token in added)])
-    matching = {key: like.get(key, False) for key in _MATCHING}
-    added.append({"id": next_id, "content": _unguessable(), "special": False, **matching})
-    return added[-1]["content"]
+    prompt: str | None
+    special_tokens: bool
+    eos: str | None
+    finds_specials: bool
+    is_legacy: bool
 
 
 def _any_of(spellings: Iterable[str]) -> re.Pattern[str]:
@@ -77,13 +53,15 @@ class Tokenizer:
     Attributes:
         size: The largest id, plus one.
         added_tokens: The spellings that the file adds to its model's vocabulary, whether special or not.
+        specials: The spellings of its special tokens, but for single characters, which any text may have.
         literals: The text around the prompt's fields, with aliases in place of special tokens.
         before, after: The ids that wrap a sequence.
         eos: The id of the feature's `eos`, or none.
     """
 
-    def __init__(self, content: bytes, prompt: str | None, special_tokens: bool, eos: str | None) -> None:
-        self._arguments = content, prompt, special_tokens, eos
+    def __init__(self, content: bytes, options: Options) -> None:
+        self._arguments = content, options
+        prompt, special_tokens, eos, finds_specials, is_legacy = options
         literals = split_template(prompt or "")[1]
         try:
             definition = parse_definition(content)
@@ -91,10 +69,15 @@ class Tokenizer:
             specials = {content: token for content, token in added.items() if token["special"]}
             spelling = _any_of(specials)
             spelt = {found for literal in literals for found in spelling.findall(literal)}
-            _hide_from_model(definition, specials)
-            aliases = {old: _add_token(definition, specials[old]) for old in spelt}
-            probe = _add_token(definition, {})
-            self._library = LibraryTokenizer(definition)
+            if not is_legacy:
+                fill_gaps(definition)
+            if not finds_specials and not (is_legacy and "merges" in definition["model"]):
+                hide_from_model(definition, specials)
+            aliases = {old: add_token(definition, specials[old]) for old in spelt}
+            probe = add_token(definition, {})
+            self._library = self._continuing = LibraryTokenizer(definition, finds_specials)
+            if prompt and not is_legacy and remove_leading_space(definition):
+                self._continuing = LibraryTokenizer(definition, finds_specials)
         except (ValueError, KeyError, TypeError) as error:
             problem = messages.printable(messages.shorten(str(error), 200))
             raise ValueError(f"it is no tokenizer.json that the tokenizers library can load: {problem}.") from None
@@ -102,6 +85,7 @@ class Tokenizer:
         ids = self._library.vocabulary()
         ids |= {old: ids[token["content"]] for old, token in specials.items()}
         self.added_tokens = frozenset(added)
+        self.specials = [old for old in specials if len(old) > 1]
         self.literals = [spelling.sub(lambda match: aliases[match[0]], literal) for literal in literals]
         self._real_ids = {ids.pop(alias): ids[old] for old, alias in aliases.items()}
 
@@ -121,6 +105,10 @@ class Tokenizer:
         """Gives the ids of each text, with nothing around them. Raises ValueError if the tokenizer fails on any."""
         return self._library.encode(texts)
 
+    def encode_after_prompt(self, texts: list[str]) -> list[Integers]:
+        """As `encode`, for texts that follow the prompt, if there is one, and so do not start their sequences."""
+        return self._continuing.encode(texts)
+
     def resolve_aliases(self, ids: Integers) -> None:
         """Puts the special tokens' own ids in place of their aliases."""
         for alias, real in self._real_ids.items():
@@ -134,7 +122,10 @@ _recent = functools.lru_cache(4)(Tokenizer)
 def load_tokenizer(content: bytes, feature: Tokens) -> Tokenizer:
     """Sets a tokenizer up for a feature. A process keeps the last few, since each takes a while."""
     with _loading:
-        return _recent(content, feature.prompt, feature.special_tokens, feature.eos)
+        finds_specials = feature.special_in_text == "tokens"
+        return _recent(
+            content, Options(feature.prompt, feature.special_tokens, feature.eos, finds_specials, feature.is_legacy)
+        )
 
 
 class Tokenizers:

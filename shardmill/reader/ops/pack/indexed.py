@@ -39,10 +39,10 @@ class _Pack(IndexedNode):
             raise ConfigError(
                 "pack needs the same records in every epoch. Put shuffle, repeat and random maps after it."
             )
-        self._packing = packing
         with ReadContext(epoch=0) as context:
             if parent.size:
-                _check_first(parent, packing, context)
+                packing = _check_first(parent, packing, context)
+            self._packing = packing
             self._starts = _count_tokens(parent, packing, context)
         self._plan()
         super().__init__(parent)
@@ -173,12 +173,14 @@ def _read_records(node: IndexedNode, positions: Integers, packing: Packing, cont
     return Records(lists, offsets_of(packing.sizes_of(lengths)))
 
 
-def _check_first(node: IndexedNode, packing: Packing, context: ReadContext) -> None:
-    """Tries the first element, so that most mistakes show now."""
+def _check_first(node: IndexedNode, packing: Packing, context: ReadContext) -> Packing:
+    """Tries the first element, so that most mistakes show now. Returns the packing, with any loss mask that it has."""
     first = np.zeros(1, np.int64)
     [element] = node.fetch(first, context).elements()
+    packing = packing.with_mask_of(element)
     packing.check_first(element)
     _read_records(node, first, packing, context)
+    return packing
 
 
 def _count_tokens(node: IndexedNode, packing: Packing, context: ReadContext) -> Integers:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Set
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,8 @@ class Packing:
     eos: int | None
     cut: bool
     segments: bool
+    adds_mask: bool = False
+    """Whether the last of `features` is a loss mask that the user did not name."""
 
     @classmethod
     def checked(cls, feature: Any, length: int, eos: int | None, cut: bool, segments: bool) -> Packing:
@@ -57,7 +59,8 @@ class Packing:
 
     def describe(self) -> str:
         """Spells the arguments as a saved state does."""
-        features = self.tokens if len(self.features) == 1 else list(self.features)
+        named = self.features[:-1] if self.adds_mask else self.features
+        features = self.tokens if len(named) == 1 else list(named)
         text = f"{features!r}, {self.length}, eos={self.eos}"
         if not self.cut:
             text += ", cut=False"
@@ -71,11 +74,25 @@ class Packing:
             return self.eos
         return 1 if name.endswith(_LOSS_MASK_SUFFIX) else 0
 
+    def _unnamed_mask(self, element: Any) -> str | None:
+        mask = f"{self.tokens}{_LOSS_MASK_SUFFIX}"
+        return mask if isinstance(element, Mapping) and mask in element and mask not in self.features else None
+
+    def with_mask_of(self, element: Any) -> Packing:
+        """Adds the tokens' loss mask if an element has one. Without it, a model would be trained on its prompts."""
+        mask = self._unnamed_mask(element)
+        return replace(self, features=(*self.features, mask), adds_mask=True) if mask else self
+
     def check_first(self, element: Any) -> None:
         """Checks that an element has the features. Warns of a second `eos`, and of lists that are left out."""
         for name in self.features:
             if isinstance(look_up(element, name), Ragged):
                 raise self._type_error(name)
+        if mask := self._unnamed_mask(element):
+            raise ConfigError(
+                f"pack would leave out {mask!r}, and a model would then be trained on its prompts. "
+                f"On a stream, name it too: pack({[*self.features, mask]}, ...)."
+            )
         if self.eos is not None and np.ravel(element[self.tokens])[-1:].tolist() == [self.eos]:
             warnings.warn(
                 f"The first record's {self.tokens!r} already ends with {self.eos}, and pack adds another. "

@@ -43,19 +43,22 @@ def _hashes(block: stored.Block, features: Features) -> Hashes:
 
 
 def _key_of(node: IndexedNode) -> list[str]:
-    key, *others = (load.reader.version.manifest.key for load in stored.loads_of(node))
+    """Finds the features that kept rows together in the dataset's own splits."""
+    manifests = [load.reader.version.manifest for load in stored.loads_of(node)]
+    key, *others = (manifest.split_by or manifest.key for manifest in manifests)
+    word = "`split_by`" if manifests[0].split_by else "key"
     if not key or any(other != key for other in others):
         problem = "the datasets' keys differ" if any(others) or key else "the dataset has no `key`"
         raise ConfigError(f"fold needs a feature to hash, and {problem}. Name one with by=.")
     if unstored := [name for name in key if name not in stored.stored_features(node)]:
-        raise ConfigError(f"fold cannot hash the key, since {messages.listing(unstored)} is not stored. Pass by=.")
+        raise ConfigError(f"fold cannot hash the {word}, since {messages.listing(unstored)} is not stored. Pass by=.")
     return key
 
 
 def _names(by: str | Sequence[str]) -> Sequence[str]:
     names = [by] if isinstance(by, str) or not isinstance(by, Sequence) else by
     if not names:
-        raise ConfigError("by is empty. Name a feature, or leave it out to use the dataset's `key`.")
+        raise ConfigError("by is empty. Name a feature, or leave it out to use the dataset's `split_by` or `key`.")
     return names
 
 

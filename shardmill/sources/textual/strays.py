@@ -1,0 +1,64 @@
+"""Tells a stray quote, which swallows the rows up to the next quote, from a cell that really has several lines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from shardmill import codec
+from shardmill.codec.data import Integers, Spans
+from shardmill.sources.textual.lines import Syntax, find_rows
+
+_SAMPLE_ROWS = 200
+_ENOUGH_ROWS = 20
+"""From so many rows on, a column whose values each come several times is taken to have no others."""
+
+
+def _cells_per_line(lines: Spans, syntax: Syntax) -> Integers:
+    """Counts cells as if there were no quotes. A delimiter that a space follows is taken for punctuation."""
+    assert syntax.delimiter
+    delimiters = codec.find(lines.data, ord(syntax.delimiter))
+    if not syntax.padded:
+        delimiters = delimiters[np.frombuffer(lines.data, np.uint8).take(delimiters + 1, mode="clip") != ord(" ")]
+    return np.searchsorted(delimiters, lines.ends) - np.searchsorted(delimiters, lines.starts) + 1
+
+
+def _split(line: bytes, syntax: Syntax) -> list[bytes]:
+    delimiter = str(syntax.delimiter).encode()
+    tight = line if syntax.padded else line.replace(delimiter + b" ", b" ")
+    return [cell.strip() for cell in tight.split(delimiter)]
+
+
+def _is_numeric(cell: bytes) -> bool:
+    return not cell.translate(None, b"0123456789+-.:/eETZ ")
+
+
+def _test_for(column: Sequence[bytes]) -> Callable[[bytes], bool]:
+    """Makes a test of whether a cell could be of the same column as some others."""
+    distinct = frozenset(column)
+    if len(column) >= _ENOUGH_ROWS and 4 * len(distinct) <= len(column):
+        return distinct.__contains__
+    return _is_numeric if all(map(_is_numeric, distinct)) else lambda cell: True
+
+
+def find_swallowing_row(rows: Spans, syntax: Syntax, width: int) -> int | None:
+    """Finds the first row of several lines, most of which would be rows like the others if quotes were plain text."""
+    lines = find_rows(rows.data, Syntax(syntax.delimiter), final=True).rows
+    owners = np.searchsorted(rows.starts, lines.starts, "right") - 1
+    has_width = _cells_per_line(lines, syntax) == width
+    sizes = np.bincount(owners, minlength=rows.size)
+    needed = np.maximum((sizes + 1) // 2, 2)
+    suspects = np.flatnonzero(np.bincount(owners, has_width, rows.size) >= needed)
+    if width < 2 or not len(suspects):
+        return None
+    sample = lines.select(np.flatnonzero(has_width & (sizes[owners] == 1))[:_SAMPLE_ROWS]).tolist()
+    tests = list(map(_test_for, zip(*(_split(line, syntax) for line in sample), strict=False)))
+    firsts, quote = np.searchsorted(owners, suspects), str(syntax.quote).encode()
+    for row, first in zip(suspects.tolist(), firsts.tolist(), strict=True):
+        own = first + np.flatnonzero(has_width[first : first + sizes[row]])
+        split = (_split(line, syntax) for line in lines.select(own).tolist())
+        fits = (all(quote in cell or test(cell) for test, cell in zip(tests, cells, strict=False)) for cells in split)
+        if sum(fits) >= needed[row]:
+            return int(row)
+    return None
