@@ -118,7 +118,7 @@ def test_a_submitted_job_publishes_by_itself_from_the_staged_package(shop, bucke
     code = "from helpers_for_dataflow import same\ndef run(batch): return same(batch)\n"
     shop.write("prepare.py", code)
     shop.write("helpers_for_dataflow.py", "def same(batch): return batch\n")
-    shop.write("config.yaml", (shop.folder / "config.yaml").read_text() + "transform: prepare:run\n")
+    shop.write("config.yaml", (shop.folder / "config.yaml").read_text() + "transform: prepare:run\nwatch: []\n")
     bucket.upload(shop.folder)
     summary = invoke_json("build", bucket / "config.yaml", "--no-wait", *service.options)
     assert (summary["status"], len(service.submitted)) == ("submitted", 1)

@@ -52,7 +52,7 @@ def apply(D, arange, data, name, a=None, b=None, c=None):
         "rebatch": lambda: data.batch(a, drop_remainder=b).unbatch(),
         "interleave": lambda: data.interleave(lambda x: D.range(x, x + x % 5), a, b, a if c else None),
         "cache": data.cache,
-        "no shuffle": lambda: data.shuffle(1, reshuffle_each_iteration=False),
+        "no shuffle": lambda: data.shuffle(1, seed=0, reshuffle_each_iteration=False),
         "nothing": lambda: data,
         "batch": lambda: data.batch(a, drop_remainder=b),
         "padded_batch": lambda: lists().padded_batch(a, {"v": [None], "x": []}, drop_remainder=b),
