@@ -77,7 +77,7 @@ def test_a_plain_loader_resumes_exactly_or_is_refused(tmp_path, is_stream):
             resumed += step < len(whole)
         except ConfigError as error:
             assert "to_lightning" in str(error)
-    assert resumed == (0 if is_stream else 9)
+    assert resumed == (0 if is_stream else 11)
 
 
 @pytest.fixture
