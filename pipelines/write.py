@@ -28,6 +28,7 @@ from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.tuning import Tuning
 from shardmill.steps.usercode.calling import call_on_rows
 from shardmill.steps.usercode.transform import UserTransform
+from shardmill.validation.spellings import respelt
 from shardmill.versions.history import History
 from shardmill.versions.output import Output
 
@@ -78,7 +79,11 @@ def _with_known_classes(features: dict[str, Keys], output: Output) -> dict[str, 
     past, completed = History(output).past(), dict(features)
     for name, keys in features.items():
         if categories := keys.get("classes"):
-            classes = list(dict.fromkeys([*known_classes(name, output, past), *categories]))
+            known = known_classes(name, output, past)
+            spelt = dict(zip(respelt(known), known, strict=True))  # A frame with a gap has 1.0 for 1.
+            pairs = zip(categories, respelt(categories), strict=True)
+            categories = [item if item in known else spelt.get(spelling, item) for item, spelling in pairs]
+            classes = list(dict.fromkeys([*known, *categories]))
             places = {item: place for place, item in enumerate(classes)}
             if not keys["ordered"] or categories == sorted(categories, key=places.__getitem__):
                 completed[name] = keys | {"classes": classes}

@@ -47,7 +47,11 @@ class DatasetIterator:
     again, and a stream raises the same exception again.
     """
 
-    def __init__(self, node: Node, epoch: int | None = None, counters: Sequence[EpochCounter] = ()) -> None:
+    def __init__(
+        self, node: Node, epoch: int | None = None, counters: Sequence[EpochCounter] = (), look: int = 1
+    ) -> None:
+        self._look = look
+        """A pass that is dropped after so many elements, or fewer, uses no epoch."""
         self._context, self._claim = ReadContext(epoch=0), EpochClaim()  # To be closed if the epoch is refused.
         self._counters = counters
         self._start(node, epoch, 0)
@@ -72,7 +76,7 @@ class DatasetIterator:
     def __next__(self) -> Any:
         if self._failure:
             raise self._failure
-        if self._position and not self._claim.is_final and not _takes_one(self._node):
+        if self._position >= self._look and not self._claim.is_final and not _takes_one(self._node):
             self._claim.make_final()
         began = perf_counter()
         try:
@@ -82,7 +86,7 @@ class DatasetIterator:
             if self._is_stream:
                 self._place = self._cursor.place()
         except StopIteration:
-            if not self._position:
+            if self._position < self._look:
                 self._claim.make_final()
             self.close()
             raise

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shardmill import messages
 from shardmill.codec import arrow
@@ -69,6 +70,25 @@ def _as_in_source(name: str, array: pa.Array, kind: str) -> pa.Array:
         return pa.concat_arrays([first, _as_in_source(name, array[middle:], kind)])
     except RowFault as fault:
         raise RowFault(middle + fault.row, fault.problem) from None
+
+
+def _python_spelling(array: pa.Array) -> pa.Array | None:
+    """Spells single floats or booleans as Python does, if that differs from Arrow's `17` and `true`."""
+    if pa.types.is_boolean(array.type):
+        return pc.ascii_capitalize(array.cast(pa.string()))
+    if pa.types.is_floating(array.type) and pc.any(pc.equal(pc.floor(array), array)).as_py():
+        return pc.replace_substring_regex(array.cast(pa.string()), r"\A(-?[0-9]+)\z", r"\1.0")
+    return None
+
+
+def in_other_spellings(given: Given, types: dict[str, str | None], spells_bools: bool) -> Given | None:
+    """Respells the typed values that a `transform` gets as text. It is None if each has only one likely spelling."""
+    arrays, has_others = dict(given.arrays), False
+    for name in (name for name, kind in types.items() if kind == TEXT):
+        for index, array in enumerate(given.arrays[name]):
+            if (spells_bools or array.type != pa.bool_()) and (spelt := _python_spelling(array)) is not None:
+                arrays[name], has_others = [*arrays[name][:index], spelt, *arrays[name][index + 1 :]], True
+    return given._replace(arrays=arrays) if has_others else None
 
 
 def source_batch(given: Given, types: dict[str, str | None]) -> pa.RecordBatch:

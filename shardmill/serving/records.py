@@ -70,7 +70,8 @@ class RecordMaker:
         self._source_types = reading.transform_columns | dict.fromkeys(holding_files)
         renamings = [Renaming(source["rename"]) for source in sources if "rename" in source]
         self._picker = ColumnPicker([*names, *templated], renamings, self._absences(names, direct, restored, renamings))
-        self._respellers = dict(self._find_respellers(direct, {source.get("format") for source in sources}))
+        formats = {source.get("format") for source in sources}
+        self._respellers, self._is_json = dict(self._find_respellers(direct, formats)), formats <= _JSON_FORMATS
 
     def _absences(
         self, names: list[str], direct: dict[str, list[str]], restored: Restored, renamings: list[Renaming]
@@ -103,9 +104,29 @@ class RecordMaker:
             if self._decimal_mark:
                 given = columns.with_plain_numbers(given, self._wanted, self._decimal_mark)
             given = self._respelt(given)
-            return _joined(list(self._parts(given, date))) if given.size else Spans.of([])
+            return self._in_any_spelling(given, date) if given.size else Spans.of([])
         except RowFault as fault:
             raise DataError(f"Row {fault.row}: {fault.problem}") from fault.__cause__
+
+    def _in_any_spelling(self, given: Given, date: datetime.date) -> Spans:
+        """Encodes rows. If a `transform` could get `17` or `17.0`, both are tried, and those that work must agree."""
+        other = self._transform and columns.in_other_spellings(given, self._source_types, not self._is_json)
+        results, faults = [], []
+        for spelt in (given, other) if other else (given,):
+            try:
+                results.append(_joined(list(self._parts(spelt, date))))
+            except RowFault as fault:
+                faults.append(fault)
+        if not results:
+            raise faults[0]
+        for row, (one, another) in enumerate(zip(*map(Spans.tolist, results), strict=True) if results[1:] else ()):
+            if one != another:
+                raise RowFault(
+                    row,
+                    "the transform gets numbers and booleans as text, and its result depends on their spelling, as in "
+                    "17 and 17.0.\nGive them as strings, spelt as the source spells them.",
+                )
+        return results[0]
 
     def _can_go_together(self, given: Given) -> bool:
         """Checks whether each row will mean among the others what it means alone.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,11 +94,11 @@ class ColumnPicker:
     def pick(self, rows: Any) -> Given:
         """Reads a pandas frame, anything with an Arrow stream, or an iterable of dicts."""
         if is_a(rows, "pandas", "DataFrame"):
-            rows = rows.rename(columns=self._new_name) if self._renamings else rows
+            rows = rows.set_axis(self._new_names(rows.columns), axis=1) if self._renamings else rows
             size, values = len(rows), self._from_frame(rows)
         elif hasattr(rows, "__arrow_c_stream__"):
             table = rows if isinstance(rows, pa.Table | pa.RecordBatch) else pa.table(rows)
-            table = table.rename_columns(list(map(self._new_name, table.schema.names))) if self._renamings else table
+            table = table.rename_columns(self._new_names(table.schema.names)) if self._renamings else table
             size, values = len(table), self._from_table(arrow.as_batch(table))
         elif isinstance(rows, Iterable) and not isinstance(rows, Mapping | str | bytes):
             rows = list(rows)
@@ -115,6 +115,12 @@ class ColumnPicker:
         if not isinstance(key, str) or key in self._paths:
             return key
         return next((new for item in self._renamings if (new := item.new_name(key)) != key), key)
+
+    def _new_names(self, header: Collection[Any]) -> list[Any]:
+        for key in header:
+            if (new := self._new_name(key)) != key and new in header:
+                raise RowFault(0, f"it has both {messages.listing([key, new])}, which are one column. Remove one.")
+        return list(map(self._new_name, header))
 
     def _spellings(self, keys: Iterable[object]) -> dict[str, list[object]]:
         """Finds the keys that could stand for each name. One that is exactly another name does not."""

@@ -28,7 +28,8 @@ def are_alike(one: str, other: str, least: float = LIKENESS) -> bool:
     """Tells whether one name could be a slip for another, or its longer form, as `price_eur` is of `price`."""
     short, long = sorted((re.sub(r"[\W_]", "", fold(name)) for name in (one, other)), key=len)
     is_part = least <= LIKENESS and len(short) > 2 and (long.startswith(short) or long.endswith(short))
-    return is_part or (len(long) < 200 and difflib.SequenceMatcher(None, short, long).ratio() >= least)
+    is_jumbled = len(short) > 2 and short[0] == long[0] and sorted(short) == sorted(long)
+    return is_part or is_jumbled or (len(long) < 200 and difflib.SequenceMatcher(None, short, long).ratio() >= least)
 
 
 def without_indices(name: str) -> str:

@@ -17,7 +17,7 @@ from shardmill.codec.data import Array, Flags
 from shardmill.reasons import NOT_UTF8, Reason
 from shardmill.spec import features as spec
 from shardmill.spec.features.base import ValueFeature
-from shardmill.spec.features.numbers import FALSE, TRUE, MeasuredFeature, NumberFeature
+from shardmill.spec.features.numbers import COARSE_FLOAT32, FALSE, TRUE, MeasuredFeature, NumberFeature
 from shardmill.validation import text
 from shardmill.validation.findings import Fault
 from shardmill.validation.fitted.measures import apply_measures
@@ -148,7 +148,8 @@ class NumberConverter(Converter[NumberFeature]):
             faults.append(Fault(np.isinf(values) & ~missing, Reason("is infinite, so it cannot be fitted")))
         lost = None
         if values.dtype.kind == "f":
-            rounded = (values != exact.values) & (np.floor(exact.values) == exact.values) & ~missing
+            may_be_id = (np.floor(exact.values) == exact.values) | (np.abs(exact.values) >= COARSE_FLOAT32)
+            rounded = (values != exact.values) & may_be_id & ~missing
             if values.dtype != exact.values.dtype:  # From here up, parsing may already have rounded it.
                 rounded |= (np.abs(exact.values) >= 2**53) & np.isfinite(exact.values) & ~missing
             lost = np.where(rounded, exact.values, 0) if rounded.any() else None
@@ -168,8 +169,8 @@ class NumberConverter(Converter[NumberFeature]):
     @property
     def rounding_notice(self) -> str:
         return (
-            f"whole numbers in {{count}} were rounded, since {self.feature.number_type} cannot hold them exactly. "
-            "If they are ids, make the feature an int64."
+            f"large or whole numbers in {{count}} were rounded, since {self.feature.number_type} cannot hold them "
+            "exactly. If they are ids, make the feature an int64."
         )
 
 

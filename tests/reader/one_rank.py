@@ -29,7 +29,7 @@ def run_example(name, arguments):
 
 def run_torch(framework, store, arguments, stop):
     import torch
-    from torchdata.stateful_dataloader.stateful_dataloader import _StatefulBaseDataLoaderIter as LoaderIterator
+    from torch.utils.data.dataloader import _BaseDataLoaderIter as LoaderIterator
 
     if not torch.distributed.is_initialized():  # Through a file, since a TCP store listens on every interface.
         torch.distributed.init_process_group("gloo", f"file://{store}", rank=RANK, world_size=2)

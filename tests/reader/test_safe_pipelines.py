@@ -100,3 +100,17 @@ def test_tensors_and_bfloat16_from_a_map_reach_either_frameworks_device():
     [on_torch], [on_jax] = batches.prefetch_to_device("meta"), batches.prefetch_to_device(jax.devices("cpu")[0])
     assert [(leaf.is_meta, leaf.dtype) for leaf in on_torch] == [(True, torch.int64)] + [(True, torch.bfloat16)] * 2
     assert [(isinstance(leaf, jax.Array), leaf.tolist()) for leaf in on_jax] == [(True, [0, 1])] * 3
+
+
+def test_a_look_at_a_batch_that_the_loader_makes_uses_no_epoch():
+    from torch.utils.data import DataLoader
+
+    looked, plain = (DataLoader(Dataset.range(20).shuffle(seed=0).to_torch(), batch_size=8) for _ in "ab")
+    next(iter(looked))
+    epochs = [[batch.tolist() for batch in loader] for loader in (looked, plain, plain)]
+    assert epochs[0] == epochs[1] != epochs[2]
+
+
+def test_pack_keeps_the_mask_of_renamed_tokens():
+    rows = {"input_ids": np.arange(8).reshape(2, 4), "ids_loss_mask": np.ones((2, 4), np.int64)}
+    assert "ids_loss_mask" in Dataset.from_tensor_slices(rows).pack("input_ids", 4)[0]

@@ -91,3 +91,25 @@ def test_an_edited_transform_is_refused_unless_that_is_waived(project, edited):
     with pytest.raises(DataError, match=f"{edited} has changed since the build"):
         shardmill.encoder(project.output, transform=functions["add"])
     assert shardmill.encoder(project.output, transform=functions["add"], check_transform=False)({"x": "1"}) == {"x": 1}
+
+
+def test_a_transform_that_depends_on_a_spelling_needs_text(project):
+    project.write("data.csv", "n,flag\n17.0,True\n")
+    code = "import pyarrow.compute as pc\ndef add(b):\n    return b.append_column('y', pc.equal(b['flag'], 'True'))\n"
+    add = runpy.run_path(str(project.write("prepare.py", code)))["add"]
+    project.build({"n": "float32", "y": "bool"}, transform="prepare:add")
+    encode = shardmill.encoder(project.output, transform=add)
+    assert encode({"n": 17.0, "flag": "True"}) == {"n": 17, "y": True}
+    with pytest.raises(DataError, match="depends on their spelling"):
+        encode({"n": 17.0, "flag": True})
+
+
+def test_jumbled_and_doubled_names_are_refused(project):
+    project.write("data.csv", "years\n30\n")
+    source = {"format": "csv", "paths": "data.csv", "rename": {"years": "age"}}
+    project.build({"age": {"type": "int64", "default": 0}}, source)
+    encode = shardmill.encoder(project.output)
+    with pytest.raises(DataError, match="'aeg'"):
+        encode({"aeg": 3})
+    with pytest.raises(DataError, match="which are one column"):
+        encode.batch(pd.DataFrame({"years": [10, None], "age": [None, 20]}))

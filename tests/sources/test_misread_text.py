@@ -101,3 +101,16 @@ def test_bytes_that_all_name_files_are_asked_about(project):
         project.build({"clip": "bytes"})
     project.write("data.csv", "clip\na.wav\nplain text\n")
     assert project.build({"clip": "bytes"}).column("clip") == [b"a.wav", b"plain text"]
+
+
+def test_a_stray_quote_among_sorted_rows_stops_the_build(project):
+    notes = {600: '"big', 900: 'tv 27"'}
+    project.write("data.csv", "id,day,note\n" + "".join(f"{n},day{n // 50},{notes.get(n, n)}\n" for n in range(1000)))
+    with pytest.raises(DataError, match=r"data\.csv:602: a quote opens here"):
+        project.build({"note": "string"})
+
+
+def test_a_file_full_of_sound_cells_of_several_lines_builds(project):
+    rows = ['a,"one\ntwo\nthree"\n'] * 30 + ['b,"costs 1\nthen 88,000\nin all"\n']
+    project.write("data.csv", "question,answer\n" + "".join(rows))
+    assert len(project.build({"answer": "string"}).column("answer")) == 31

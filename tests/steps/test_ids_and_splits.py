@@ -222,3 +222,20 @@ def test_another_where_stops_a_scale_that_was_fitted_on_other_rows(project):
         night(project, features, where="x < 10")
     night(project, features, refit=True, where="x < 10")
     assert listed(shardmill.load(project.output)) == [{"x": 0}, {"x": 1}]
+
+
+@pytest.mark.parametrize(
+    "edit", [{"column": "other"}, {"shape": [None], "separator": " "}, {"missing": "a b", "optional": True}]
+)
+def test_reading_a_hashed_feature_in_another_way_stops_the_build(project, edit):
+    project.write("data.csv", "text,other\na b,c\nd e,f\n")
+    night(project, {"text": "string"}, splits=SHARES)
+    night(project, {"text": "string"})  # A night without splits forgets nothing.
+    with pytest.raises(ConfigError, match=r"other splits.*features\.text\."):
+        night(project, {"text": {"type": "string"} | edit}, splits=SHARES)
+
+
+def test_a_category_keeps_its_id_when_its_frame_no_longer_has_a_gap(tmp_path):
+    for values in ([0, 1, None], [1, 0]):
+        shardmill.write(pd.DataFrame({"c": pd.Series(values).astype("category")}), tmp_path / "out", shuffle=False)
+    assert [record["c"] for record in shardmill.load(tmp_path / "out")] == [1, 0]

@@ -114,7 +114,7 @@ def test_columns_stack_into_a_vector():
 def test_whole_numbers_that_float32_rounds_give_one_warning_with_a_count(project):
     project.write("data.csv", "id\n16777216\n16777217\n0.1\n" + "17031081000\n" * 2)
     [warning] = project.build({"id": "float32"}).warnings
-    assert warning.startswith("Feature 'id': whole numbers in 3 rows were rounded")
+    assert warning.startswith("Feature 'id': large or whole numbers in 3 rows were rounded")
 
 
 @pytest.mark.parametrize(

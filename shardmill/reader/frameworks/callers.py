@@ -59,6 +59,11 @@ def _calling_loader() -> DataLoader[Any] | None:
     return next((item for item in loaders if isinstance(item, DataLoader)), None)
 
 
+def loader_batch_size() -> int:
+    """Counts the elements in each batch of the loader that is starting a pass."""
+    return getattr(_calling_loader(), "batch_size", None) or 1
+
+
 def fetched_ahead(workers: int) -> int:
     """Counts the elements that a loader's workers fetch beyond those that were taken.
 
@@ -82,7 +87,7 @@ def _require_only_tensors(node: Node) -> None:
 def check_accelerate(node: Node) -> None:
     """Raises ConfigError if a prepared loader on several ranks is reading a pipeline that it cannot deal out."""
     loader = next((item for item in _callers("accelerate.data_loader") if hasattr(item, "base_dataloader")), None)
-    if loader is None or count_ranks() == 1:
+    if loader is None or count_ranks() == 1 or type(loader).__name__ == "SkipDataLoader":  # That one only resumes.
         return
     if is_one_ranks_share(node):
         raise ConfigError(

@@ -21,6 +21,7 @@ from shardmill.reader.frameworks.callers import (
     count_ranks,
     fetched_ahead,
     is_one_ranks_share,
+    loader_batch_size,
 )
 from shardmill.reader.frameworks.passes import Passes
 from shardmill.reader.iterator import DatasetIterator, next_epoch
@@ -154,7 +155,7 @@ class TorchDataset(IterableDataset[Any]):
             randomness.seed = seed
         node, worker = self._node, get_worker_info()
         if worker is None:
-            return DatasetIterator(node, epoch, [self._passes] if counts else [])
+            return DatasetIterator(node, epoch, [self._passes] if counts else [], loader_batch_size())
         if isinstance(node, IndexedNode):
             return DatasetIterator(Shard(node, worker.num_workers, worker.id), epoch)
         return DatasetIterator(StreamShard(node, worker.num_workers, worker.id), epoch)

@@ -75,7 +75,8 @@ class NotUtf8Error(DataError):
             advice = f"It may be `encoding: {suggestion.encoding}`, which reads that as {example!r}."
         error = cls(
             f"{messages.path(path)} is not UTF-8: it has {line!r}.\nSave it as UTF-8, or set `encoding` on the source, "
-            f"as `init --encoding` does. {advice} With `encoding: utf-8`, only the damaged rows are rejected."
+            f"as `init --encoding` does. {advice} With `encoding: utf-8`, only the damaged rows are rejected. "
+            "If the source's other files are UTF-8, give this one a source of its own."
         )
         error.suggestion, error.example = suggestion, example
         return error

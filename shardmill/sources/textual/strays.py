@@ -11,22 +11,27 @@ from shardmill.codec.data import Integers, Spans
 from shardmill.sources.textual.lines import Syntax, find_rows
 
 _SAMPLE_ROWS = 200
-_ENOUGH_ROWS = 20
-"""From so many rows on, a column whose values each come several times is taken to have no others."""
+_MANY_ROWS = 20
+"""So many sound cells of several lines show that the file was written by a program that quotes properly."""
+
+
+def _has_punctuation(syntax: Syntax) -> bool:
+    """Tells whether a delimiter that a space follows is likelier to be part of a sentence."""
+    return syntax.delimiter in (",", ";") and not syntax.padded
 
 
 def _cells_per_line(lines: Spans, syntax: Syntax) -> Integers:
     """Counts cells as if there were no quotes. A delimiter that a space follows is taken for punctuation."""
     assert syntax.delimiter
     delimiters = codec.find(lines.data, ord(syntax.delimiter))
-    if not syntax.padded:
+    if _has_punctuation(syntax):
         delimiters = delimiters[np.frombuffer(lines.data, np.uint8).take(delimiters + 1, mode="clip") != ord(" ")]
     return np.searchsorted(delimiters, lines.ends) - np.searchsorted(delimiters, lines.starts) + 1
 
 
 def _split(line: bytes, syntax: Syntax) -> list[bytes]:
     delimiter = str(syntax.delimiter).encode()
-    tight = line if syntax.padded else line.replace(delimiter + b" ", b" ")
+    tight = line.replace(delimiter + b" ", b" ") if _has_punctuation(syntax) else line
     return [cell.strip() for cell in tight.split(delimiter)]
 
 
@@ -36,10 +41,11 @@ def _is_numeric(cell: bytes) -> bool:
 
 def _test_for(column: Sequence[bytes]) -> Callable[[bytes], bool]:
     """Makes a test of whether a cell could be of the same column as some others."""
-    distinct = frozenset(column)
-    if len(column) >= _ENOUGH_ROWS and 4 * len(distinct) <= len(column):
-        return distinct.__contains__
-    return _is_numeric if all(map(_is_numeric, distinct)) else lambda cell: True
+    if all(map(_is_numeric, column)):
+        return _is_numeric
+    most_spaces = 2 * max(cell.count(b" ") for cell in column) + 2
+    is_category = len(column) >= _MANY_ROWS and 4 * len(set(column)) <= len(column)
+    return lambda cell: not is_category or cell.count(b" ") <= most_spaces
 
 
 def find_swallowing_row(rows: Spans, syntax: Syntax, width: int) -> int | None:
@@ -49,7 +55,10 @@ def find_swallowing_row(rows: Spans, syntax: Syntax, width: int) -> int | None:
     has_width = _cells_per_line(lines, syntax) == width
     sizes = np.bincount(owners, minlength=rows.size)
     needed = np.maximum((sizes + 1) // 2, 2)
-    suspects = np.flatnonzero(np.bincount(owners, has_width, rows.size) >= needed)
+    like_rows = np.bincount(owners, has_width, rows.size)
+    if np.count_nonzero((sizes > 1) & (like_rows < needed)) >= _MANY_ROWS:
+        needed = np.maximum(sizes, 3)
+    suspects = np.flatnonzero(like_rows >= needed)
     if width < 2 or not len(suspects):
         return None
     sample = lines.select(np.flatnonzero(has_width & (sizes[owners] == 1))[:_SAMPLE_ROWS]).tolist()

@@ -54,11 +54,18 @@ def _hashed_before(purpose: str, stored: StoredConfig) -> list[str]:
     return [name for name, item in keys["features"].items() if is_hashed(item) and not _is_geometry(item, keys)]
 
 
-def _hashed_value(feature: Keys) -> dict[str, Any]:
-    """Picks out the options that decide what a feature gives to a hash, from a row that stays the same."""
+def _hashed_value(name: str, feature: Keys) -> dict[str, Any]:
+    """Picks out the options that decide what a feature gives to a hash, from a row that stays the same.
+
+    A spelling under `missing` counts only if it could have been a value. Otherwise its rows were rejects.
+    """
     kind = "text" if feature["type"] in _HASHED_AS_TEXT and "path" not in feature else feature["type"]
     fields = list(dict.fromkeys(split_template(feature.get("prompt", ""))[0]))
-    return {"type": kind, "prompt": fields} | {key: feature.get(key) for key in ("dtype", "unit", "value", "sql")}
+    missing = {item for item in feature.get("missing", ()) if kind == "text" or any(map(str.isdigit, item))}
+    options = {key: feature.get(key) for key in ("dtype", "unit", "value", "sql", "separator")}
+    is_split = kind == "text" and bool(feature.get("shape"))
+    column = str(feature.get("column", name)).casefold()
+    return options | {"type": kind, "prompt": fields, "missing": missing, "shape": is_split, "column": column}
 
 
 def _when_missing(feature: Keys) -> Any:
@@ -69,7 +76,11 @@ def _when_missing(feature: Keys) -> Any:
 def _definition_changes(names: Sequence[str], before: Keys, config: Config) -> Iterator[str]:
     for name in sorted(with_inputs(names, config.features) & config.features.keys() & before["features"].keys()):
         old, new = before["features"][name], resolved(config.features[name])
-        old_value, new_value = _hashed_value(old), _hashed_value(new)
+        old_value, new_value = _hashed_value(name, old), _hashed_value(name, new)
+        if new_value["column"] in {item.casefold() for source in config.sources for item in source.rename.values()}:
+            del old_value["column"]  # The same values have a new name.
+        if "format" in new and old.get("format", new["format"]) != new["format"]:
+            yield f"features.{name}.format"
         yield from (f"features.{name}.{key}" for key in old_value if old_value[key] != new_value[key])
         if None not in (_when_missing(old), _when_missing(new)) and _when_missing(old) != _when_missing(new):
             yield f"features.{name}.default"
@@ -88,7 +99,7 @@ def _what_moves_rows(purpose: str, stored: StoredConfig, config: Config) -> str 
             return "its `stratify` ranked rows by their numbers, and now ranks them by their values"
         changed += ["splits"] * (_shares(before) != _shares(now))
         changed += ["stratify"] * (before.get("stratify") != config.stratify)
-    return f"the config has changed at {messages.listing(changed, 3)}" if changed else None
+    return f"the features or splits have changed at {messages.listing(changed, 3)}" if changed else None
 
 
 def _purposes(keys: Keys, config: Config) -> list[str]:
@@ -109,7 +120,8 @@ def keep_splits(config: Config, past: Iterable[PastVersion], may_change: bool) -
         hashed[DRAW] = sorted(draw_features(config))
     if not config.hashes_splits and not _draws_splits(config):
         return config
-    version = next((item for item in past if not item.is_rolled_back and item.stored_config), None)
+    good = (item for item in past if not item.is_rolled_back)
+    version = next((item for item in good if item.stored_config and _purposes(item.stored_config.config, config)), None)
     stored = version and version.stored_config
     if not version or not stored:
         return config.with_hashed(hashed)

@@ -75,8 +75,12 @@ class Packing:
         return 1 if name.endswith(_LOSS_MASK_SUFFIX) else 0
 
     def _unnamed_mask(self, element: Any) -> str | None:
-        mask = f"{self.tokens}{_LOSS_MASK_SUFFIX}"
-        return mask if isinstance(element, Mapping) and mask in element and mask not in self.features else None
+        """Finds the tokens' loss mask: by their name or, after a renaming, as the one that has lost its own tokens."""
+        names = list(map(str, element)) if isinstance(element, Mapping) else []
+        owners = {name: name.removesuffix(_LOSS_MASK_SUFFIX) for name in names if name.endswith(_LOSS_MASK_SUFFIX)}
+        own = [mask for mask, owner in owners.items() if owner == self.tokens]
+        masks = own or [mask for mask, owner in owners.items() if owner not in names]
+        return masks[0] if len(masks) == 1 and masks[0] not in self.features else None
 
     def with_mask_of(self, element: Any) -> Packing:
         """Adds the tokens' loss mask if an element has one. Without it, a model would be trained on its prompts."""
