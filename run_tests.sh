@@ -18,10 +18,7 @@ if [ "${1:-}" = --slow ]; then
 fi
 if [ "${1:-}" = --cluster ]; then
   shift
-  if ! command -v weed > /dev/null || ! command -v bwrap > /dev/null; then
-    echo 'These tests need weed and bwrap: micromamba create -y -p ~/cluster-tools -c conda-forge seaweedfs bubblewrap && export PATH=$PATH:~/cluster-tools/bin' >&2
-    exit 1
-  fi
+  add_cluster_tools
   set_up test
   export SHARDMILL_TESTS_NEED="${SHARDMILL_TESTS_NEED:-} seaweedfs bubblewrap"
   exec python -m pytest tests/cluster -k seaweedfs -m "" "$@"

@@ -6,12 +6,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-import apache_beam
 import dask.distributed
 import xxhash
 from apache_beam import coders
 from apache_beam.runners.dask import dask_runner
-from packaging.version import Version
 
 from shardmill.errors import ConfigError
 from shardmill.pipelines.base import Runner
@@ -19,7 +17,6 @@ from shardmill.transforms import internals
 
 __all__ = ["DaskRunner"]
 
-_LEAST_BEAM = Version("2.78")
 _MOST_PARTITIONS = 1024
 _KEYS_IN_A_PARTITION = 4
 _KEY_CODER = coders.FastPrimitivesCoder().as_deterministic_coder("GroupByKey")
@@ -67,11 +64,6 @@ class DaskRunner(dask_runner.DaskRunner):
     client: Any = None
 
     def run_pipeline(self, pipeline: Any, options: Any) -> Any:
-        if Version(apache_beam.__version__) < _LEAST_BEAM:
-            raise ConfigError(
-                f"On Dask, Beam {apache_beam.__version__} loses what a step yields at the end of a bundle.\n"
-                f"Install apache-beam {_LEAST_BEAM} or later."
-            )
         client_options, bag_options = internals.dask_options(options.view_as(dask_runner.DaskOptions))
         self.client = client = dask.distributed.Client(**client_options)
         internals.use_dask_primitives(pipeline)

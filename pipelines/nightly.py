@@ -13,8 +13,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from shardmill.steps.remember import recall
-
 from shardmill import messages, storage
 from shardmill.errors import ConfigError, ShardmillError, SupersededError
 from shardmill.spec.config import Config
@@ -26,6 +24,7 @@ from shardmill.steps.monitor import Progress
 from shardmill.steps.publish.checks import require_same_dataset
 from shardmill.steps.read.listing import Listed, list_here
 from shardmill.steps.read.lookups import Lookups
+from shardmill.steps.remember import recall
 from shardmill.steps.usercode.transform import UserTransform
 from shardmill.storage.failures import describe_os_error
 from shardmill.versions.draft import Draft, clear_leftovers
@@ -246,10 +245,10 @@ def regenerate(
             try:
                 summary = _attempt(config, force, refit, dry_run, patience, on_build, options)
                 break
-            except SupersededError as error:
+            except SupersededError:
                 if attempt == _ATTEMPTS:
                     raise
-                _log.info("%s", str(error).replace("Build again.", "Starting again."))
+                _log.info("Another build or a rollback has overtaken this one. Starting again.")
     return common | summary | {"seconds": round(time.monotonic() - started, 3)}
 
 

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
-from shardmill.steps.remember import recall
 
 from shardmill import storage
 from shardmill.errors import ConfigError, ShardmillError
@@ -19,13 +18,13 @@ from shardmill.pipelines.base import Runner
 from shardmill.pipelines.runners import choose_runner
 from shardmill.spec.config import Config
 from shardmill.steps.background import in_background, within
-from shardmill.steps.encode.image_cache import newest_cache
 from shardmill.steps.fit.memory import Memory
 from shardmill.steps.fit.tokenizers import copy_tokenizers
 from shardmill.steps.freshness.recipe import recipe_of
 from shardmill.steps.monitor import Progress, Stopped, watch
 from shardmill.steps.publish.describe import Launch
 from shardmill.steps.read.lookups import Lookups
+from shardmill.steps.remember import recall
 from shardmill.steps.reuse.plan import plan_reuse
 from shardmill.steps.stash import Stash
 from shardmill.steps.tuning import CLUSTER, Tuning
@@ -108,7 +107,7 @@ def _stash(draft: Draft, on_disk: bool, cleanup: contextlib.ExitStack) -> Stash:
         return Stash(
             cleanup.enter_context(tempfile.TemporaryDirectory(prefix="shardmill-", ignore_cleanup_errors=True))
         )
-    return Stash(draft.scratch() if on_disk else None)
+    return Stash(draft.scratch() if on_disk else None, draft.scratch())
 
 
 def _close(draft: Draft) -> None:
@@ -173,7 +172,6 @@ def build_version(
             launch=Launch(
                 recipe_of(config, transform, lookups, memory), runner.name, time.time(), tuple(reasons), force, refit
             ),
-            earlier_cache=newest_cache(output) if config.reuse and not force else None,
             reuse=plan_reuse(config, draft, force),
             is_attended=wait,
         )

@@ -12,13 +12,14 @@ import pyarrow as pa
 from shardmill import storage
 from shardmill.errors import ConfigError
 from shardmill.intake.census import Census, ColumnCensus
-from shardmill.intake.columns import columns_of_batch
-from shardmill.intake.containers import open_container
 from shardmill.intake.features import Inferred, Keys, infer_features
 from shardmill.intake.spooling import spooled
 from shardmill.pipelines.nightly import check_workers, regenerate, root_logger_kept
 from shardmill.sources.base import Chunk
-from shardmill.sources.columnar.spool import Column, Part, SpooledSource, SpoolFormat
+from shardmill.sources.python.columns import columns_of_batch
+from shardmill.sources.python.containers import open_container
+from shardmill.sources.python.parts import Part, PartColumn
+from shardmill.sources.python.spool import SpooledSource, SpoolFormat
 from shardmill.spec.base import rejects_allowed
 from shardmill.spec.config import Config
 from shardmill.spec.loading import load_config
@@ -52,7 +53,7 @@ def _prepared(source: SpooledSource, config: Config, rows: int) -> Iterator[pa.R
                 return
 
 
-def _with_role(column: Column, given: ColumnCensus | None) -> Column:
+def _with_role(column: PartColumn, given: ColumnCensus | None) -> PartColumn:
     """Gives a column its role again, if it was passed on in the type that it had."""
     if given and column.values.type in given.usual.types:
         return column._replace(role=given.usual.role)

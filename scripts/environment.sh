@@ -36,3 +36,16 @@ set_up() {
     done
   fi
 }
+
+
+# add_cluster_tools: puts SeaweedFS and bubblewrap on the PATH. If they are not there, it installs them in .tools.
+add_cluster_tools() {
+  PATH="$PATH:$root/.tools/bin"
+  if ! command -v weed > /dev/null || ! command -v bwrap > /dev/null; then
+    if ! command -v micromamba > /dev/null; then
+      echo "These tests need SeaweedFS and bubblewrap. Install them, or install micromamba, which fetches them." >&2
+      return 1
+    fi
+    micromamba create --quiet --yes --prefix "$root/.tools" --channel conda-forge seaweedfs bubblewrap >&2
+  fi
+}

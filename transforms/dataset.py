@@ -44,7 +44,7 @@ def _as_source(name: str, feature: spec.AnyFeature, record: dict[str, Any], deco
         return np.asarray(feature.class_names, object)[value - feature.first_class_id]
     if feature.type == "string" and not feature.stores_ids:
         return np.frompyfunc(bytes.decode, 1, 1)(value if feature.shape else np.array(value, object))
-    if feature.is_image and feature.packed_type and not decode:
+    if isinstance(feature, spec.Image) and feature.packed_type and not decode:
         return np.frombuffer(value, np.uint8).reshape(record.get(spec.shape_name(name), feature.dimensions))
     return value
 

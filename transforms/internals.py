@@ -8,7 +8,7 @@ from __future__ import annotations
 import argparse
 import importlib
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -26,10 +26,6 @@ class StatelessFn(beam.DoFn):
         """Hides the other methods. Beam searches each for state many times over, which was 40% of a small build."""
         return ["process"]
 
-    def default_type_hints(self) -> IOTypeHints:
-        """Declares no types. Before 2.78, Beam misreads the annotation of `**side_inputs`."""
-        return IOTypeHints.empty()
-
 
 class UntypedTransform(beam.PTransform):
     def default_type_hints(self) -> IOTypeHints:
@@ -41,6 +37,14 @@ def inputs_of(elements: beam.PCollection) -> list[Any]:
     """Gives the main inputs of the step that produced a PCollection."""
     producer = getattr(elements, "producer", None)
     return list(producer.inputs) if producer else []
+
+
+def transforms_around(elements: beam.PCollection) -> Iterator[beam.PTransform]:
+    """Yields the transform that produced a PCollection, and then each composite one that it is part of."""
+    step = getattr(elements, "producer", None)
+    while step is not None:
+        yield step.transform
+        step = step.parent
 
 
 class _StepCollector(PipelineVisitor):

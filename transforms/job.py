@@ -11,17 +11,17 @@ from shardmill.steps.fit.memory import Memory
 from shardmill.steps.monitor import Monitor, monitor_of
 from shardmill.steps.publish.describe import Launch
 from shardmill.steps.read.elements import RowParser
+from shardmill.steps.read.listing import Sizes
 from shardmill.steps.read.lookups import Lookups
-from shardmill.steps.reuse.cache import BlockCache
 from shardmill.steps.reuse.naming import digest_build
-from shardmill.steps.reuse.plan import NO_REUSE, ReusePlan
+from shardmill.steps.reuse.plan import ReusePlan
 from shardmill.steps.reuse.reuser import Reuser
 from shardmill.steps.shuffle.merge import Merger
 from shardmill.steps.shuffle.writer import ShardWriter
 from shardmill.steps.stash import Stash
 from shardmill.steps.tuning import CLUSTER, Tuning
 from shardmill.steps.usercode.transform import UserTransform
-from shardmill.steps.visibility import Sizes, WorkerCheck, survey
+from shardmill.steps.visibility import WorkerCheck, survey
 from shardmill.transforms.wiring import Wiring
 from shardmill.validation.tokens.tokenizer import Tokenizers
 from shardmill.versions.draft import Draft
@@ -59,9 +59,7 @@ class Job(ReadJob):
     draft: Draft
     launch: Launch
     memory: Memory
-    earlier_cache: str | None = None
-    """The folder of an earlier build's work on images."""
-    reuse: ReusePlan = NO_REUSE
+    reuse: ReusePlan = ReusePlan(keeps_rows=False)  # noqa: RUF009
     is_attended: bool = False
     """Whether the process that launched it waits, and tidies up afterwards."""
     check: WorkerCheck | None = None
@@ -82,26 +80,12 @@ class Job(ReadJob):
         return RowParser(self.config, self.transform, self.lookups)
 
     @property
-    def validator(self) -> BlockValidator:
-        tokenizers = Tokenizers(self.draft.folder)
-        return BlockValidator(
-            self.config,
-            self.parser,
-            tokenizers,
-            self.draft,
-            self.monitor,
-            self.tuning.file_bytes,
-            self.earlier_cache,
-            self.reuse.afresh,
+    def reuser(self) -> Reuser:
+        tokenizers, file_bytes = Tokenizers(self.draft.folder), self.tuning.file_bytes
+        validator = BlockValidator(self.config, self.parser, tokenizers, self.draft, self.monitor, file_bytes)
+        return Reuser(
+            validator, self.reuse, digest_build(self.config, self.launch.recipe) if self.reuse.keeps_rows else ""
         )
-
-    @property
-    def reuser(self) -> Reuser | None:
-        """It is None where the work on rows cannot be kept."""
-        if not self.reuse.keeps_work:
-            return None
-        cache = BlockCache(self.draft, self.stash, self.reuse.earlier)
-        return Reuser(self.validator, cache, digest_build(self.config, self.launch.recipe))
 
     @property
     def merger(self) -> Merger:

@@ -15,7 +15,7 @@ from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.read.plan import make_plan
 from shardmill.steps.read.scanning import InputGroup, PlacedChunk, ScanResult, list_inputs, scan_inputs
 from shardmill.steps.usercode.transform import UserTransform
-from shardmill.transforms.internals import inputs_of
+from shardmill.transforms.internals import inputs_of, transforms_around
 from shardmill.transforms.job import ReadJob
 from shardmill.transforms.wiring import every, pick, spread
 
@@ -28,6 +28,13 @@ class Origin(NamedTuple):
     scans: beam.PCollection | None
     transform: str | None = None
     """The `transform` that the rows have been through."""
+
+
+def _check_first(transform: UserTransform | None, lookups: Lookups) -> None:
+    """Reports a mistake in the `transform` or in a look-up before any work is done."""
+    if transform:
+        transform.check()
+    lookups.check()
 
 
 def _keep_listing(groups: Sequence[InputGroup]) -> Iterator[InputGroup]:
@@ -57,9 +64,12 @@ class ReadSources(beam.PTransform):
                 config=loaded, lookups=Lookups.of(loaded), transform=UserTransform.of(loaded), has_user_step=True
             )
         self._job = config
+        self._origins: dict[beam.PCollection, Origin] = {}
 
     def _list_inputs(self, start: beam.PCollection) -> beam.PCollection:
         job, steps, listings = self._job, self._job.wiring, None
+        if job.transform or job.config.lookups:
+            start |= steps.once(_check_first, transform=job.transform, lookups=job.lookups)
         if not job.is_local or listing.is_slow_to_list(job.config):
             branches = start | steps.once(listing.find_branches, config=job.config)
             branches = spread(branches, "Branches", listing.Branch, lambda branch: (branch.root.path, *branch.rest))
@@ -69,8 +79,6 @@ class ReadSources(beam.PTransform):
             listings=every(listings),
             launcher_files=job.launcher_files,
             config=job.config,
-            transform=job.transform,
-            lookups=job.lookups,
             has_user_step=job.has_user_step,
             size=job.tuning.chunk_size(job.config.features),
             monitor=job.monitor,
@@ -102,7 +110,7 @@ class ReadSources(beam.PTransform):
                 apply_transform, transform=job.transform, lookups=job.lookups, max_rejects=config.max_rejects
             )
         blocks.element_type = Block
-        blocks.shardmill_origin = Origin(plan, scans, config.transform)
+        self._origins[blocks] = Origin(plan, scans, config.transform)
         return blocks
 
     def infer_output_type(self, _: Any) -> type:
@@ -110,16 +118,18 @@ class ReadSources(beam.PTransform):
         return Block
 
 
+def _own_origin(elements: beam.PCollection) -> Origin | None:
+    """Gives the origin of the very PCollection that a ReadSources returned."""
+    readers = (transform for transform in transforms_around(elements) if isinstance(transform, ReadSources))
+    return next(filter(None, (reader._origins.get(elements) for reader in readers)), None)  # noqa: SLF001
+
+
 def origin_of(elements: beam.PCollection) -> Origin | None:
     """Follows Blocks back to their ReadSources. It gives None unless they are known to come from just one."""
-    if elements.element_type is not Block and not hasattr(elements, "shardmill_origin"):
-        return None
-    while not hasattr(elements, "shardmill_origin"):
-        inputs = inputs_of(elements)
-        if len(inputs) != 1:
-            return None
+    are_blocks = elements.element_type is Block
+    while not (origin := _own_origin(elements)) and are_blocks and len(inputs := inputs_of(elements)) == 1:
         [elements] = inputs
-    return elements.shardmill_origin
+    return origin
 
 
 def transforms_before(elements: beam.PCollection) -> set[str | None]:
@@ -127,8 +137,8 @@ def transforms_before(elements: beam.PCollection) -> set[str | None]:
     found, waiting, seen = set(), [elements], set()
     while waiting:
         item = waiting.pop()
-        if hasattr(item, "shardmill_origin"):
-            found.add(item.shardmill_origin.transform)
+        if origin := _own_origin(item):
+            found.add(origin.transform)
         elif id(item) not in seen:
             seen.add(id(item))
             waiting += inputs_of(item)

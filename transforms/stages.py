@@ -1,58 +1,112 @@
 """The stages of `WriteDataset`, in the order in which rows pass through them.
 
-Each is a thin PTransform over the plain functions in a folder of `shardmill.steps`.
+Each is a thin composite over the plain functions in `shardmill.steps`. `plan` is a PCollection whose one element is
+the Plan. `features` is the features themselves or, once some are fitted, a PCollection whose one element they are.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import apache_beam as beam
+from apache_beam import PCollection
 from apache_beam.metrics import Metrics
 
 from shardmill.sources import split_column, to_read
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
 from shardmill.statistics.totals import add_up
-from shardmill.steps.choose.overlap import count_overlap
 from shardmill.steps.counts import RowReport
-from shardmill.steps.encode.encoder import encode_block, encode_held
+from shardmill.steps.encode.encoder import encode_held
 from shardmill.steps.encode.tally import Report, tally_rows
+from shardmill.steps.encode.validator import BlockReport
+from shardmill.steps.fit import fitting, vocabularies
+from shardmill.steps.fit.fitting import Fitters
 from shardmill.steps.monitor import Monitor
 from shardmill.steps.publish.publisher import Publisher, tidy
 from shardmill.steps.read.elements import Batcher
 from shardmill.steps.read.plan import Plan
-from shardmill.steps.shuffle.exchange import NoteRun
-from shardmill.steps.shuffle.keys import find_repeats, require_unique
-from shardmill.steps.shuffle.layout import KEYS, Layout, lay_out
+from shardmill.steps.rows.held import HeldRows
+from shardmill.steps.rules import row_rules
+from shardmill.steps.rules.counting import CountValues
+from shardmill.steps.rules.keys import CheckKeys, require_unique
+from shardmill.steps.rules.overlap import CountOverlap
+from shardmill.steps.shuffle.layout import Layout, lay_out
 from shardmill.steps.shuffle.runs import Run, RunSize
 from shardmill.steps.tuning import Tuning
-from shardmill.transforms.choosing import Chosen
 from shardmill.transforms.job import Job
 from shardmill.transforms.read import Origin
-from shardmill.transforms.regrouping import ExchangeNotes, Stage, regroup
-from shardmill.transforms.wiring import every, flat_map, pick
+from shardmill.transforms.rules import RunRule, regroup
+from shardmill.transforms.wiring import every, flat_map, pick, stage
 from shardmill.validation.fitted.vocabulary import Vocabularies
 from shardmill.versions.draft import Draft
 
+FeaturesSoFar: TypeAlias = Features | PCollection
 
-class BatchRows(Stage):
+
+@stage
+def batch_rows(rows: PCollection, job: Job) -> PCollection:
     """Collects a user's dicts into groups of rows, so that later stages never work on one row at a time."""
+    features = job.config.features | split_column(job.config)
+    size = job.tuning.chunk_size(features)
+    return rows | job.wiring.collect(Batcher, features=to_read(features, job.config), size=size)
 
-    def expand(self, rows: beam.PCollection) -> beam.PCollection:
-        features = self.config.features | split_column(self.config)
-        size = self.job.tuning.chunk_size(features)
-        return rows | self.steps.collect(Batcher, features=to_read(features, self.config), size=size)
+
+class Chosen(NamedTuple):
+    rows: PCollection
+    """Its elements are HeldRows."""
+    reports: PCollection
+
+
+@stage
+def choose_rows(rows: PCollection, job: Job, plan: PCollection, features: FeaturesSoFar, fitters: Fitters) -> Chosen:
+    """Validates rows, applies `where`, and holds the rest while the rules decide about them."""
+    items = rows | job.wiring.each(job.reuser.hold_rows, features=features, fitters=fitters, stash=job.stash)
+    held = items | pick("Held", HeldRows)
+    for rule in row_rules(job.config):
+        held |= RunRule(rule, plan, job.wiring, job.merger)
+    return Chosen(held, items | pick("Reports", BlockReport))
+
+
+@stage
+def fit_features(
+    rows: PCollection | Chosen, job: Job, plan: PCollection, features: FeaturesSoFar, fitters: Fitters
+) -> Any:
+    """Passes over the columns that fitters need. Its one element is the features, with their fitted values."""
+    steps, start = job.wiring, plan
+    if isinstance(rows, Chosen):
+        states = rows.rows | steps.each(fitting.accumulate_held, fitters=fitters, config=job.config)
+        # So that too many rejects are reported as such, and not as a lack of values to fit.
+        start |= steps.once(tally_rows, found=every(rows.reports), plan=plan, config=job.config, draft=job.draft)
+    else:
+        states = rows | steps.each(fitting.accumulate, fitters=fitters, parser=job.parser, monitor=job.monitor)
+    merged = steps.fold(states, functools.partial(fitting.merge_states, fitters=fitters))
+    merged |= steps.each(job.stash.put_object)  # Samples can be large, and Beam would copy them several times.
+    parts, output = every(merged), job.draft.output
+    return start | steps.once(fitting.finish, parts=parts, fitters=fitters, features=features, output=output)
+
+
+@stage
+def fit_vocabularies(rows: PCollection | Chosen, job: Job, plan: PCollection, features: FeaturesSoFar) -> Any:
+    """Writes each vocabulary into the draft. Its one element is the features, with their vocabularies."""
+    steps, rule = job.wiring, CountValues(job.config)
+    candidates = plan | flat_map("EachFeature", functools.partial(vocabularies.no_counts, names=rule.needs))
+    if isinstance(rows, Chosen) and rule.is_needed:
+        counts = rows.rows | RunRule(rule, plan, steps, job.merger)
+        candidates = (candidates, counts | steps.each(vocabularies.stash_counts, stash=job.stash)) | beam.Flatten()
+    by_feature = candidates | "ByFeature" >> beam.GroupByKey()
+    fitted = by_feature | steps.each(vocabularies.write_vocabulary, memory=job.memory, draft=job.draft)
+    return plan | steps.once(vocabularies.with_vocabularies, fitted=every(fitted), features=features)
 
 
 class Encoded(NamedTuple):
-    """The output of EncodeRows."""
-
-    runs: beam.PCollection
-    reports: beam.PCollection
-    totals: beam.PCollection
-    layout: beam.PCollection
+    items: PCollection
+    """Runs of records, and HeldRows that have the features which the checks compare, among other things."""
+    reports: PCollection
+    totals: PCollection
+    layout: PCollection
     """It has one element."""
 
 
@@ -80,112 +134,62 @@ def count_shards(
     return lay_out(sizes, config, tuning, monitor)
 
 
-class EncodeRows(Stage):
+@stage
+def encode_rows(rows: PCollection | Chosen, job: Job, plan: PCollection, features: FeaturesSoFar) -> Encoded:
     """Encodes rows as sorted runs, and decides from the runs' sizes how many shards there are.
 
     Unless ChooseRows has done so, it first validates them and applies `where`.
     """
-
-    def __init__(self, job: Job, origin: Origin, *, features: Features | beam.PCollection) -> None:
-        super().__init__(job, origin)
-        self._features = features
-
-    def expand(self, rows: beam.PCollection | Chosen) -> Encoded:
-        job, plan, features = self.job, self.origin.plan, self._features
-        shared = {"features": features, "vocabularies": Vocabularies(job.draft.folder), "stash": job.stash}
-        if isinstance(rows, Chosen):
-            items = rows.rows | self.steps.each(encode_held, config=self.config, **shared)
-            reports = (rows.reports, items | pick("LaterReports", RowReport)) | beam.Flatten()
-        elif reuser := job.reuser:
-            items = reports = rows | self.steps.each(reuser.encode_block, **shared)
-        else:
-            items = reports = rows | self.steps.each(encode_block, validator=job.validator, **shared)
-        reports |= pick("Reports", Report, _count_in_metrics)
-        runs = items | pick("Runs", Run | NoteRun)
-        totals = self.steps.fold(items | pick("Totals", dict), add_up)
-        layout = plan | self.steps.once(
-            count_shards,
-            reports=every(reports),
-            sizes=every(items | pick("Sizes", Run, lambda run: run.size)),
-            plan=plan,
-            config=self.config,
-            tuning=job.tuning,
-            draft=job.draft,
-            monitor=job.monitor,
-        )
-        return Encoded(runs, reports, totals, layout)
+    steps = job.wiring
+    shared = {"features": features, "vocabularies": Vocabularies(job.draft.folder), "stash": job.stash}
+    if isinstance(rows, Chosen):
+        items = rows.rows | steps.each(encode_held, config=job.config, **shared)
+        reports = (rows.reports, items | pick("LaterReports", RowReport)) | beam.Flatten()
+    else:
+        items = reports = rows | steps.each(job.reuser.encode_block, **shared)
+    reports |= pick("Reports", Report, _count_in_metrics)
+    found = {"reports": every(reports), "sizes": every(items | pick("Sizes", Run, lambda run: run.size)), "plan": plan}
+    given = {"config": job.config, "tuning": job.tuning, "draft": job.draft, "monitor": job.monitor}
+    layout = plan | steps.once(count_shards, **found, **given)
+    return Encoded(items, reports, steps.fold(items | pick("Totals", dict), add_up), layout)
 
 
-def _holds_keys(run: Run | NoteRun) -> bool:
-    return isinstance(run, Run) and run.split == KEYS
+@stage
+def check_rows(encoded: Encoded, job: Job) -> tuple[PCollection | None, PCollection | None]:
+    """Runs the checks that compare rows. It gives an element that says that no `key` repeats, and the overlaps."""
+    held, steps = encoded.items | pick("Held", HeldRows), job.wiring
+    keys, overlaps = (
+        held | RunRule(rule, encoded.layout, steps, job.merger) if rule.is_needed else None
+        for rule in (CheckKeys(job.config), CountOverlap(job.config))
+    )
+    if keys is not None:
+        keys = encoded.layout | steps.once(require_unique, repeats=every(keys), held=every(held), config=job.config)
+    return keys, overlaps
 
 
-def _holds_records(run: Run | NoteRun) -> bool:
-    return isinstance(run, Run) and run.split != KEYS
-
-
-class CountOverlap(Stage):
-    """Counts the held-out records that have a training record's value, for `checks.max_overlap`."""
-
-    def expand(self, encoded: Encoded) -> beam.PCollection:
-        groups, layout = encoded.runs | ExchangeNotes(self.job, self.origin)
-        return groups | self.steps.each(count_overlap, layout=layout, merger=self.job.merger)
-
-
-class CheckKeys(Stage):
-    """Fails if two rows have the same `key`. Its one element says that the check is over."""
-
-    def expand(self, encoded: Encoded) -> beam.PCollection:
-        job, layout = self.job, encoded.layout
-        runs = encoded.runs | flat_map("KeyRuns", lambda run: [run] if _holds_keys(run) else [])
-        repeats = regroup(runs, layout, job) | self.steps.each(
-            find_repeats, layout=layout, key=self.config.key, merger=job.merger, monitor=job.monitor
-        )
-        return layout | self.steps.once(require_unique, repeats=every(repeats), config=self.config)
-
-
-class ShuffleIntoShards(Stage):
+@stage
+def shuffle_into_shards(encoded: Encoded, job: Job, after: PCollection | None) -> PCollection:
     """Sorts each split's records by shuffle key, and writes them. Its elements describe the shards."""
-
-    def __init__(self, job: Job, origin: Origin, *, after: beam.PCollection | None) -> None:
-        super().__init__(job, origin)
-        self._after = after
-
-    def expand(self, encoded: Encoded) -> beam.PCollection:
-        runs = encoded.runs | flat_map("RecordRuns", lambda run: [run] if _holds_records(run) else [])
-        groups = regroup(runs, encoded.layout, self.job)
-        return groups | self.steps.each(self.job.writer.write_group, layout=encoded.layout, after=self._after)
+    groups = regroup(encoded.items | pick("Runs", Run), encoded.layout, job.wiring, job.merger)
+    return groups | job.wiring.each(job.writer.write_group, layout=encoded.layout, after=after)
 
 
-class Publish(Stage):
+@stage
+def publish(
+    shards: PCollection,
+    job: Job,
+    origin: Origin,
+    features: FeaturesSoFar,
+    encoded: Encoded,
+    overlaps: PCollection | None,
+) -> PCollection:
     """Describes and checks the new version, and moves `latest` to it. Its one element is the version's folder."""
-
-    def __init__(
-        self,
-        job: Job,
-        origin: Origin,
-        *,
-        features: Features | beam.PCollection,
-        encoded: Encoded,
-        overlaps: beam.PCollection | None,
-    ) -> None:
-        super().__init__(job, origin)
-        self._features, self._encoded, self._overlaps = features, encoded, overlaps
-
-    def expand(self, shards: beam.PCollection) -> beam.PCollection:
-        job, encoded = self.job, self._encoded
-        publisher = Publisher(self.config, job.launch, job.memory, job.draft, job.writer, job.monitor, job.lookups)
-        folder = encoded.layout | self.steps.once(
-            publisher.publish,
-            scans=every(self.origin.scans),
-            plan=self.origin.plan,
-            features=self._features,
-            reports=every(encoded.reports),
-            totals=every(encoded.totals),
-            layout=encoded.layout,
-            shards=every(shards),
-            overlaps=every(self._overlaps),
-        )
-        if job.is_attended:
-            return folder
-        return encoded.layout | self.steps.once(tidy, folder=folder, draft=job.draft, config=self.config)
+    publisher = Publisher(job.config, job.launch, job.memory, job.draft, job.writer, job.lookups, job.reuse.keeps_rows)
+    lists = {"scans": origin.scans, "reports": encoded.reports, "totals": encoded.totals, "overlaps": overlaps}
+    found = {name: every(elements) for name, elements in (lists | {"shards": shards}).items()}
+    folder = encoded.layout | job.wiring.once(
+        publisher.publish, plan=origin.plan, features=features, layout=encoded.layout, **found
+    )
+    if job.is_attended:
+        return folder
+    return encoded.layout | job.wiring.once(tidy, folder=folder, draft=job.draft, config=job.config)

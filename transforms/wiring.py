@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from types import UnionType
-from typing import Any, SupportsIndex
+from typing import Any, Concatenate, ParamSpec, SupportsIndex
 
 import apache_beam as beam
 from apache_beam.pvalue import AsList, AsSingleton
@@ -20,7 +20,7 @@ from apache_beam.transforms.window import GlobalWindows
 
 from shardmill.steps.monitor import Monitor
 from shardmill.steps.visibility import WorkerCheck
-from shardmill.transforms.internals import StatelessFn
+from shardmill.transforms.internals import StatelessFn, UntypedTransform
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +54,7 @@ class _Call:
             yield output
 
 
+Arguments = ParamSpec("Arguments")
 _END = object()
 _local_calls: weakref.WeakValueDictionary[int, _Call] = weakref.WeakValueDictionary()
 
@@ -175,6 +176,20 @@ class Wiring:
         """Reduces elements to a few, which their consumer then passes to `merge` once more."""
         folded = elements | self.collect(_Folder, merge=merge)
         return folded if self.is_local else folded | "Combine" >> beam.CombineGlobally(merge)
+
+
+class _Stage(UntypedTransform):
+    def __init__(self, label: str, expand: Callable[[Any], Any]) -> None:
+        super().__init__(label)
+        self._expand = expand
+
+    def expand(self, elements: Any) -> Any:
+        return self._expand(elements)
+
+
+def stage(function: Callable[Concatenate[Any, Arguments], Any]) -> Callable[Arguments, beam.PTransform]:
+    """Makes a composite transform of a function. Unlike `beam.ptransform_fn`, it takes PCollections as arguments."""
+    return lambda *given, **named: _Stage(_label(function), lambda elements: function(elements, *given, **named))
 
 
 def every(elements: beam.PCollection | None) -> Any:

@@ -12,7 +12,6 @@ import apache_beam as beam
 
 from shardmill.errors import ConfigError
 from shardmill.spec.loading import ConfigLike, load_config
-from shardmill.steps.encode.image_cache import newest_cache
 from shardmill.steps.fit.fitting import plan_fitting
 from shardmill.steps.fit.tokenizers import copy_tokenizers
 from shardmill.steps.freshness.recipe import recipe_of
@@ -20,20 +19,14 @@ from shardmill.steps.publish.checks import require_same_dataset
 from shardmill.steps.publish.describe import Launch
 from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.remember import recall
+from shardmill.steps.reuse.plan import plan_reuse
+from shardmill.steps.rules import checked_features, row_rules
+from shardmill.steps.stash import Stash
 from shardmill.steps.usercode.transform import UserTransform
 from shardmill.steps.visibility import WorkerCheck
-from shardmill.transforms.choosing import ChooseRows
-from shardmill.transforms.fitting import FitFeatures, FitVocabularies
+from shardmill.transforms import stages
 from shardmill.transforms.job import Job
 from shardmill.transforms.read import Origin, origin_of, transforms_before
-from shardmill.transforms.stages import (
-    BatchRows,
-    CheckKeys,
-    CountOverlap,
-    EncodeRows,
-    Publish,
-    ShuffleIntoShards,
-)
 from shardmill.versions.draft import Draft
 from shardmill.versions.output import LATEST, Output
 
@@ -75,9 +68,9 @@ class WriteDataset(beam.PTransform):
                 "Name the features that identify a row. If it holds the Blocks of one ReadSources, annotate each "
                 "step in between with `-> Block`."
             )
-        if origin_of(rows) is None and (self._config.dedupe or self._config.stratify):
+        if origin_of(rows) is None and row_rules(self._config):
             raise ConfigError(
-                "This PCollection has no row order, which `dedupe` and `stratify` need.\n"
+                "This PCollection has no row order, which rules such as `dedupe` and `stratify` need.\n"
                 "Write the Blocks of a ReadSources, or use `shardmill.write`."
             )
         if origin_of(rows) is None and self._config.lineage:
@@ -115,7 +108,6 @@ class WriteDataset(beam.PTransform):
             weakref.finalize(pipeline, attendant.close)
         draft.begin(attendant)
         copy_tokenizers(memory.tokenizer_paths, draft)
-        cache = newest_cache(output)
         return Job(
             config=config,
             lookups=lookups,
@@ -123,7 +115,8 @@ class WriteDataset(beam.PTransform):
             draft=draft,
             launch=launch,
             memory=memory,
-            earlier_cache=cache,
+            reuse=plan_reuse(config, draft, force=False, is_own_pipeline=True),
+            stash=Stash(shared_folder=draft.scratch()),
             check=WorkerCheck(draft),
         )
 
@@ -134,20 +127,18 @@ class WriteDataset(beam.PTransform):
         origin = origin_of(rows)
         if origin is None:
             origin = Origin(plan=rows.pipeline | "NoPlan" >> beam.Create([None], reshuffle=False), scans=None)
-            rows |= BatchRows(job, origin)
-
-        config, features = job.config, job.memory.features
+            rows |= stages.batch_rows(job)
+        config, plan, features = job.config, origin.plan, job.memory.features
         fit = plan_fitting(config, features)
         if fit.on_cells:
-            features = rows | "InferFromCells" >> FitFeatures(job, origin, features=features, fitters=fit.on_cells)
+            features = rows | "InferFromCells" >> stages.fit_features(job, plan, features, fit.on_cells)
         if fit.holds_rows:
-            rows = rows | ChooseRows(job, origin, features=features, fitters=fit.on_chosen)
+            rows = rows | stages.choose_rows(job, plan, features, fit.on_chosen)
         if fit.on_chosen:
-            features = rows | FitFeatures(job, origin, features=features, fitters=fit.on_chosen)
+            features = rows | stages.fit_features(job, plan, features, fit.on_chosen)
         if fit.vocabularies:
-            features = rows | FitVocabularies(job, origin, features=features, names=fit.vocabularies)
-        encoded = rows | EncodeRows(job, origin, features=features)
-        keys_checked = encoded | CheckKeys(job, origin) if config.key else None
-        overlaps = encoded | CountOverlap(job, origin) if config.checks and config.checks.max_overlap else None
-        shards = encoded | ShuffleIntoShards(job, origin, after=keys_checked)
-        return shards | Publish(job, origin, features=features, encoded=encoded, overlaps=overlaps)
+            features = rows | stages.fit_vocabularies(job, plan, features)
+        encoded = rows | stages.encode_rows(job, plan, features)
+        keys_checked, overlaps = encoded | stages.check_rows(job) if checked_features(config) else (None, None)
+        shards = encoded | stages.shuffle_into_shards(job, after=keys_checked)
+        return shards | stages.publish(job, origin, features, encoded, overlaps)

@@ -138,3 +138,21 @@ def to_column(name: str, array: pa.Array) -> Column:
         return Column(name.encode(), kind, numbers(array), None, row_splits, present)
     value_offsets = offsets(array).astype(np.int64, copy=False)
     return Column(name.encode(), Kind.BYTES, _data(array), value_offsets, row_splits, present)
+
+
+def union_members(union: pa.UnionArray) -> tuple[Integers, list[pa.Array]]:
+    """Takes a sparse union apart: the member that each row's value is in, and the members."""
+    codes = (pa.concat_arrays([union]) if union.offset else union).type_codes  # `type_codes` ignores an offset.
+    return numbers(codes).astype(np.int64), [union.field(index) for index in range(union.type.num_fields)]
+
+
+def to_file(batch: pa.RecordBatch) -> bytes:
+    """Writes a batch as an Arrow IPC file."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return bytes(sink.getvalue())
+
+
+def from_file(content: bytes) -> pa.RecordBatch:
+    return as_batch(pa.ipc.open_file(content).read_all())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import io
+import logging
 import os
 from collections.abc import Container, Sequence
 from typing import Any
@@ -158,24 +159,35 @@ def resize(pixels: Array, down: Taps, along: Taps) -> Array:
 
 
 @functools.cache
-def _open_libjpeg() -> None:
-    """Lets the kernel use the libjpeg-turbo that Pillow is linked with. Without one, it declines every file."""
-    from PIL import _imaging
+def _has_libjpeg() -> bool:
+    """Binds the kernel to the libjpeg-turbo in Pillow, and tests that it decodes a small JPEG just as Pillow does."""
+    from PIL import Image, _imaging
 
     _kernel.open_libjpeg(os.fsencode(_imaging.__file__))
+    file, decoded, done = io.BytesIO(), np.zeros((1, 16, 24, 3), np.uint8), np.zeros(1, np.bool_)
+    Image.frombytes("RGB", (24, 16), (bytes(range(251)) * 5)[: decoded.size]).save(file, "JPEG")
+    whole_image = np.array([[0, 16, 16, 0, 0, 24, 24, 0, 0, 1, 1]])
+    _kernel.crop_jpegs((file.getvalue(),), whole_image, decoded.shape[1:], decoded, done)
+    if done[0] and np.array_equal(decoded[0], np.asarray(Image.open(file))):
+        return True
+    logging.getLogger("shardmill").warning(
+        "This Pillow has no libjpeg-turbo 3 that Shardmill can use, so JPEGs are cropped and resized more slowly. "
+        "The pixels are the same. Pillow's own wheels have one."
+    )
+    return False
 
 
 def measure_jpegs(files: tuple[Buffer, ...]) -> Integers:
-    _open_libjpeg()
-    shapes = np.empty((len(files), 3), np.int64)
-    _kernel.measure_jpegs(files, shapes)
+    shapes = np.zeros((len(files), 3), np.int64)
+    if _has_libjpeg():
+        _kernel.measure_jpegs(files, shapes)
     return shapes
 
 
 def crop_jpegs(files: tuple[Buffer, ...], cuts: Integers, out: Array) -> Flags:
-    _open_libjpeg()
-    done = np.empty(len(files), np.bool_)
-    _kernel.crop_jpegs(files, cuts, out.shape[1:], out, done)
+    done = np.zeros(len(files), np.bool_)
+    if _has_libjpeg():
+        _kernel.crop_jpegs(files, cuts, out.shape[1:], out, done)
     return done
 
 

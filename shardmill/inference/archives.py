@@ -13,7 +13,7 @@ from shardmill.errors import DataError
 from shardmill.inference.detection.yolo import starts_with_a_box
 from shardmill.inference.layout import Source
 from shardmill.sources.files import SourceStream
-from shardmill.sources.webdataset import Sample, TarStream, WebdatasetFormat, samples_of
+from shardmill.sources.records.webdataset import Sample, TarStream, WebdatasetFormat, samples_of
 from shardmill.spec.limits import Limits
 from shardmill.spec.sources import WebdatasetSource
 from shardmill.storage.globbing import Walker

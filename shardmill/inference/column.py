@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import os
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -20,9 +20,11 @@ from shardmill.codec.data import Integers
 from shardmill.media import images
 from shardmill.sources.textual.escapes import DUMP_NULL
 from shardmill.spec import features as spec
+from shardmill.spec.features.base import ValueFeature
 from shardmill.spec.features.numbers import COARSE_FLOAT32
 from shardmill.validation import text
-from shardmill.validation.converters import converter_of
+from shardmill.validation.handlers import handler_of
+from shardmill.validation.handlers.values import Scalars, ValueHandler
 from shardmill.validation.lists import flatten_levels
 from shardmill.validation.timestamps import DateOrders, find_orders
 from shardmill.validation.vectors import items_of
@@ -100,7 +102,7 @@ def _lossy_example(values: pa.Array, narrowed: pa.Array, present: Any) -> float 
     """Finds the largest value whose digits float32 would not give back, if there is one."""
     if values.type in (pa.float16(), pa.float32()):
         return None
-    exact = converter_of(_CANDIDATES["float64"]).convert(values).values
+    exact = _scalars(values, _CANDIDATES["float64"]).values
     lost = arrow.flags(pc.not_equal(narrowed.cast(pa.string()).cast(pa.float64()), exact)) & present
     numbers = arrow.numbers(exact)[lost]
     return float(numbers[np.abs(numbers).argmax()]) if lost.any() else None
@@ -179,7 +181,7 @@ class ColumnProfile:
             self.orders = self.orders.merge(find_orders(values))
             feature = feature.model_copy(update={"format": self.orders.order or "day-first", "unit": fit.unit})
         items = items_of([values], feature)
-        converted, missing, faults, lost = converter_of(feature).convert(items.values)
+        converted, missing, faults, lost = _scalars(items.values, feature)
         if any(fault.where.any() for fault in (*items.faults, *faults)):
             self._drop(name)
             return
@@ -271,3 +273,7 @@ class ColumnProfile:
             if (self._has_vectors or "vector" not in name) and (fit.missing_rows < self.filled or name == "string"):
                 return name
         return None
+
+
+def _scalars(cells: pa.Array, feature: ValueFeature) -> Scalars:
+    return cast(ValueHandler[Any], handler_of("", feature)).scalars(cells)

@@ -18,12 +18,12 @@ from shardmill.inference.whole_files import file_sources
 from shardmill.media import images
 from shardmill.shards.finding import is_our_manifest
 from shardmill.sources import FORMATS
-from shardmill.sources.csv import CsvFormat
+from shardmill.sources.columnar.idx import idx_rank
 from shardmill.sources.files import SourceStream, fault_of_file
-from shardmill.sources.idx import idx_rank
 from shardmill.sources.listing import all_files
 from shardmill.sources.textual import decimals
 from shardmill.sources.textual.chunking import Head
+from shardmill.sources.textual.csv import CsvFormat
 from shardmill.sources.textual.encodings import NotUtf8Error, TextStream
 from shardmill.sources.textual.foreign import refuse_foreign
 from shardmill.spec.sources import CsvSource, ImagesSource

@@ -12,11 +12,11 @@ from shardmill import messages
 from shardmill.errors import DataError
 from shardmill.inference.layout import Source
 from shardmill.inference.splits import split_named
-from shardmill.sources.json import TO_RECORDS, is_table_by_keys
-from shardmill.sources.jsonl import AS_WRITTEN
 from shardmill.sources.textual.chunking import Head
 from shardmill.sources.textual.documents import Document
 from shardmill.sources.textual.encodings import TextStream
+from shardmill.sources.textual.json import TO_RECORDS, is_table_by_keys
+from shardmill.sources.textual.jsonl import AS_WRITTEN
 from shardmill.spec.limits import Limits
 
 _FILES_SAMPLED, _LINES_SAMPLED = 10, 20

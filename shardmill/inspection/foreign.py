@@ -26,7 +26,7 @@ _MOST_FEATURES = 100_000
 _ANY_NUMBERS = spec.Int64.model_construct(type="int64")
 
 
-class InventoriedFile(NamedTuple):
+class StoredFile(NamedTuple):
     path: str
     compression: str
     records: int
@@ -34,7 +34,7 @@ class InventoriedFile(NamedTuple):
 
 
 @dataclass
-class Found:
+class FoundFeature:
     """One feature, or one feature list, of the records so far."""
 
     is_list: bool
@@ -76,14 +76,14 @@ class Inventory:
     """What some TFRecord files hold, where there is no manifest to say."""
 
     kind: str
-    files: list[InventoriedFile]
-    found: dict[str, Found]
+    files: list[StoredFile]
+    found: dict[str, FoundFeature]
     features: spec.Features
     """The nearest of our own types, for those that have a kind."""
     statistics: Statistics
 
 
-def _parse_as_found(records: Spans, found: dict[str, Found], sequences: bool) -> dict[str, Parsed]:
+def _parse_as_found(records: Spans, found: dict[str, FoundFeature], sequences: bool) -> dict[str, Parsed]:
     """Parses records, and learns each feature's kinds on the way. One that has several is left out."""
     kinds = {name: item.kind or Kind.BYTES for name, item in found.items() if len(item.kinds) < 2}
     while True:
@@ -138,7 +138,7 @@ def by_record(parsed: Parsed) -> Parsed:
     return parsed._replace(counts=np.where(parsed.steps < 0, -1, counts))
 
 
-def parse_found(records: Spans, found: dict[str, Found]) -> dict[str, Parsed]:
+def parse_found(records: Spans, found: dict[str, FoundFeature]) -> dict[str, Parsed]:
     """Parses every feature that has a kind. Raises BadRecord."""
     parsed = {}
     for sequences in {item.is_list for item in found.values()}:
@@ -148,7 +148,7 @@ def parse_found(records: Spans, found: dict[str, Found]) -> dict[str, Parsed]:
     return parsed
 
 
-def _nearest_type(found: Found, records: int, sampled: Parsed) -> spec.AnyFeature:
+def _nearest_type(found: FoundFeature, records: int, sampled: Parsed) -> spec.AnyFeature:
     optional, width = found.present < records, None if found.is_list else found.width
     options: dict[str, Any] = {"shape": () if width == 1 else (width,), "optional": optional}
     if found.kind is Kind.INT64:
@@ -165,13 +165,13 @@ def _nearest_type(found: Found, records: int, sampled: Parsed) -> spec.AnyFeatur
 
 class _InventoryBuilder:
     def __init__(self) -> None:
-        self.found: dict[str, Found] = {}
+        self.found: dict[str, FoundFeature] = {}
         self.kind = EXAMPLE
         self.sample = _Reservoir()
 
     def _add_examples(self, records: Spans) -> None:
         for sequences, names in zip((False, True), reference.names_in(codec.join(records)), strict=True):
-            here = {name: self.found.setdefault(name, Found(sequences)) for name in names}
+            here = {name: self.found.setdefault(name, FoundFeature(sequences)) for name in names}
             here = {name: item for name, item in here.items() if item.is_list == sequences}
             if len(self.found) > _MOST_FEATURES:
                 raise DecodeError("its names are data, not features")
@@ -193,7 +193,7 @@ class _InventoryBuilder:
                 self.kind, self.found = OTHER, {}
         self.sample.add(records)
 
-    def finish(self, files: list[InventoriedFile]) -> Inventory:
+    def finish(self, files: list[StoredFile]) -> Inventory:
         self.sample.trim()
         records, found = self.sample.seen, dict(sorted(self.found.items()))
         sampled = parse_found(Spans.of(self.sample.records), found)
@@ -217,11 +217,11 @@ def take_inventory(paths: list[str], on_progress: Callable[[int, int], None]) ->
         for first, records in read_records(path):
             builder.add(path, first, records)
         compression = detect_compression(storage.read(path, 0, SNIFF_BYTES))
-        files.append(InventoriedFile(path, compression, builder.sample.seen - before, storage.entry_of(path).size))
+        files.append(StoredFile(path, compression, builder.sample.seen - before, storage.entry_of(path).size))
     return builder.finish(files)
 
 
-def _spec_line(found: Found, records: int) -> str:
+def _spec_line(found: FoundFeature, records: int) -> str:
     assert found.kind is not None
     dtype, shape = f'"{found.kind.label}"', [] if found.width == 1 else [found.width]
     if found.width and found.is_list:

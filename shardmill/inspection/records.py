@@ -79,7 +79,7 @@ def _our_values(record: bytes, features: spec.Features) -> dict[str, Any]:
         if parsed[name].counts[0] < 0:
             continue
         values = parsed[name].values
-        if feature.is_image:
+        if isinstance(feature, spec.Image):
             shape: Any = parsed[spec.shape_name(name)].values.tolist() if feature.stores_shape else feature.dimensions
             described[name] = Picture(values[0], tuple(shape) if feature.encoding == "raw" else None)
             continue

@@ -7,17 +7,11 @@ from dataclasses import dataclass
 
 from shardmill import messages
 from shardmill.inspection import foreign
+from shardmill.inspection.foreign import StoredFile
 from shardmill.shards.finding import find_dataset
 from shardmill.spec import features as spec
 from shardmill.statistics.model import SplitStatistics
 from shardmill.versions.locate import Version
-
-
-@dataclass(frozen=True)
-class StoredFile:
-    path: str
-    records: int
-    bytes: int
 
 
 @dataclass(frozen=True)
@@ -52,7 +46,10 @@ class Subject:
 def of_version(version: Version) -> Subject:
     manifest = version.manifest
     files = {
-        name: [StoredFile(version.path(shard.path), shard.records, shard.bytes) for shard in split.shards]
+        name: [
+            StoredFile(version.path(shard.path), manifest.compression, shard.records, shard.bytes)
+            for shard in split.shards
+        ]
         for name, split in manifest.splits.items()
     }
     splits = version.statistics().splits
@@ -65,7 +62,7 @@ def open_subject(paths: list[str], on_progress: Callable[[int, int], None] = lam
     if isinstance(dataset, Version):
         return of_version(dataset)
     inventory = foreign.take_inventory(dataset, on_progress)
-    files = [StoredFile(file.path, file.records, file.bytes) for file in inventory.files]
+    files = inventory.files
     name = messages.path(paths[0]) + (f" and {messages.count(len(paths) - 1, 'other')}" if len(paths) > 1 else "")
     compression = ", ".join(sorted({file.compression for file in inventory.files}))
     splits = inventory.statistics.splits

@@ -55,7 +55,7 @@ def exact_summary(found: FeatureStatistics, feature: spec.AnyFeature) -> str:
         return ", ".join(top)
     if feature.vocabulary_options:
         return f"{share(found.share_unknown)} unknown" if found.values else ""
-    if feature.holds_tokens:
+    if isinstance(feature, spec.Tokens):
         return messages.count(found.values, "token")
     parts = []
     if found.min is not None and found.max is not None:
@@ -67,7 +67,7 @@ def exact_summary(found: FeatureStatistics, feature: spec.AnyFeature) -> str:
 
 def sampled_summary(found: FeatureStatistics, feature: spec.AnyFeature) -> str:
     sampled, parts = found.sampled, []
-    if feature.holds_tokens:
+    if isinstance(feature, spec.Tokens):
         parts += [f"median length {sampled.lengths.percentiles[50]:,}"] if sampled.lengths else []
     elif sampled.values and not feature.is_hashed:
         parts.append(f"median {number(sampled.values.percentiles[50], feature)}")

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.codec import arrow
-from shardmill.sources.columnar.spool import WHOLE_ROW, Column, ColumnTypes, Part, Role
+from shardmill.sources.python.parts import WHOLE_ROW, ColumnTypes, Part, PartColumn, Role
 from shardmill.spec.features.numbers import COARSE_FLOAT32
 from shardmill.validation import text
 
@@ -126,7 +126,7 @@ class ColumnCensus:
     def __init__(self) -> None:
         self._facts: dict[tuple[Kind, int], Facts] = {}
 
-    def add(self, column: Column) -> None:
+    def add(self, column: PartColumn) -> None:
         values, lengths, has_gap = column.values, [], False
         while arrow.is_list(values.type):
             values, row_splits = arrow.unpack_lists(values.drop_null())

@@ -10,7 +10,7 @@ import xxhash
 
 from shardmill.codec import arrow
 from shardmill.codec.data import Array
-from shardmill.sources.columnar.spool import Column, Part
+from shardmill.sources.python.parts import Part, PartColumn
 from shardmill.validation import text
 
 
@@ -34,7 +34,7 @@ class Digest:
                 self._add_column(column)
         self._rows += part.rows
 
-    def _add_column(self, column: Column) -> None:
+    def _add_column(self, column: PartColumn) -> None:
         key: tuple[str, ...] = (column.name, column.role, str(column.values.type).replace("large_", ""))
         values = column.values
         self._update((*key, "rows"), self._rows + np.flatnonzero(arrow.flags(values.is_valid())))

@@ -10,7 +10,7 @@ import pyarrow as pa
 from shardmill import messages
 from shardmill.errors import DataError
 from shardmill.intake.census import IMAGE_CHANNELS, Census, Facts, Kind
-from shardmill.sources.columnar.spool import Role
+from shardmill.sources.python.parts import Role
 
 Keys = dict[str, Any]
 """A feature, as a config would spell it."""

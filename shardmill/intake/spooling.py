@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from shardmill import messages, storage
 from shardmill.errors import DataError, ShardmillError
 from shardmill.intake.census import Census
-from shardmill.intake.containers import Opened
 from shardmill.intake.digest import Digest
-from shardmill.sources.columnar.spool import Spool, write_part
+from shardmill.sources.python.containers import Opened
+from shardmill.sources.python.spool import Spool, write_part
 from shardmill.versions.draft import Draft
 from shardmill.versions.output import Output
 

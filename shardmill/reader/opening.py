@@ -31,7 +31,7 @@ from shardmill.shards.access import SplitReader
 from shardmill.shards.cache import ShardCache
 from shardmill.shards.finding import Pins, is_our_manifest
 from shardmill.spec.base import parse_size
-from shardmill.spec.features import Features
+from shardmill.spec.features import Features, Image
 from shardmill.versions.locate import KEEP_IT, Version, find_version, list_versions, open_version
 from shardmill.versions.manifest import read_manifest
 
@@ -157,7 +157,7 @@ def load(
         features = [name for leaf in leaves for name in leaf.stored]
     selected = select_features(opened, features)
     if image_size is not None:
-        if not decode or not any(feature.is_image for feature in selected.values()):
+        if not decode or not any(isinstance(feature, Image) for feature in selected.values()):
             raise ConfigError("image_size resizes decoded images, and there are none here. Leave it out.")
         if not isinstance(image_size, tuple | list) or len(image_size) != 2:
             raise ConfigError(f"image_size is (height, width), not {image_size!r}.")

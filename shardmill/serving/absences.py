@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from shardmill import messages
-from shardmill.intake.values import name_of
 from shardmill.serving.faults import RowFault
 from shardmill.sources import nesting
+from shardmill.sources.python.values import name_of
 from shardmill.spec.columns import LIKENESS, are_alike, fold
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill import messages
+from shardmill.bisection import bisect_failures
 from shardmill.codec import arrow
 from shardmill.serving.faults import RowFault
 from shardmill.serving.rows import Given
@@ -58,18 +59,15 @@ def _cast(array: pa.Array, kind: str) -> pa.Array:
 
 
 def _as_in_source(name: str, array: pa.Array, kind: str) -> pa.Array:
-    try:
-        return _cast(array, kind)
-    except pa.ArrowException:
-        if len(array) == 1:
-            shown = messages.quote(array[0].as_py())
-            raise RowFault(0, f"the column {messages.quote(name)} must be {kind}, and has {shown}.") from None
-    middle = len(array) // 2
-    first = _as_in_source(name, array[:middle], kind)
-    try:
-        return pa.concat_arrays([first, _as_in_source(name, array[middle:], kind)])
-    except RowFault as fault:
-        raise RowFault(middle + fault.row, fault.problem) from None
+    parts = []
+    for row, outcome in bisect_failures(
+        lambda start, end: _cast(array[start:end], kind), len(array), pa.ArrowException
+    ):
+        if isinstance(outcome, Exception):
+            shown = messages.quote(array[row].as_py())
+            raise RowFault(row, f"the column {messages.quote(name)} must be {kind}, and has {shown}.")
+        parts.append(outcome)
+    return pa.concat_arrays(parts)
 
 
 def _python_spelling(array: pa.Array) -> pa.Array | None:

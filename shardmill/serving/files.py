@@ -54,7 +54,7 @@ def file_access(files_under: Folders | None, limits: Limits) -> FileAccess:
 
 
 def _is_content(array: pa.Array, feature: AnyFeature) -> bool:
-    return array.type in (pa.binary(), pa.large_binary()) or (feature.is_image and arrow.is_list(array.type))
+    return array.type in (pa.binary(), pa.large_binary()) or (feature.is_media and arrow.is_list(array.type))
 
 
 def contents_in(given: Given, templated: Features) -> Cells:

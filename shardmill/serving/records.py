@@ -7,10 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from shardmill import codec
-from shardmill.codec import arrow
 from shardmill.codec.data import Spans
 from shardmill.errors import DataError
 from shardmill.serving import columns, files
@@ -23,12 +21,13 @@ from shardmill.sources import to_read
 from shardmill.sources.base import Wanted
 from shardmill.sources.renaming import Renaming
 from shardmill.spec.columns import columns_in, resolve_columns
+from shardmill.spec.features import Tokens
 from shardmill.steps.read.columns import cells_in
 from shardmill.validation.alike import AlikeFeatures
 from shardmill.validation.files.loading import FileAccess
-from shardmill.validation.lists import flatten_levels
+from shardmill.validation.handlers import finish_features, record_columns
+from shardmill.validation.handlers.base import Resources
 from shardmill.validation.table import Cells, validate
-from shardmill.validation.tokens.sequences import tokenize
 from shardmill.versions.stored_config import MOST_COLUMNS
 
 _JSON_FORMATS = {"json", "jsonl"}
@@ -39,10 +38,6 @@ def _joined(parts: list[Spans]) -> Spans:
     if len(parts) == 1:
         return parts[0]
     return Spans.of([record for part in parts for record in part.tolist()])
-
-
-def _holds_times(array: pa.Array) -> bool:
-    return pa.types.is_temporal(flatten_levels(array)[0].type)
 
 
 class RecordMaker:
@@ -89,7 +84,7 @@ class RecordMaker:
         """Yields one for each column that a feature takes as a string, if the sources were text."""
         for name, own in direct.items() if formats & _TEXT_FORMATS else ():
             feature = self._features.get(name)
-            if feature and (feature.holds_strings or feature.holds_tokens) and not feature.reads_files:
+            if feature and (feature.holds_strings or isinstance(feature, Tokens)) and not feature.reads_files:
                 vocabulary = self._vocabularies.of(feature) if feature.vocabulary_options else None
                 yield from ((item, Respeller(item, vocabulary, formats <= _JSON_FORMATS)) for item in own)
 
@@ -129,14 +124,9 @@ class RecordMaker:
         return results[0]
 
     def _can_go_together(self, given: Given) -> bool:
-        """Checks whether each row will mean among the others what it means alone.
-
-        Validation reads a column of several types as text. That suits numbers, but not files, nor a time whose
-        feature has a `format`.
-        """
-        for name, arrays in given.arrays.items():
-            if len(arrays) > 1 and (name in self._file_columns or any(map(_holds_times, arrays))):
-                return False
+        """Checks that each column of files has one type, and that all rows or none hold a templated feature's file."""
+        if any(len(given.arrays[name]) > 1 for name in self._file_columns):
+            return False
         contents = files.contents_in(given, self._templated).values()
         return not any(array.null_count for arrays in contents for array in arrays)
 
@@ -163,9 +153,9 @@ class RecordMaker:
         cells, templated = files.with_files(self._cells(given), self._templated, contents)
         features = self._features | templated
         for part in validate(cells, given.size, features, self._access, date, alike=self._alike):
-            tokenize(part, self._tokenizers, may_drop=False)
+            finish_features(part, Resources(self._tokenizers, may_drop=False))
             require_accepted(part, cells)
-            stored = [arrow.to_column(name, array) for name, array in part.stored(self._vocabularies).items()]
+            stored = list(record_columns(part, self._vocabularies).values())
             require_accepted(part, cells)  # Scaling may have found another fault.
             frames, offsets = codec.encode(stored, part.size, np.arange(part.size))
             yield Spans.between(frames, offsets).payloads()

@@ -11,12 +11,12 @@ import pyarrow as pa
 from shardmill import messages
 from shardmill.codec import arrow
 from shardmill.errors import ConfigError
-from shardmill.intake.containers import from_column, is_a
-from shardmill.intake.values import describe_type
 from shardmill.serving.absences import Absences, folded
 from shardmill.serving.faults import RowFault, first_value
 from shardmill.sources import nesting
-from shardmill.sources.columnar.spool import Role, merge_types
+from shardmill.sources.python.containers import from_column, is_a
+from shardmill.sources.python.parts import Role, merge_types
+from shardmill.sources.python.values import describe_type
 from shardmill.sources.renaming import Renaming
 from shardmill.spec.columns import absent_columns, fold, resolve_columns
 from shardmill.spec.features import Features, String

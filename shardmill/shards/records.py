@@ -44,7 +44,7 @@ def _sizes(parsed: Parsed, feature: spec.AnyFeature) -> Integers:
 
 
 def _check_feature(name: str, feature: spec.AnyFeature, parsed: dict[str, Parsed]) -> None:
-    if feature.packed_type or feature.is_image:
+    if feature.packed_type or feature.is_media:
         check_counts(name, parsed[name].counts, 1, False, feature.optional)
         if not feature.packed_type:
             return

@@ -5,23 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from shardmill.sources import (
-    csv,
-    fixed,
-    idx,
-    images,
-    json,
-    jsonl,
-    numpy,
-    parquet,
-    text,
-    tfrecord,
-    webdataset,
-    whole_files,
-)
 from shardmill.sources.base import Format
-from shardmill.sources.columnar.spool import SpoolFormat
+from shardmill.sources.columnar import fixed, idx, numpy, parquet
 from shardmill.sources.detection import coco, voc, yolo
+from shardmill.sources.folders import images, whole_files
+from shardmill.sources.python.spool import SpoolFormat
+from shardmill.sources.records import tfrecord, webdataset
+from shardmill.sources.textual import csv, json, jsonl, text
 from shardmill.spec.choosing.dependencies import lookup_of
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features, String, as_read

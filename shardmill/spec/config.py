@@ -28,8 +28,9 @@ from shardmill.spec.checks import EVERY, Checks, check_names
 from shardmill.spec.choosing.rules import check_rules
 from shardmill.spec.choosing.sections import Dedupe, Lookup, parse_dedupe
 from shardmill.spec.detection import link_boxes
-from shardmill.spec.features import Feature, Features, tokenized
+from shardmill.spec.features import Feature, Features
 from shardmill.spec.limits import Limits
+from shardmill.spec.marks import Affects, Is, paths_in
 from shardmill.spec.relations import check_together
 from shardmill.spec.sources import Source, SplitName, case_clash
 
@@ -46,37 +47,39 @@ def _parse_runner(value: Any) -> Any:
 
 
 class Config(Model):
-    name: Name
-    sources: Annotated[tuple[Source, ...], ONE_OR_MORE, pydantic.Field(min_length=1)] = ()
-    features: dict[Name, Feature] = pydantic.Field(default_factory=dict, min_length=1)
-    lookups: dict[Name, Lookup] = pydantic.Field(default_factory=dict)
-    key: Names = ()
-    where: Sql | None = None
-    dedupe: Annotated[Dedupe | None, pydantic.BeforeValidator(parse_dedupe)] = None
-    splits: dict[SplitName, Share] = pydantic.Field(default={"train": Fraction(1)})
-    split_by: Names = ()
-    split_from: Name | None = None
-    split_where: dict[SplitName, Sql] = pydantic.Field(default_factory=dict)
-    stratify: Name | None = None
-    fit_on: SplitName = "train"
-    fit_from: Name | None = None
-    transform: str | None = None
-    watch: Annotated[tuple[Name, ...], ONE_OR_MORE] | None = None
+    name: Annotated[Name, Affects.VALUES]
+    sources: Annotated[tuple[Source, ...], ONE_OR_MORE, pydantic.Field(min_length=1), Affects.SOURCES] = ()
+    features: Annotated[dict[Name, Feature], Affects.VALUES] = pydantic.Field(default_factory=dict, min_length=1)
+    lookups: Annotated[dict[Name, Lookup], Affects.VALUES] = pydantic.Field(default_factory=dict)
+    key: Annotated[Names, Affects.SPLITS] = ()
+    where: Annotated[Sql | None, Affects.ROWS] = None
+    dedupe: Annotated[Dedupe | None, pydantic.BeforeValidator(parse_dedupe), Affects.ROWS] = None
+    splits: Annotated[dict[SplitName, Share], Affects.SPLITS] = pydantic.Field(default={"train": Fraction(1)})
+    split_by: Annotated[Names, Affects.SPLITS] = ()
+    split_from: Annotated[Name | None, Affects.SPLITS] = None
+    split_where: Annotated[dict[SplitName, Sql], Affects.SPLITS, Is.ORDERED] = pydantic.Field(default_factory=dict)
+    stratify: Annotated[Name | None, Affects.SPLITS] = None
+    fit_on: Annotated[SplitName, Affects.FITTED] = "train"
+    fit_from: Annotated[Name | None, Affects.FITTED, Is.PATH] = None
+    transform: Annotated[str | None, Affects.VALUES] = None
+    watch: Annotated[Annotated[tuple[Name, ...], ONE_OR_MORE] | None, Affects.NOTHING, Is.PATH] = None
     """The files that the `transform` opens. An empty list says that it opens none."""
-    shuffle: bool = True
-    seed: Annotated[int, pydantic.Field(ge=0, lt=2**64)] = 0
-    shard_size: Size = 128_000_000
-    shards: Annotated[int, pydantic.Field(ge=1, le=MAX_SHARDS)] | None = None
-    compression: Annotated[Literal["none", "gzip", "zlib"], ANY_CASE] = "none"
-    lineage: bool = False
-    max_rejects: Annotated[str, pydantic.BeforeValidator(str)] = "0"
-    output: Name | None = None
-    keep: Annotated[pydantic.PositiveInt | None, pydantic.BeforeValidator(_parse_keep)] = 3
-    keep_for: Duration | None = None
-    checks: Checks | None = None
-    reuse: bool = True
-    runner: Annotated[dict[Name, Any], pydantic.BeforeValidator(_parse_runner)] = pydantic.Field(default_factory=dict)
-    limits: Limits = pydantic.Field(default_factory=Limits)
+    shuffle: Annotated[bool, Affects.VERSION] = True
+    seed: Annotated[int, pydantic.Field(ge=0, lt=2**64), Affects.VERSION] = 0
+    shard_size: Annotated[Size, Affects.VERSION] = 128_000_000
+    shards: Annotated[Annotated[int, pydantic.Field(ge=1, le=MAX_SHARDS)] | None, Affects.VERSION] = None
+    compression: Annotated[Literal["none", "gzip", "zlib"], ANY_CASE, Affects.VERSION] = "none"
+    lineage: Annotated[bool, Affects.VERSION] = False
+    max_rejects: Annotated[str, pydantic.BeforeValidator(str), Affects.VERSION] = "0"
+    output: Annotated[Name | None, Affects.NOTHING, Is.PATH] = None
+    keep: Annotated[pydantic.PositiveInt | None, pydantic.BeforeValidator(_parse_keep), Affects.NOTHING] = 3
+    keep_for: Annotated[Duration | None, Affects.NOTHING] = None
+    checks: Annotated[Checks | None, Affects.NOTHING] = None
+    reuse: Annotated[bool, Affects.NOTHING] = True
+    runner: Annotated[dict[Name, Any], pydantic.BeforeValidator(_parse_runner), Affects.NOTHING] = pydantic.Field(
+        default_factory=dict
+    )
+    limits: Annotated[Limits, Affects.VALUES] = pydantic.Field(default_factory=Limits)
 
     _folder: str = pydantic.PrivateAttr(default_factory=os.getcwd)
     _date: datetime.date = pydantic.PrivateAttr(default_factory=lambda: datetime.datetime.now(datetime.UTC).date())
@@ -133,13 +136,6 @@ class Config(Model):
         """Whether a hash decides the split of any row."""
         all_named = self.sources and all(source.split for source in self.sources)
         return len(self.shares) > 1 and not all_named
-
-    @property
-    def drop_reasons(self) -> list[str]:
-        """The reasons for which this config may drop a row."""
-        drops_long = any(feature.too_long == "drop" for feature in tokenized(self.features).values())
-        rules = {"where": self.where, "duplicate": self.dedupe, "too_long": drops_long}
-        return [reason for reason, rule in rules.items() if rule]
 
     @pydantic.field_validator("features")
     @classmethod
@@ -204,8 +200,6 @@ class Config(Model):
                 feature.check_size(self.limits)
             except ValueError as error:
                 raise FaultAt(f"features.{messages.printable(name)}: {error}", "features", name) from None
-        if self.features:
-            check_rules(self)
         return self
 
     @pydantic.model_validator(mode="after")
@@ -217,12 +211,7 @@ class Config(Model):
             raise ValueError(problem)
         if {"shards", "shard_size"} <= self.model_fields_set:
             raise ValueError("`shards` and `shard_size` each decide the number of shards. Keep one.")
-        for path in (
-            self.output or "",
-            self.fit_from or "",
-            *(self.watch or ()),
-            *(path for source in self.sources for path in (*source.paths, *source.other_paths)),
-        ):
+        for _, path in paths_in(self):
             if "://" in path and not path.startswith(storage.SCHEMES):
                 raise ValueError(f"{messages.quote(path)} is a URL, and only gs:// and s3:// are supported.")
         if self.checks and not self.split_from:

@@ -48,7 +48,7 @@ def _imply_lengths(boxes: str, features: Features, sources: Sequence[BaseSource]
     """Links the lists that the sources give with an entry for each box."""
     columns = {column for source in sources for column in source.per_box_columns}
     for name, feature in features.items():
-        is_list = feature.dimensions[:1] == (None,) and not feature.is_image
+        is_list = feature.dimensions[:1] == (None,) and not feature.is_media
         if is_list and name != boxes and _only_column(name, feature) in columns:
             feature.same_length_as = feature.same_length_as or boxes
 

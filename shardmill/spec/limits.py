@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 import pydantic
 
 from shardmill.spec.base import Model, Names, Size
+from shardmill.spec.marks import Is
 
 
 class Limits(Model):
@@ -15,7 +18,7 @@ class Limits(Model):
     image_pixels: pydantic.PositiveInt = 178_000_000
     config_values: pydantic.PositiveInt = 500_000
     """The most values in a config, after YAML's aliases are expanded."""
-    files_under: Names | None = None
+    files_under: Annotated[Names | None, Is.PATH] = None
     """The only folders, relative to the config, in which a cell that is a whole path may name a file.
 
     By default, they are the config's folder and the sources' folders.

@@ -6,6 +6,7 @@ from shardmill import messages
 from shardmill.spec.features import (
     AnyFeature,
     Features,
+    Image,
     image_dimension,
     in_records,
     present_name,
@@ -20,8 +21,8 @@ def _check_partner(name: str, partner: str, features: Features) -> None:
     pair = features[name], features[partner]
     if tokenized({name: pair[0], partner: pair[1]}):
         raise ValueError(f"`same_length_as` cannot pair {name!r} and {partner!r}, since tokens are read as text.")
-    are_images = all(item.is_image for item in pair)
-    are_lists = all(item.dimensions and not item.is_image for item in pair)
+    are_images = all(isinstance(item, Image) for item in pair)
+    are_lists = all(item.dimensions and not item.is_media for item in pair)
     if not are_images and not are_lists:
         raise ValueError(f"`same_length_as` pairs two lists or two images, and {name!r} and {partner!r} are not.")
 

@@ -14,6 +14,7 @@ from shardmill import messages
 from shardmill.spec.base import ANY_CASE, ONE_OR_MORE, Model, Name, Names, require_distinct
 from shardmill.spec.dates import write_day
 from shardmill.spec.features.numbers import RawDtype
+from shardmill.spec.marks import Is, paths_in
 from shardmill.spec.templates import split_template
 
 
@@ -59,7 +60,7 @@ class BaseSource(Model):
     """The keys of every source. A format's spec adds its own, and joins `AnySource`."""
 
     format: str
-    paths: Annotated[Names, pydantic.Field(min_length=1)]
+    paths: Annotated[Names, pydantic.Field(min_length=1), Is.PATH]
     split: SplitName | None = None
     days: Annotated[tuple[Day, Day], pydantic.BeforeValidator(_parse_days)] | None = None
     allow_missing_days: Annotated[bool | pydantic.NonNegativeInt, pydantic.BeforeValidator(_count_or_flag)] = False
@@ -77,8 +78,7 @@ class BaseSource(Model):
     @property
     def other_paths(self) -> list[str]:
         """The files and folders that the source's other keys name."""
-        values = (getattr(self, key, None) for key in ("labels", "images", "names", "image_list"))
-        return [value for value in values if isinstance(value, str)]
+        return [path for key, path in paths_in(self) if key != "paths"]
 
     def patterns(self, today: datetime.date | None) -> Iterator[tuple[datetime.date | None, str]]:
         """Yields each of `paths` with its day. One that has a date is filled in for each day."""
@@ -195,7 +195,7 @@ class NumpySource(BaseSource):
 
 class IdxSource(BaseSource):
     format: Literal["idx"]
-    labels: Name | None = None
+    labels: Annotated[Name | None, Is.PATH] = None
 
 
 class LayoutField(Model):
@@ -205,7 +205,7 @@ class LayoutField(Model):
 
 class FixedSource(BaseSource):
     format: Literal["fixed"]
-    layout: Annotated[dict[Name, LayoutField], pydantic.Field(min_length=1)]
+    layout: Annotated[dict[Name, LayoutField], pydantic.Field(min_length=1), Is.ORDERED]
 
 
 class TfrecordSource(BaseSource):
@@ -215,7 +215,7 @@ class TfrecordSource(BaseSource):
 class DetectionSource(BaseSource):
     """A format whose `paths` are annotations, and whose rows are the images in the folder `images`."""
 
-    images: Name
+    images: Annotated[Name, Is.PATH]
 
 
 class CocoSource(DetectionSource):
@@ -227,7 +227,7 @@ class CocoSource(DetectionSource):
 
 class VocSource(DetectionSource):
     format: Literal["voc"]
-    image_list: Name | None = None
+    image_list: Annotated[Name | None, Is.PATH] = None
 
     box_format = "xyxy"
     per_box_columns = ("classes", "difficult")
@@ -236,11 +236,15 @@ class VocSource(DetectionSource):
 class YoloSource(DetectionSource):
     format: Literal["yolo"]
     names: Name | Annotated[tuple[Name | int, ...], pydantic.Field(min_length=1)]
-    image_list: Name | None = None
+    image_list: Annotated[Name | None, Is.PATH] = None
 
     box_format = "cxcywh"
     boxes_are_normalized = True
     per_box_columns = ("classes",)
+
+    @property
+    def other_paths(self) -> list[str]:
+        return [*super().other_paths, *([self.names] if isinstance(self.names, str) else [])]
 
 
 class WebdatasetSource(BaseSource):

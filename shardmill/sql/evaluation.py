@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from shardmill.bisection import bisect_failures
 from shardmill.sql.engine import SqlError, connection, quote_name
 from shardmill.sql.expression import Expression
 from shardmill.sql.rewriting import rewritten
@@ -40,22 +41,15 @@ def _select(text: str, inputs: Mapping[str, Input], size: int) -> pa.Array:
 
 
 def _try_each_row(text: str, inputs: Mapping[str, Input], size: int) -> pa.Array:
-    """Gives a struct of the result for each row, or null where it fails."""
-    try:
-        return _select(f"TRY(struct_pack(result := (\n{text}\n)))", inputs, size)
-    except SqlError:  # TRY does not catch every error, so the rows are halved until it is found.
-        if size == 1:
-            return pa.nulls(1, _try_each_row(text, _rows_of(inputs, 0, 0), 0).type)
-        if size == 0:
-            raise
-    middle = size // 2
-    first = _try_each_row(text, _rows_of(inputs, 0, middle), middle)
-    second = _try_each_row(text, _rows_of(inputs, middle, size), size - middle)
-    return pa.concat_arrays([first, second])
+    """Gives a struct of the result for each row, or null where it fails. TRY does not catch every error."""
 
+    def attempt(start: int, end: int) -> pa.Array:
+        rows = {name: item._replace(values=item.values[start:end]) for name, item in inputs.items()}
+        return _select(f"TRY(struct_pack(result := (\n{text}\n)))", rows, end - start)
 
-def _rows_of(inputs: Mapping[str, Input], start: int, end: int) -> dict[str, Input]:
-    return {name: item._replace(values=item.values[start:end]) for name, item in inputs.items()}
+    kind = attempt(0, 0).type
+    outcomes = (outcome for _, outcome in bisect_failures(attempt, size, SqlError))
+    return pa.concat_arrays([pa.nulls(1, kind) if isinstance(item, Exception) else item for item in outcomes])
 
 
 def evaluate(expression: Expression, inputs: Mapping[str, Input], size: int, as_written: bool = False) -> Result:

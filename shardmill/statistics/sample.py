@@ -118,11 +118,11 @@ def _aspects(name: str, feature: spec.AnyFeature, sample: Sample) -> dict[str, A
         found["bytes"] = _sizes(parsed.values)
     elif numbers is not None and feature.counted_names is None:
         found["values"] = numbers[np.isfinite(numbers)] if numbers.dtype.kind == "f" else numbers
-    if feature.is_image:
+    if isinstance(feature, spec.Image):
         found["heights"], found["widths"] = _image_sizes(name, feature, sample).T
     elif feature.is_variable and feature.packed_type:
         found["lengths"] = _sizes(parsed.values) // feature.packed_type.itemsize
-    elif feature.holds_boxes:
+    elif isinstance(feature, spec.Boxes):
         found["lengths"] = parsed.counts[parsed.counts >= 0] // feature.stride
     elif feature.is_variable:
         found["lengths"] = parsed.counts[parsed.counts >= 0]
@@ -132,7 +132,7 @@ def _aspects(name: str, feature: spec.AnyFeature, sample: Sample) -> dict[str, A
 def _by_position(parsed: Parsed, feature: spec.AnyFeature) -> list[list[Number]] | None:
     """Finds the quantiles at each position of a fixed vector, since one of its columns may go wrong alone."""
     has_positions = not feature.is_variable or feature.fit_options  # A sequence of vectors is fitted by position.
-    if feature.is_image or not has_positions or not 1 < feature.stride <= _MOST_POSITIONS:
+    if feature.is_media or not has_positions or not 1 < feature.stride <= _MOST_POSITIONS:
         return None
     numbers = totals.numbers_in(parsed, feature)
     if numbers is None or not len(numbers) or len(numbers) % feature.stride:

@@ -75,7 +75,7 @@ def add_up(parts: Iterable[Mapping[tuple[str, str], Totals]]) -> SplitTotals:
 
 def packed_numbers(feature: spec.AnyFeature) -> np.dtype[Any] | None:
     """Gives the type of the numbers to unpack from a feature's bytes. An image's pixels are not measured."""
-    return None if feature.is_image else feature.packed_type
+    return None if feature.is_media else feature.packed_type
 
 
 def _of_numbers(numbers: Array, missing: int, feature: spec.AnyFeature) -> Totals:

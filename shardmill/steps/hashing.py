@@ -10,6 +10,7 @@ from shardmill import codec
 from shardmill.codec import arrow
 from shardmill.codec.data import Column, Hashes, Integers, Kind
 from shardmill.spec.config import Config
+from shardmill.validation.handlers import identity_of
 from shardmill.validation.validated import Validated
 
 SPLIT_SEED = int.from_bytes(b"split", "big")
@@ -19,7 +20,7 @@ SHUFFLE_SEED = int.from_bytes(b"shuffle", "big")
 
 
 def hash_features(part: Validated, names: Iterable[str], seed: int) -> Hashes:
-    columns = [arrow.to_column(name, part.identity(name)) for name in names]
+    columns = [arrow.to_column(name, identity_of(name, part)) for name in names]
     return codec.hash_rows(columns, part.size, seed)
 
 

@@ -1,7 +1,6 @@
-"""What the workers of one process share about a build.
+"""The progress, the first error and the request to stop, as the workers of one process share them.
 
-Locally that process is the whole build, so progress, errors and a request to stop pass through
-here at once. On a cluster each process has its own, and the output does not depend on it.
+Locally that process is the whole build. On a cluster each process has its own, and the output does not depend on it.
 """
 
 from __future__ import annotations
@@ -20,7 +19,7 @@ class Phase(enum.StrEnum):
     SCAN = "Scanning"
     FIT = "Fitting"
     ENCODE = "Encoding"
-    CHECK_KEYS = "Checking keys"
+    COMPARE = "Comparing rows"
     WRITE = "Writing"
 
 
@@ -53,6 +52,9 @@ class Monitor:
 
     def expect(self, phase: Phase, total: int) -> None:
         self._totals[phase] = total
+
+    def expect_more(self, phase: Phase, amount: int) -> None:
+        self._totals[phase] += amount
 
     def advance(self, phase: Phase, amount: int) -> None:
         """Counts work that is done. It is also where a step learns that it should stop."""

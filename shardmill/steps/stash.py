@@ -1,7 +1,7 @@
 """Where bytes wait while Beam regroups them: the one difference between a local run and a cluster.
 
-A cluster's shuffle spills to disk, so there the bytes travel in the elements. Beam's local runner
-keeps every element in memory, so there they go to files, and the elements refer to them.
+A cluster's shuffle spills to disk, so there the bytes travel in the elements. Beam's local runner keeps every element
+in memory, so there they are spilled to files, and the elements refer to them.
 """
 
 from __future__ import annotations
@@ -13,11 +13,11 @@ import pickle
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
-from shardmill import messages
+from shardmill import messages, storage
 from shardmill.codec.data import Buffer
 from shardmill.errors import DataLossError
 from shardmill.storage.disk import write_in_slices
@@ -73,7 +73,9 @@ class InFile:
         return bytes(buffer)
 
     def view(self) -> memoryview:
-        """Maps the bytes, so that only those which are used get read."""
+        """Maps the bytes of a file on a disk, so that only those which are used get read."""
+        if storage.is_url(self.path):
+            return memoryview(storage.read(self.path, self.offset, self.size))
         with open(self.path, "rb") as file:
             if os.fstat(file.fileno()).st_size < self.offset + self.size:
                 raise self._truncated()
@@ -123,12 +125,21 @@ class StashedObject:
 class Stash:
     folder: str | None = None
     """A folder on a local disk. With None, the bytes stay in the elements."""
+    shared_folder: str = ""
+    """Where files go if `folder` is None. Every worker can read it."""
 
     def put(self, *buffers: Buffer) -> list[Stashed]:
         if self.folder is None:
             return [InElement(bytes(buffer)) for buffer in buffers]
         with open(os.path.join(self.folder, secrets.token_hex(12)), "xb") as file:
             return [InFile.append(file, buffer) for buffer in buffers]
+
+    def put_file(self, parts: Sequence[Buffer]) -> Stashed:
+        """Writes one file that stays where it is, even on a cluster."""
+        views = [memoryview(part) for part in parts]
+        path = os.path.join(self.folder or self.shared_folder, secrets.token_hex(12))
+        storage.write(path, cast(list[bytes], views), durable=False)
+        return InFile(path, 0, sum(view.nbytes for view in views))
 
     def put_object(self, value: object) -> StashedObject:
         arrays: list[pickle.PickleBuffer] = []
@@ -142,5 +153,4 @@ class Stash:
             size += len(buffer) + len(padding)
         if self.folder is None:
             return StashedObject(InElement(b"".join(parts)), bounds)
-        first = self.put(*parts)[0]
-        return StashedObject(first.part(0, size), bounds)
+        return StashedObject(self.put_file(parts), bounds)

@@ -6,34 +6,21 @@ A worker on another disk would otherwise take a day for missing or an image for 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from shardmill import messages, storage
-from shardmill.errors import ConfigError
-from shardmill.sources.base import File
+from shardmill import storage
 from shardmill.spec.config import Config
 from shardmill.spec.templates import fixed_folder
 from shardmill.steps.fit.memory import Memory
-from shardmill.steps.read.listing import list_here
+from shardmill.steps.read.listing import SHARE_IT, Sizes, list_here, unseen_error
 from shardmill.steps.usercode.transform import UserTransform
 from shardmill.storage.globbing import is_hidden
 from shardmill.versions.draft import Draft
 from shardmill.versions.output import UNPUBLISHED
 
-Sizes = dict[str, int]
-"""The size of each file, by its path."""
-
-
-_SHARE_IT = "Put it in a bucket (s3:// or gs://), or on a disk that every worker has at the same path."
 _SHARE_THE_STORE = "Give every worker this machine's endpoint and credentials for the bucket."
 _OR_STOPPED = "If that is so already, this build was stopped or taken for dead, and its files are gone. Build again."
-
-
-def _unseen(key: str, path: str, fix: str = _SHARE_IT) -> ConfigError:
-    return ConfigError(
-        f"A worker cannot see {messages.path(path)} as this machine does, and needs it for `{key}`.\n{fix}"
-    )
 
 
 def _sources_on_disk(config: Config) -> dict[int, Sizes]:
@@ -86,10 +73,12 @@ class WorkerCheck:
 def _require_seen(check: WorkerCheck) -> None:
     draft, folder = check.draft, check.draft.output.folder
     if not storage.is_file(draft.scratch(UNPUBLISHED)) and not draft.is_published:
-        raise _unseen("output", folder, f"{_SHARE_THE_STORE if storage.is_url(folder) else _SHARE_IT}\n{_OR_STOPPED}")
+        raise unseen_error(
+            "output", folder, f"{_SHARE_THE_STORE if storage.is_url(folder) else SHARE_IT}\n{_OR_STOPPED}"
+        )
     for key, path in check.samples:
         if storage.stat(path) is None:
-            raise _unseen(key, path)
+            raise unseen_error(key, path)
 
 
 def survey(
@@ -101,11 +90,3 @@ def survey(
     paths += _other_paths(config, memory, transform)
     samples = tuple((key, sample) for key, path in paths if (sample := _sample_of(path)))
     return WorkerCheck(draft, samples), sources
-
-
-def require_listed(index: int, listed: Sequence[File], expected: Sizes) -> None:
-    """Raises ConfigError if a worker's list of a source lacks a file that the launcher saw, or has another size."""
-    sizes = {file.path: file.size for file in listed} if expected else {}
-    for path, size in expected.items():
-        if sizes.get(path) != size:
-            raise ConfigError(f"{_unseen(f'sources[{index}]', path)} If it has only just changed, build again.")

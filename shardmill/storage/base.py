@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import abc
+import io
+import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from io import BufferedReader
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 
 class Entry(NamedTuple):
@@ -84,3 +86,34 @@ class Store(Readable):
     @abc.abstractmethod
     def move_pointer(self, path: str, choose: Callable[[str | None], str | None], scratch: str) -> None:
         """Points a pointer at `choose(target)`, unless that is None. No other move comes between."""
+
+
+class RangeFile(io.RawIOBase):
+    """A file, given its size and a function that reads up to so many bytes of it from an offset."""
+
+    def __init__(self, size: int, read: Callable[[int, int], bytes], close: Callable[[], None] = lambda: None) -> None:
+        self._size, self._read, self._close, self._position = size, read, close, 0
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origin = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
+        self._position = max(origin + offset, 0)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        size = min(len(buffer), self._size - self._position)
+        data = self._read(self._position, size) if size > 0 else b""
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self.read(max(self._size - self._position, 0)) or b"", b""))
+
+    def close(self) -> None:
+        self._close()
+        super().close()

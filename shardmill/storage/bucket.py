@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, BinaryIO, cast
 
-from shardmill.storage.base import Entry, Store
+from shardmill.storage.base import Entry, RangeFile, Store
 from shardmill.storage.clients import Info, client_for, lasting_error, provider_of, request
 
 PART_BYTES = 16 << 20
@@ -65,56 +65,41 @@ def _read_range(path: str, offset: int, size: int) -> bytes:
     return b"".join([_read_part(path, start, min(PART_BYTES, offset + size - start)) for start in starts])
 
 
-class _Download(io.RawIOBase):
-    """Reads a file. While reads follow one another, it fetches ever larger ranges, the next ahead of time."""
+class _Download:
+    """Reads ranges of a file. While reads follow one another, it fetches ever larger ones, the next ahead of time.
+
+    fsspec's caches have one block size, which either slows a long read or makes a look at a header fetch megabytes.
+    """
 
     def __init__(self, path: str) -> None:
-        self._pool = ThreadPoolExecutor(1, "shardmill-read-ahead")
-        self._path, self._size, self._position = path, _size(path), 0
+        self.size, self._pool, self._path = _size(path), ThreadPoolExecutor(1, "shardmill-read-ahead"), path
         self._fetched: list[tuple[int, bytes]] = []
         self._ahead: Future[bytes] | None = None
 
-    def readable(self) -> bool:
-        return True
-
-    seekable = readable
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        origin = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
-        self._position = max(origin + offset, 0)
-        return self._position
-
     def _fetch(self, start: int, size: int) -> bytes:
-        size = min(size, self._size - start)
+        size = min(size, self.size - start)
         data = _read_range(self._path, start, size)
         if len(data) != size:
             raise OSError(errno.EIO, "it was replaced while it was being read", self._path)
         return data
 
-    def _load(self, wanted: int) -> tuple[int, bytes]:
-        """Fetches the range that starts at the current position. Returns its start and its bytes."""
-        start, ahead, self._ahead = self._position, self._ahead, None
+    def _load(self, start: int, wanted: int) -> tuple[int, bytes]:
+        ahead, self._ahead = self._ahead, None
         last_start, last = self._fetched[-1] if self._fetched else (-1, b"")
         follows = start == last_start + len(last)
         data = ahead.result() if follows and ahead else self._fetch(start, max(wanted, _FIRST_FETCH))
-        if follows and start + len(data) < self._size:
+        if follows and start + len(data) < self.size:
             self._ahead = self._pool.submit(self._fetch, start + len(data), min(4 * len(data), _LARGEST_FETCH))
         self._fetched = [*self._fetched[-1:], (start, data)]
         return start, data
 
-    def readinto(self, buffer: Any) -> int:
-        if self._position >= self._size:
-            return 0
-        held = ((start, data) for start, data in self._fetched if start <= self._position < start + len(data))
-        start, data = next(held, None) or self._load(len(buffer))
-        part = memoryview(data)[self._position - start :][: len(buffer)]
-        buffer[: len(part)] = part
-        self._position += len(part)
-        return len(part)
+    def read(self, offset: int, size: int) -> bytes:
+        held = ((start, data) for start, data in self._fetched if start <= offset < start + len(data))
+        start, data = next(held, None) or self._load(offset, size)
+        return data[offset - start : offset - start + size]
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
-        super().close()
 
 
 class _Upload:
@@ -166,7 +151,8 @@ class _Upload:
 
 class Bucket(Store):
     def open(self, path: str) -> io.BufferedReader:
-        return io.BufferedReader(_Download(path))
+        download = _Download(path)
+        return io.BufferedReader(RangeFile(download.size, download.read, download.close))
 
     def read(self, path: str, offset: int = 0, size: int | None = None) -> bytes:
         if size is None and not offset:  # In one request, so that it is all of one content.

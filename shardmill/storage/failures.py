@@ -12,18 +12,10 @@ _FREE_ROOM = "Free some room there, or write elsewhere."
 _MORE_FILES = "Raise the limit on open files, as with `ulimit -n 4096`."
 _CHECK_PATH = "Check the path and its permissions."
 _ADVICE = {
-    errno.ENOSPC: _FREE_ROOM,
-    errno.EDQUOT: _FREE_ROOM,
-    errno.EFBIG: _FREE_ROOM,
-    errno.EMFILE: _MORE_FILES,
-    errno.ENFILE: _MORE_FILES,
-    errno.EACCES: _CHECK_PATH,
-    errno.EPERM: _CHECK_PATH,
-    errno.EROFS: _CHECK_PATH,
-    errno.ENOENT: _CHECK_PATH,
-    errno.ENOTDIR: _CHECK_PATH,
-    errno.EISDIR: _CHECK_PATH,
-    errno.EEXIST: _CHECK_PATH,
+    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EFBIG], _FREE_ROOM),
+    **dict.fromkeys([errno.EMFILE, errno.ENFILE], _MORE_FILES),
+    **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], _CHECK_PATH),
+    **dict.fromkeys([errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST], _CHECK_PATH),
 }
 
 

@@ -11,14 +11,14 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from shardmill.spec.features import Features
-from shardmill.spec.features.base import ValueFeature
+from shardmill.spec.features import AnyFeature, Features
 from shardmill.validation.findings import Findings
-from shardmill.validation.values import validate_values
+from shardmill.validation.handlers import handler_of
+from shardmill.validation.validated import Validated
 
 FEW_ROWS = 4096
 _MOST_VALUES = 1 << 16
-_NO_BEARING = frozenset({"column", "store", "fitted", "size"})
+_IGNORED_OPTIONS = frozenset({"column", "store", "fitted", "size"})
 """The options that validation does not look at."""
 
 
@@ -30,15 +30,15 @@ class AlikeFeatures:
     def __init__(self, features: Features) -> None:
         groups: dict[str, list[str]] = {}
         for name, feature in features.items():
-            definition = repr([value for option, value in vars(feature).items() if option not in _NO_BEARING])
+            definition = repr([value for option, value in vars(feature).items() if option not in _IGNORED_OPTIONS])
             groups.setdefault(definition, []).append(name)
-        self._groups: list[tuple[ValueFeature, list[str]]] = []
+        self._groups: list[tuple[AnyFeature, list[str]]] = []
         for names in groups.values():
             feature = features[names[0]]
-            if len(names) > 1 and not feature.is_image and not feature.reads_files and not feature.shape:
+            if len(names) > 1 and not feature.reads_files and not feature.dimensions:
                 self._groups.append((feature, names))
 
-    def _sets(self, cells: Mapping[str, Sequence[pa.Array]], most: int) -> Iterator[tuple[ValueFeature, list[str]]]:
+    def _sets(self, cells: Mapping[str, Sequence[pa.Array]], most: int) -> Iterator[tuple[AnyFeature, list[str]]]:
         """Divides the groups into sets of at most so many features, whose cells have one type."""
         for feature, names in self._groups:
             by_type: dict[pa.DataType, list[str]] = {}
@@ -58,7 +58,7 @@ class AlikeFeatures:
         converted: dict[str, pa.Array] = {}
         for feature, names in self._sets(cells, _MOST_VALUES // rows) if 0 < rows <= FEW_ROWS else ():
             column, found = pa.concat_arrays([cells[name][0] for name in names]), Findings(rows * len(names))
-            values = validate_values(names[0], feature, [column], found)
+            values = handler_of(names[0], feature).convert([column], Validated(0, {}, found))
             faulty = set((np.flatnonzero(~found.accepted) // rows).tolist())
             clean = {name: index for index, name in enumerate(names) if index not in faulty}
             converted |= {name: values.slice(index * rows, rows) for name, index in clean.items()}

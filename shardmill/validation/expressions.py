@@ -16,7 +16,7 @@ from shardmill.codec.data import Flags
 from shardmill.spec.choosing.dependencies import BUILT_INS, DATE, inputs_of
 from shardmill.sql.evaluation import Input, evaluate
 from shardmill.sql.expression import Expression
-from shardmill.validation.converters import converter_of
+from shardmill.validation.handlers import handler_of
 from shardmill.validation.validated import Validated
 
 
@@ -40,8 +40,8 @@ def _input(name: str, part: Validated, built_ins: Mapping[str, pa.Array], rows: 
     if name not in part.features:
         return Input(built_ins[name] if rows is None else built_ins[name].take(rows), BUILT_INS[name])
     feature, values = part.features[name], part.converted[name]
-    assert not feature.is_image and feature.sql_type, "the config has been checked"
-    return Input(converter_of(feature).for_sql(values if rows is None else values.take(rows)), feature.sql_type)
+    assert feature.sql_type, "the config has been checked"
+    return Input(handler_of(name, feature).for_sql(values if rows is None else values.take(rows)), feature.sql_type)
 
 
 def evaluate_on(

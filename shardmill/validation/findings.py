@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import enum
+import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 import numpy as np
+import pyarrow as pa
 
+from shardmill.codec import arrow
 from shardmill.codec.data import Flags, Hashes, Integers
 from shardmill.reasons import Reason
+
+_FLAGS = ("defaulted", "truncated")
 
 
 class Fault(NamedTuple):
@@ -116,15 +122,30 @@ class Findings:
             counts[notice] += int(np.count_nonzero(rows & among))
         return +counts
 
-    def of_accepted(self) -> Findings:
-        """Makes the findings of a table that has only the accepted rows."""
-        kept, new_rows = self.accepted, np.cumsum(self.accepted) - 1
-        findings = Findings(int(np.count_nonzero(kept)))
-        findings.defaulted = {name: rows[kept] for name, rows in self.defaulted.items()}
-        findings.lost = {name: rows[kept] for name, rows in self.lost.items()}
-        findings.truncated = {name: rows[kept] for name, rows in self.truncated.items()}
+    def columns(self) -> Iterator[tuple[str, str, pa.Array]]:
+        """Yields what is known of the values as columns, each with an aspect that has no colon, and a feature."""
+        for aspect in _FLAGS:
+            for name, flags in getattr(self, aspect).items():
+                yield aspect, name, arrow.number_array(flags.view(np.uint8))
+        for name, lost in self.lost.items():
+            yield "lost", name, arrow.number_array(lost)
         for name, (rows, positions) in self.defaulted_at.items():
-            findings.defaulted_at[name] = new_rows[rows[kept[rows]]], positions[kept[rows]]
-        for notice, flags in self._notices:
-            findings.notice(notice, flags[kept])
-        return findings
+            splits = np.searchsorted(rows, np.arange(len(self.accepted) + 1))
+            yield "defaulted_at", name, arrow.list_array(arrow.number_array(positions), splits)
+        for number, ((name, *rest), flags) in enumerate(self._notices):
+            yield quote(json.dumps([number, *rest])), name, arrow.number_array(flags.view(np.uint8))
+
+    def restore(self, aspect: str, name: str, column: pa.Array) -> None:
+        """Takes back one of the `columns`."""
+        if aspect in _FLAGS:
+            getattr(self, aspect)[name] = arrow.numbers(column).view(np.bool_)
+        elif aspect == "lost":
+            self.lost[name] = arrow.numbers(column)
+        elif aspect == "defaulted_at":
+            positions, splits = arrow.unpack_lists(column)
+            self.defaulted_at[name] = np.repeat(np.arange(len(column)), np.diff(splits)), arrow.numbers(positions)
+        else:
+            _, wording, least, stops_build = json.loads(unquote(aspect))
+            self._notices.append(
+                (Notice(name, wording, Least(least), stops_build), arrow.numbers(column).view(np.bool_))
+            )

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,28 +14,18 @@ from shardmill.codec.data import Flags
 from shardmill.reasons import MISSING, Reason
 from shardmill.spec import features as spec
 from shardmill.spec.choosing.dependencies import computed_in_order
-from shardmill.spec.features.base import ValueFeature
-from shardmill.validation import values
 from shardmill.validation.alike import AlikeFeatures
-from shardmill.validation.boxes import place_boxes
 from shardmill.validation.expressions import date_column, evaluate_on
-from shardmill.validation.files.images import load_image
-from shardmill.validation.files.loading import FileAccess, FileColumn, Loaded, fill_template, load_bytes
+from shardmill.validation.files.loading import FileAccess, FileColumn, Loaded, fill_template
 from shardmill.validation.findings import Fault, Findings
+from shardmill.validation.handlers import handler_of
+from shardmill.validation.handlers.files import FileHandler
+from shardmill.validation.handlers.values import row_shapes
 from shardmill.validation.lists import flatten_levels
-from shardmill.validation.tokens.texts import validate_texts
 from shardmill.validation.validated import Validated
 
 Cells = dict[str, list[pa.Array]]
 """The columns that each feature reads."""
-Files = dict[str, FileColumn]
-
-FILE_LOADERS: dict[str, Callable[[str, pa.Array, int, Any, FileAccess], Loaded]] = {
-    "bytes": load_bytes,
-    "image": load_image,
-    "mask": load_image,
-}
-"""By feature type, for a feature that `reads_files`. Any other has a converter."""
 
 
 def with_paths(cells: Cells, features: spec.Features) -> Cells:
@@ -46,41 +36,25 @@ def with_paths(cells: Cells, features: spec.Features) -> Cells:
 
 def _load_files(
     cells: Cells, rows: range, features: spec.Features, access: FileAccess, unneeded: Flags | None
-) -> tuple[int, Files]:
+) -> tuple[int, dict[str, FileColumn]]:
     """Loads the files of rows until they fill a part, and says how many rows that was."""
-    loaded: dict[str, list[Loaded]] = {name: [] for name, feature in features.items() if feature.reads_files}
+    handlers = [handler_of(name, feature) for name, feature in features.items() if feature.reads_files]
+    loaded: dict[FileHandler[Any], list[Loaded]] = {cast(FileHandler[Any], handler): [] for handler in handlers}
     if not loaded:
         return len(rows), {}
-    count = held = 0
-    while count < len(rows) and held < access.part_bytes:
+    count = size = 0
+    while count < len(rows) and size < access.part_bytes:
         row = rows[count]
-        for name, column in loaded.items():
-            if unneeded is not None and unneeded[row]:
-                column.append(Loaded())
-            else:
-                column.append(FILE_LOADERS[features[name].type](name, cells[name][0], row, features[name], access))
-            held += len(column[-1].stored or b"")
+        for handler, column in loaded.items():
+            is_needed = unneeded is None or not unneeded[row]
+            column.append(handler.load(cells[handler.name][0], row, access) if is_needed else Loaded())
+            size += len(column[-1].stored or b"")
         count += 1
-    return count, {name: FileColumn(column) for name, column in loaded.items()}
+    return count, {handler.name: FileColumn(column) for handler, column in loaded.items()}
 
 
-def _add_files(part: Validated, name: str, column: FileColumn) -> None:
-    column.report(name, part.findings)
-    part.converted[name], part.digests[name] = column.stored, column.digests
-    if part.features[name].stores_shape:
-        part.shapes[name] = values.shapes_array(column.shapes, column.stored)
-
-
-def _add_values(part: Validated, name: str, feature: ValueFeature, columns: Sequence[pa.Array], files: Files) -> None:
-    if isinstance(feature, spec.Tokens):
-        part.converted[name] = validate_texts(name, feature, columns, part.findings)
-        return
-    rows = part.converted[name] = values.validate_values(name, feature, columns, part.findings)
-    if isinstance(feature, spec.Boxes):
-        assert feature.image, "the config has been checked"
-        part.converted[name] = place_boxes(name, feature, rows, files[feature.image], part.findings)
-    if feature.stores_shape:
-        part.shapes[name] = values.shapes_array(values.row_shapes(rows, feature), rows)
+def _convert(part: Validated, name: str, columns: Sequence[pa.Array]) -> None:
+    part.converted[name] = handler_of(name, part.features[name]).convert(columns, part)
 
 
 def _dimension_of(image: FileColumn, axis: int) -> pa.Array:
@@ -97,30 +71,30 @@ def _without_infinities(column: pa.Array) -> pa.Array:
     return arrow.with_nulls(column, np.isinf(arrow.numbers(column)))
 
 
-def _add_computed(part: Validated, name: str, cells: Cells, files: Files, date: datetime.date) -> None:
+def _add_computed(part: Validated, name: str, cells: Cells, date: datetime.date) -> None:
     feature = part.features[name]
-    assert feature.expression and not feature.is_image
+    assert feature.expression
     result = evaluate_on(part, feature.expression, date_column(date, part.size), as_written=feature.is_legacy)
     part.findings.reject(name, Fault(result.undefined, MISSING))  # Those rows keep the reason of their first fault.
     part.findings.reject(name, Fault(result.failed, Reason("fails in its `sql`", result.remedy)))
     is_count = feature.number_type and pa.types.is_boolean(result.values.type)
     computed = result.values if feature.is_legacy else _without_infinities(result.values)
     part.computed[name] = computed.cast(pa.int64()) if is_count else computed
-    _add_values(part, name, feature, part.columns_of(name, cells), files)
+    _convert(part, name, part.columns_of(name, cells))
 
 
-def _check_lengths(part: Validated, files: Files, name: str, partner: str) -> None:
+def _check_lengths(part: Validated, name: str, partner: str) -> None:
     """Compares two lists, where one that is left out has no length, or two images, where both are there."""
     sizes, present = [], []
     for item in (name, partner):
         feature, rows = part.features[item], part.converted[item]
         present.append(arrow.flags(rows.is_valid()))
-        if feature.is_image:
-            sizes.append(files[item].source_sizes)
+        if name in part.files:
+            sizes.append(part.files[item].source_sizes)
         else:
-            sizes.append(values.row_shapes(rows, feature)[:, :1] * present[-1][:, None])
+            sizes.append(row_shapes(rows, feature)[:, :1] * present[-1][:, None])
     differ = np.any(sizes[0] != sizes[1], axis=1)
-    if name in files:
+    if name in part.files:
         fault = Fault(differ & present[0] & present[1], Reason(f"is not the size of {partner!r}"))
     else:
         fault = Fault(differ, Reason(f"is not as long as {partner!r}"))
@@ -144,22 +118,22 @@ def validate(
     start = 0
     while start < rows:
         count, files = _load_files(cells, range(start, rows), features, access, unneeded)
-        part = Validated(start, features, Findings(count))
-        for name, column in files.items():
-            _add_files(part, name, column)
+        part = Validated(start, features, Findings(count), files=files)
+        for name in files:
+            _convert(part, name, [])
         if alike and count == rows:
             part.converted |= alike.convert(cells, part.findings)
         for name, feature in features.items():
-            if name in part.converted or feature.is_image or feature.expression:
+            if name in part.converted or feature.expression:
                 continue
             if dimension := spec.image_dimension(feature, features):
-                _add_values(part, name, feature, [_dimension_of(files[dimension[0]], dimension[1])], files)
+                _convert(part, name, [_dimension_of(files[dimension[0]], dimension[1])])
             else:
-                _add_values(part, name, feature, [column.slice(start, count) for column in cells.get(name, ())], files)
+                _convert(part, name, part.columns_of(name, cells))
         for name in computed_in_order(features):
-            _add_computed(part, name, cells, files, date)
+            _add_computed(part, name, cells, date)
         for name, feature in features.items():
             if feature.same_length_as:
-                _check_lengths(part, files, name, feature.same_length_as)
+                _check_lengths(part, name, feature.same_length_as)
         yield part
         start += count

@@ -42,6 +42,9 @@ def from_any(cells: pa.Array) -> pa.Array:
     """Spells out values of any type, as binary cells."""
     if is_text(cells.type):
         return as_binary(cells)
+    if pa.types.is_union(cells.type):
+        which, members = arrow.union_members(cells)
+        return pc.choose(which, *(from_any(member).cast(pa.large_binary()) for member in members))
     if pa.types.is_fixed_size_binary(cells.type) or pa.types.is_binary_view(cells.type):
         return cells.cast(pa.large_binary())
     return as_binary(cells.cast(pa.large_string()))

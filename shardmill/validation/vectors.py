@@ -137,13 +137,26 @@ def _stack(columns: Sequence[Items]) -> Items:
 
 
 def _unite(column: pa.UnionArray, feature: ValueFeature) -> Items:
-    """Reads each row of a union as it would be read among rows of its own type."""
-    which = arrow.numbers(column.type_codes if not column.offset else pa.concat_arrays([column]).type_codes)
-    parts = [_items_in(column.field(index), feature) for index in range(column.type.num_fields)]
-    lists = [arrow.list_array(text.from_any(part.values).cast(pa.large_binary()), part.splits) for part in parts]
-    chosen = pa.concat_arrays(lists).take(which.astype(np.int64) * len(column) + np.arange(len(column)))
+    """Splits each row of a union as it would be split among rows of its own type.
+
+    The values become text, which every type can parse. Times keep their types, since a `format` is only for text.
+    """
+    which, members = arrow.union_members(column)
+    parts = [_items_in(member, feature) for member in members]
+    arrays, counts = [part.values for part in parts], [len(part.values) for part in parts]
+    starts = offsets_of(np.array(counts))
+    if feature.time_unit:
+        padded = [
+            [pa.nulls(starts[n], a.type), a, pa.nulls(starts[-1] - starts[n + 1], a.type)] for n, a in enumerate(arrays)
+        ]
+        codes = pa.array(np.repeat(np.arange(len(parts), dtype=np.int8), counts))
+        values = pa.UnionArray.from_sparse(codes, list(map(pa.concat_arrays, padded)))
+    else:
+        values = pa.concat_arrays([text.from_any(array).cast(pa.large_binary()) for array in arrays])
+    lists = [arrow.list_array(values, part.splits + start) for part, start in zip(parts, starts, strict=False)]
+    chosen = pa.concat_arrays(lists).take(which * len(column) + np.arange(len(column)))
     faults = [Fault(f.where & (which == index), f.reason) for index, part in enumerate(parts) for f in part.faults]
-    null_rows = np.choose(which, [arrow.flags(column.field(index).is_null()) for index in range(len(parts))])
+    null_rows = np.choose(which, [arrow.flags(member.is_null()) for member in members])
     return Items(*arrow.unpack_lists(chosen), faults, null_rows)
 
 

@@ -63,8 +63,12 @@ class Hold(NamedTuple):
             new |= {name: held[name] for name in ("encoder", "date") if name in held}
         if self.recipe.get("encoder", {}).get("shardmill", 0) < 3:  # Those recipes left some things out.
             new["config"].get("dedupe", {}).pop("keep", None)
+            tables = (lookup["table"] for lookup in new["config"].get("lookups", {}).values())
+            for source in (*new["config"].get("sources", ()), *tables):
+                source.pop("allow_missing_days", None)
+            held["implied"] = {key: value for key, value in held.get("implied", {}).items() if key in new["implied"]}
             new["implied"] = {key: value for key, value in new["implied"].items() if key in held.get("implied", ())}
-            new = {name: part for name, part in new.items() if name in held or name not in ("implied", "hashed")}
+            new = {name: part for name, part in new.items() if name in held or name != "hashed"}
         return new == held and not self._mends_side_table(recipe)
 
     def returning(self, new: Version, old: Version | None) -> list[str]:

@@ -62,7 +62,7 @@ def _describe(name: str, feature: spec.AnyFeature) -> dict[str, Any]:
     if feature.packed_type:
         decodes = not feature.is_variable and feature.packed_type.name not in ("uint32", "uint64")
         return _tensor(feature.packed_type.name, feature.dimensions, "bytes") if decodes else _tensor("string")
-    if feature.is_image:
+    if isinstance(feature, spec.Image):
         if feature.holds_class_ids:  # It would scale ids to one bit depth.
             return _tensor("string")
         return _connector("image_feature", "Image", image={"dtype": "uint8", "shape": _shape(feature.dimensions)})

@@ -21,3 +21,7 @@ def read_stored(folder: str, checksum: str | None) -> bytes:
     if content is None or xxhash.xxh3_128_hexdigest(content) != checksum:
         raise DataLossError(f"{messages.path(path)} is missing or damaged. {AGAIN}")
     return content
+
+
+TOKENIZERS = "tokenizers"
+"""The key in a recipe that holds the checksum of each tokenizer, by its name in the config."""

@@ -11,7 +11,8 @@ import xxhash
 from shardmill import messages, storage
 from shardmill.codec.data import Buffer, Integers
 from shardmill.errors import AGAIN, ConfigError, DataLossError
-from shardmill.spec.features import AnyFeature, Features
+from shardmill.spec.features import Features
+from shardmill.spec.features.base import BaseFeature
 from shardmill.versions.locate import Version
 
 NUMBER = np.dtype("<i8")
@@ -43,7 +44,7 @@ def file_parts(data: Buffer, offsets: Integers) -> tuple[list[Buffer], str]:
     return parts, digest.hexdigest()
 
 
-def read_values(folder: str, feature: AnyFeature) -> tuple[memoryview, Integers]:
+def read_values(folder: str, feature: BaseFeature) -> tuple[memoryview, Integers]:
     """Reads the bytes of a feature's values, and the offsets between them. Raises DataLossError."""
     checksum = feature.fitted_values.checksum
     path = os.path.join(folder, file_name(checksum))
@@ -55,7 +56,7 @@ def read_values(folder: str, feature: AnyFeature) -> tuple[memoryview, Integers]
     return memoryview(content)[(count + 2) * NUMBER.itemsize :], offsets
 
 
-def _values_by_id(folder: str, feature: AnyFeature) -> list[str | int | None]:
+def _values_by_id(folder: str, feature: BaseFeature) -> list[str | int | None]:
     """Lists a vocabulary's values, with None for the id 0."""
     data, offsets = read_values(folder, feature)
     if feature.stored_as == "int64":

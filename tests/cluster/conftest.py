@@ -1,6 +1,5 @@
 import contextlib
 import functools
-import gzip
 import http.client
 import json
 import secrets
@@ -13,7 +12,6 @@ from shardmill import storage
 from shardmill.storage import clients
 from tests.cluster.seaweed import seaweedfs
 from tests.cluster.stand_ins import behave, emulator, proxy_to
-from tests.support import image_file, noise
 
 ENDPOINTS = {"s3": "AWS_ENDPOINT_URL", "gs": "STORAGE_EMULATOR_HOST"}
 
@@ -101,23 +99,6 @@ def bucket(request, proxies, port_of):
 
 on_s3 = pytest.mark.parametrize("bucket", ["s3", "seaweedfs"], indirect=True)
 on_gcs = pytest.mark.parametrize("bucket", ["gs"], indirect=True)
-
-
-@pytest.fixture
-def shop(project):
-    """Several files, one compressed, with rejects, a key, inferred classes and images that rows refer to."""
-    for n in range(2):
-        project.write(f"photos/{n}.png", image_file(noise(6, 6, 3, seed=n)))
-    rows = [
-        f"{'bad' if n % 70 == 5 else n},k{n // 90},{f'../../photos/{n % 2}.png' * (n % 40 == 0)}\n" for n in range(300)
-    ]
-    for part, name in enumerate(["a/1.csv", "a/2 [é].csv", "b/3.csv.gz"]):
-        content = "".join(["id,kind,photo\n", *rows[part * 100 : part * 100 + 100]]).encode()
-        project.write(f"logs/{name}", gzip.compress(content, mtime=0) if part == 2 else content)
-    features = {"id": "int64", "kind": "label", "photo": {"type": "image", "resize": [4, 4], "optional": True}}
-    keys = {"key": "id", "shuffle": True, "splits": {"train": 0.8, "test": 0.2}, "max_rejects": 5, "shard_size": "5kB"}
-    project.config(features, {"format": "csv", "paths": "logs/**/*.csv*"}, **keys)
-    return project
 
 
 def without_inputs(built):

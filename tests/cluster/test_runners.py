@@ -138,12 +138,6 @@ def test_dask_between_buckets_and_its_errors(shop, dask, proxies):
         shop.night(workers=None, beam_options=dask[:1])
 
 
-def test_dask_is_refused_on_a_beam_that_would_lose_rows(shop, dask, monkeypatch):
-    monkeypatch.setattr("apache_beam.__version__", "2.77.0")
-    with pytest.raises(ConfigError, match=r"Install apache-beam 2\.78"):
-        shop.run(beam_arguments=dask)
-
-
 @pytest.mark.slow
 def test_the_portable_runner(shop):
     from apache_beam.runners.portability.local_job_service import LocalJobServicer

@@ -14,7 +14,7 @@ from shardmill import codec
 from shardmill.codec import arrow, native, reference
 from shardmill.codec.data import Spans
 from shardmill.media import images
-from shardmill.sources.csv import read_cells
+from shardmill.sources.textual.csv import read_cells
 from shardmill.sources.textual.lines import Syntax, find_rows
 from shardmill.spec import features as spec
 from shardmill.spec.limits import Limits

@@ -14,10 +14,10 @@ import pytest
 from PIL import Image
 
 from shardmill import ConfigError, DataError
-from shardmill.intake.containers import open_container
 from shardmill.intake.features import infer_features
 from shardmill.intake.spooling import spooled
 from shardmill.sources.base import ChunkSize
+from shardmill.sources.python.containers import open_container
 from shardmill.spec.loading import load_config
 from shardmill.versions.manifest import describe_features
 from shardmill.versions.output import Output

@@ -3,18 +3,7 @@ import time
 
 import pytest
 
-from tests.support import Project
-
 RECORDS = 1000
-
-
-@pytest.fixture(scope="session")
-def numbers(tmp_path_factory):
-    """A dataset whose record n has `n`, and n % 4 `ids`, in three shards."""
-    project = Project(tmp_path_factory.mktemp("numbers"))
-    project.write("data.csv", "n,ids,name\n" + "".join(f"{n},{f'{n} ' * (n % 4)},r{n}\n" for n in range(RECORDS)))
-    project.build({"n": "int64", "ids": {"type": "int64", "shape": [None]}, "name": "string"}, shards=3)
-    return project.output
 
 
 def reader_threads():

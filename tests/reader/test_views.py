@@ -11,7 +11,8 @@ import xxhash
 
 from shardmill import ConfigError, DataError, Dataset, load
 from shardmill.reader.elements.decoders import Decoder
-from shardmill.reader.ops.views import balance, stored
+from shardmill.reader.ops import stored
+from shardmill.reader.ops.views import balance
 from tests.support import Project, image_file, noise
 
 START = datetime.datetime(2026, 1, 1)

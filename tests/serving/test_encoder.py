@@ -158,17 +158,18 @@ def test_a_released_version_is_served_from_its_recipe():
 
 
 @pytest.mark.parametrize(
-    ("change", "lacks"),
+    "change",
     [
-        (lambda recipe: recipe.clear(), "its config"),
-        (lambda recipe: recipe["config"].update(transform="a:b"), "what its `transform` was given"),
-        (lambda recipe: recipe["config"]["features"]["tokens"].update(column="a..z"), "which columns are in the range"),
+        lambda record: record["recipe"].clear(),
+        lambda record: record["recipe"]["config"].update(transform="a:b"),
+        lambda record: record["recipe"]["config"]["features"]["tokens"].update(column="a..z"),
+        lambda record: record.update(detected=["days/0.csv: decimal commas."]),
     ],
 )
-def test_a_released_version_whose_recipe_is_not_enough(tmp_path, change, lacks):
+def test_a_released_version_whose_recipe_is_not_enough(tmp_path, change):
     copy = shutil.copytree(ROOT / "tests/releases/91773c5/nightly/out/latest", tmp_path / "copy")
     record = json.loads((copy / "run.json").read_text())
-    change(record["recipe"])
+    change(record)
     (copy / "run.json").write_text(json.dumps(record))
-    with pytest.raises(ConfigError, match=f"(?s)does not record {lacks}.*Build it again"):
+    with pytest.raises(ConfigError, match=r"(?s)does not record how.*Build it again"):
         shardmill.encoder(copy)

@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from shardmill import ConfigError, DataError
+from shardmill.sources.columnar.parquet import ParquetFormat
 from shardmill.sources.listing import list_files
-from shardmill.sources.parquet import ParquetFormat
 from shardmill.spec.sources import ParquetSource
 from tests.support import image_file, noise
 

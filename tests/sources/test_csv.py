@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from shardmill import ConfigError, DataError
 from shardmill.sources.base import Chunk, ChunkSize, File, Wanted
-from shardmill.sources.csv import CsvFormat
+from shardmill.sources.textual.csv import CsvFormat
 from shardmill.spec.sources import CsvSource
 from tests.support import TINY, examples
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import shardmill
 from shardmill import ConfigError, DataError
 from shardmill.sources.base import Chunk, ChunkSize, File, Wanted
-from shardmill.sources.jsonl import JsonlFormat
+from shardmill.sources.textual.jsonl import JsonlFormat
 from shardmill.spec.sources import JsonlSource
 from tests.support import TINY, examples, image_file, listed, noise, write_examples
 from tests.validation.test_values import FEATURE, check, vector

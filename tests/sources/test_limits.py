@@ -11,7 +11,7 @@ import pytest
 
 from shardmill import DataError
 from shardmill.sources.base import ChunkSize, File
-from shardmill.sources.csv import CsvFormat
+from shardmill.sources.textual.csv import CsvFormat
 from shardmill.spec.limits import Limits
 from shardmill.spec.sources import CsvSource
 from tests.support import image_file, noise

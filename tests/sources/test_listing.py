@@ -3,8 +3,8 @@ import os
 import pytest
 
 from shardmill import ConfigError, DataError
-from shardmill.sources.csv import CsvFormat
 from shardmill.sources.listing import list_files
+from shardmill.sources.textual.csv import CsvFormat
 from shardmill.spec.sources import CsvSource
 
 FILES = ["a.csv", "d/B.CSV", "d/a.csv.gz", "d/x[1].csv", "d/x1.csv", "d/é.csv", "d/e/z.csv"]

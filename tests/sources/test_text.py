@@ -3,8 +3,8 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardmill.sources.text import match_fields
 from shardmill.sources.textual.lines import Syntax, find_rows
+from shardmill.sources.textual.text import match_fields
 from tests.support import examples
 
 EDGE, SEPARATOR = st.text("a/:", max_size=2), st.text("a/:", min_size=1, max_size=2)

@@ -14,7 +14,7 @@ import pytest
 
 from shardmill import DataError
 from shardmill.sources.base import Chunk, ChunkSize, File
-from shardmill.sources.parquet import ParquetFormat
+from shardmill.sources.columnar.parquet import ParquetFormat
 from shardmill.spec.sources import ParquetSource
 from shardmill.steps.read.columns import cells_in
 from tests.support import init_and_build, write_examples

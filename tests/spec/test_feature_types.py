@@ -1,18 +1,11 @@
-"""A new feature type must be in the tables that convert and decode it."""
+"""A new feature type must be in the table of handlers."""
 
 import typing
 
-from shardmill.reader.elements.decoders import DECODERS
 from shardmill.spec.features import AnyFeature
-from shardmill.validation.converters import CONVERTERS
-from shardmill.validation.table import FILE_LOADERS
-
-TYPES = {typing.get_args(member.model_fields["type"].annotation)[0] for member in typing.get_args(AnyFeature)}
+from shardmill.validation.handlers import HANDLERS
 
 
-def test_every_type_has_a_converter_or_a_file_loader():
-    assert CONVERTERS.keys() | FILE_LOADERS.keys() == TYPES
-
-
-def test_every_type_has_a_decoder():
-    assert DECODERS.keys() == TYPES
+def test_every_type_has_a_handler():
+    types = {typing.get_args(member.model_fields["type"].annotation)[0] for member in typing.get_args(AnyFeature)}
+    assert HANDLERS.keys() == types

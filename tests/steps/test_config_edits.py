@@ -1,14 +1,18 @@
 """Any edit of a config that changes what a build gives also makes the next night build."""
 
 import copy
-import random
+import json
 import shutil
+import typing
 
+import pydantic
 import pytest
-import yaml
 
 import shardmill
-from shardmill import ConfigError, ShardmillError
+from shardmill import ShardmillError
+from shardmill.spec.config import Config
+from shardmill.spec.loading import load_config
+from shardmill.spec.marks import Affects, marked
 from tests.support import Built, image_file, noise
 
 BYTE = {"dtype": "uint8"}
@@ -25,49 +29,63 @@ CONFIG = {
         "pair": {"type": "float32", "column": ["n", "kind"], "shape": [2], "default": 0},
         "text": {"type": "string", "column": "kind", "hash_buckets": 5},
     },
+    "dedupe": {"by": ["kind"]},
+    "limits": {"columns": 9},
+    "checks": {"min_records": {"*": 1}},
     "max_rejects": 1,
     "seed": 3,
     "shards": 2,
     "output": "out",
 }
-AT_THEIR_DEFAULTS = {"splits": {"train": 1}, "shuffle": True, "compression": "none", "keep": 3, "reuse": True}
 DATE = "2026-03-02"
+SCALARS = [True, False, 0, 2, "n", "kind", "test", "n > 4", "1h", ";", "latin-1"]
+COLLECTIONS = [
+    ["n"],
+    ["kind"],
+    [1],
+    [2, 1],
+    {"n": "kind"},
+    {"train": 1},
+    {"train": 0.5, "other": 0.5},
+    {"other": "n > 4"},
+]
 
 
-def places(value, above=()):
-    yield above, value
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            yield from places(value[key], (*above, key))
+def sections(value, written, above=()):
+    """Yields each model that the config spells out, with its place and its keys."""
+    if isinstance(value, pydantic.BaseModel):
+        yield above, type(value), written
+        value = vars(value)
+    for key in written if isinstance(written, dict) else range(len(written)):
+        if isinstance(written[key], dict | list) and isinstance(value[key], pydantic.BaseModel | dict | tuple):
+            yield from sections(value[key], written[key], (*above, key))
+
+
+def choices_in(annotation):
+    if typing.get_origin(annotation) is typing.Literal:
+        return list(typing.get_args(annotation))
+    return [choice for inner in typing.get_args(annotation) for choice in choices_in(inner)]
+
+
+def edits():
+    """Yields values to try for every field of every model: its removal, its reverse, its choices, and some others."""
+    for above, model, written in sections(load_config(CONFIG), CONFIG):
+        for name, field in model.model_fields.items():
+            now = written.get(name)
+            reverse = (
+                dict(reversed(now.items())) if isinstance(now, dict) else now[::-1] if isinstance(now, list) else None
+            )
+            for value in [None, reverse, *choices_in(field.annotation), *SCALARS, *COLLECTIONS]:
+                if json.dumps(value) != json.dumps(now) and name not in ("output", "runner"):
+                    yield (*above, name), value
 
 
 def edited(place, replacement):
-    """With None, the key is removed."""
     config = holder = copy.deepcopy(CONFIG)
     for key in place[:-1]:
         holder = holder[key]
-    if replacement is None:
-        del holder[place[-1]]
-    else:
-        holder[place[-1]] = replacement
+    holder[place[-1]] = replacement
     return config
-
-
-def edits(seed):
-    """Every reordering and every added default, and a sample of the other changes."""
-    always = [((key,), value) for key, value in AT_THEIR_DEFAULTS.items()]
-    others = []
-    for place, value in places(CONFIG):
-        if place in ((), ("output",), ("name",)):
-            continue
-        others.append((place, None))
-        if isinstance(value, dict) and place[-1] in ("layout", "features"):
-            always.append((place, dict(reversed(value.items()))))
-        elif isinstance(value, list):
-            always.append((place, value[::-1]))
-        elif isinstance(value, int):
-            always.append((place, value - 1))
-    return always + random.Random(seed).sample(others, 20)
 
 
 def outcome(path, output):
@@ -79,26 +97,38 @@ def outcome(path, output):
     return files
 
 
-def test_an_edit_that_changes_the_result_is_never_skipped(project, tmp_path):
+def test_an_edit_that_changes_the_result_is_never_skipped(project, tmp_path, monkeypatch):
+    monkeypatch.chdir(project.folder)
     project.write("a.bin", bytes([1, 2, 3, 1]))
     project.write("b.bin", bytes([2, 3]))
     project.write("2026-03-01.csv", "n,kind\n")
     project.write("2026-03-02.csv", "n,kind\n,1\n90,2\n91,3\n")
     project.write("c.txt", "4/1\n5/2\n6/3\n")
-    path = project.write("config.yaml", yaml.safe_dump(CONFIG, sort_keys=False))
-    original = Built(project.night(date=DATE)["path"]).files()
-    skipped = []
-    for place, replacement in edits(seed=0):
-        project.write("config.yaml", yaml.safe_dump(edited(place, replacement), sort_keys=False))
+    original = Built(shardmill.build(CONFIG, date=DATE, workers=1)["path"]).files()
+    skipped, rebuilt = {}, set()
+    for place, replacement in edits():
         try:
-            status = project.night(date=DATE, dry_run=True)["status"]
-        except ConfigError:
+            status = shardmill.build(edited(place, replacement), date=DATE, dry_run=True)["status"]
+        except ShardmillError:
             continue
         if status == "unchanged":
-            skipped.append(place)
-            assert outcome(path, tmp_path / "afresh") == original, (place, replacement)
+            skipped.setdefault(place, []).append(replacement)
+        else:
+            rebuilt.add(place)
+    assert {("dedupe", "keep"), ("sources", 0, "layout"), ("features", "n", "min"), ("splits",)} <= rebuilt
     assert ("keep",) in skipped
-    assert ("splits",) not in skipped
+
+    # A value that only spells out a default gives an equal config. A check may stop a build, but changes no byte.
+    before = load_config(CONFIG)
+    for place, replacements in skipped.items():
+        others = [item for item in replacements if repr(load_config(edited(place, item))) != repr(before)]
+        for replacement in others[:1] if place[0] != "checks" else ():
+            assert outcome(edited(place, replacement), tmp_path / "afresh") == original, (place, replacement)
+
+
+def test_every_key_of_a_config_says_what_it_affects():
+    unmarked = set(Config.model_fields) - {name for mark in Affects for name in marked(Config, mark)}
+    assert unmarked == set()
 
 
 def test_reordered_classes_of_the_output_folder_are_a_change(project):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardmill import CheckError, DataError
-from shardmill.steps.choose.values import RowValues
+from shardmill.steps.rows.values import RowValues
 from shardmill.steps.tuning import Tuning
 from tests.support import TINY, Project, examples, image_file, noise
 

@@ -4,7 +4,6 @@ import gzip
 import io
 import json
 import os
-import pickle
 import random
 import shutil
 import signal
@@ -16,11 +15,10 @@ import pyarrow.parquet
 import pytest
 
 from shardmill.errors import DataError
-from shardmill.steps.reuse import packing, reasons
-from shardmill.steps.stash import InElement
+from shardmill.steps.reuse import reasons
 from shardmill.steps.tuning import Tuning
 from tests.steps.test_remembering import KILLED
-from tests.support import TINY, Built, Project, invoke, slow
+from tests.support import TINY, Built, invoke, slow
 
 FEATURES = {
     "id": "int64",
@@ -210,16 +208,16 @@ def test_a_moving_window_of_small_files_keeps_most_of_its_groups(project):
 def test_damaged_work_is_done_again(project):
     logs = start(project, "in order")
     project.run(tuning=TINY, workers=1)
-    flipped, cut, emptied, lost, swapped, *whole = sorted((project.output / ".cache").glob("*/*"))
+    flipped, cut, emptied, lost, swapped, *whole = sorted((project.output / ".cache").glob("*/" + "?" * 16))
     swapped.write_bytes(flipped.read_bytes())
     flipped.write_bytes(bytes([flipped.read_bytes()[0] ^ 1]) + flipped.read_bytes()[1:])
     cut.write_bytes(cut.read_bytes()[:-1])
     emptied.write_bytes(b"")
     lost.unlink()
     night = night_and_clean_build(project, tuning=TINY)
-    assert set(afresh(night)) == {reasons.DAMAGED, reasons.NEW}
+    assert set(afresh(night)) == {reasons.DAMAGED}
     assert 0 < run_record(night)["reused_rows"] < logs.rows
-    assert len(list((project.output / ".cache" / night.folder.name).iterdir())) == 5 + len(whole)
+    assert len(list((project.output / ".cache" / night.folder.name).iterdir())) == 5 + len(whole) + 1
 
 
 @pytest.mark.slow
@@ -273,9 +271,3 @@ def test_a_disk_without_hard_links_gets_copies(project, logs, monkeypatch):
     before, night = project.latest.files(), project.run()
     assert (night.files(), run_record(night)["reused_rows"]) == (before, logs.rows)
     assert list((project.output / ".cache" / night.folder.name).iterdir())
-
-
-def test_a_pack_cannot_name_other_code():
-    content = InElement(b"".join(packing.pack([Project])))
-    with pytest.raises(pickle.UnpicklingError, match=r"tests\.support\.Project"):
-        packing.unpack(content)

@@ -83,3 +83,17 @@ def test_it_is_never_larger_than_the_version(project):
 def test_it_can_be_turned_off(photos):
     assert photos.night(overrides={"reuse": False})["reused"] == 0
     assert not (photos.output / ".cache").exists()
+
+
+def test_rows_that_name_images_are_reused_until_an_image_changes(project, decoded):
+    for day in "ab":
+        project.write(f"{day}.png", image_file(noise(30, 40, 3, seed=ord(day))))
+        project.write(f"{day}.csv", f"id,image\n{day},{day}.png\n")
+    sources = [{"format": "csv", "paths": f"{day}.csv"} for day in "ab"]
+    project.config({"id": "string", "image": SMALL}, sources, key="id")
+    project.night()
+    project.write("b.png", image_file(noise(30, 40, 3, seed=0)))
+    summary = project.night()
+    assert (summary["reused_rows"], summary["reused"], len(decoded)) == (1, 1, 3)
+    assert_as_a_clean_build(project, summary)
+    assert project.night(overrides={"seed": 1})["reused"] == 2  # The reused row has passed its image on.

@@ -40,7 +40,7 @@ def _to_image(value: Any, feature: spec.AnyFeature) -> Image.Image:
         return Image.fromarray(value.reshape(value.shape[:2]) if value.shape[2:] == (1,) else value)
     data = value.data if isinstance(value, Picture) else np.ravel(value)[0]
     image = images.open_image(data)
-    if feature.is_image and feature.holds_class_ids:  # Neighbouring ids get colours far apart.
+    if isinstance(feature, spec.Image) and feature.holds_class_ids:  # Neighbouring ids get colours far apart.
         return Image.fromarray((images.class_ids(data, image)[..., None] * np.array([67, 149, 211])).astype(np.uint8))
     return image
 
@@ -68,7 +68,7 @@ def _text(value: Any, feature: spec.AnyFeature | None) -> str:
         return ""
     if isinstance(value, Decoded):
         return messages.shorten(value.text, 80)
-    if feature and feature.holds_boxes:
+    if feature and isinstance(feature, spec.Boxes):
         return f"{len(value):,}"
     values = np.concatenate(value) if isinstance(value, list) and value else np.ravel(value)
     items = as_json(values[:_LIST_ITEMS])
@@ -102,7 +102,7 @@ def _decode(records: list[dict[str, Any]], version: Version) -> Content:
 
 def sample_records(subject: Subject, split: str) -> Content:
     features = subject.features
-    pictures = {name: item for name, item in features.items() if item.is_image or _is_pixels(item)}
+    pictures = {name: item for name, item in features.items() if isinstance(item, spec.Image) or _is_pixels(item)}
     every = read_values([file.path for file in subject.files[split]], features if subject.version else None)
     records = list(itertools.islice(every, _PICTURES if pictures else _ROWS))
     note = _decode(records, subject.version) if subject.version else None

@@ -66,7 +66,7 @@ def _class_balance(name: str, series: Series) -> Iterator[Content]:
 
 
 def _title(aspect: str, label: str, feature: spec.AnyFeature) -> str:
-    if feature.holds_boxes:
+    if isinstance(feature, spec.Boxes):
         return "boxes in a record" if aspect == "lengths" else "coordinates"
     if aspect == "values" and feature.bucket_boundaries:
         return "buckets"
@@ -93,7 +93,7 @@ def _plots(name: str, feature: spec.AnyFeature, series: Series) -> Iterator[Cont
         title = _title(aspect, label, feature)
         if not found or (aspect in ("bytes", "values") and feature.holds_strings and repeats):
             continue
-        if aspect == "values" and feature.holds_tokens:
+        if aspect == "values" and isinstance(feature, spec.Tokens):
             continue
         if len(ends) == 1:
             yield tag(
@@ -109,19 +109,19 @@ def _figures(name: str, feature: spec.AnyFeature, series: Series) -> Markup:
         found, column = split.features[name], {"missing": wording.share(split.share_missing(name))}
         if found.classes is not None:
             column["classes"] = f"{sum(map(bool, found.classes.values())):,}"
-        elif feature.holds_tokens:
+        elif isinstance(feature, spec.Tokens):
             column["tokens"] = f"{found.values:,}"
-        elif feature.holds_boxes:
+        elif isinstance(feature, spec.Boxes):
             column["boxes"] = f"{found.values // feature.stride:,}"
         elif found.unknown is not None:
             column["unknown"] = wording.share(found.share_unknown)
         elif found.min is not None and found.max is not None:
             column |= {"min": wording.number(found.min, feature), "max": wording.number(found.max, feature)}
         mark = "*" if any(item.sample_records < item.records for item in series.values()) else ""
-        if feature.holds_tokens and (lengths := found.sampled.lengths):
+        if isinstance(feature, spec.Tokens) and (lengths := found.sampled.lengths):
             for heading, percent in {"shortest": 0, "median length": 50, "longest": 100}.items():
                 column[heading + mark] = f"{lengths.percentiles[percent]:,}"
-        elif found.sampled.values and not feature.is_hashed and not feature.holds_boxes:
+        elif found.sampled.values and not feature.is_hashed and not isinstance(feature, spec.Boxes):
             column[f"median{mark}"] = wording.number(found.sampled.values.percentiles[50], feature)
         elif found.sampled.frequent:
             column[f"distinct{mark}"] = f"{found.sampled.frequent.distinct:,}"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import importlib.util
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -13,15 +13,7 @@ from shardmill.codec.data import Array
 from shardmill.errors import ConfigError
 from shardmill.reader.elements import structure
 from shardmill.reader.elements.ragged import Ragged
-from shardmill.reader.nodes import Node
-
-
-class Device(Protocol):
-    def fed_by(self, node: Node) -> Device:
-        """Checks that it can take this pipeline's batches, and returns the device to send them to."""
-
-    def send(self, batches: Iterator[Any]) -> Iterator[Callable[[], Any]]:
-        """Starts each batch's copy. The consumer's thread calls what this yields, to get the batch."""
+from shardmill.reader.ops.prefetch import Device
 
 
 def is_tensor(leaf: Any) -> bool:

@@ -110,7 +110,7 @@ class Cropping:
 
     def masks_in(self, features: spec.Features) -> list[str]:
         """Lists the masks that follow the image."""
-        masks = [name for name, item in features.items() if item.is_image and item.holds_class_ids]
+        masks = [name for name, item in features.items() if isinstance(item, spec.Image) and item.holds_class_ids]
         return masks if self.masks is None else [name for name in masks if name in self.masks]
 
     def boxes_in(self, features: spec.Features, available: spec.Features) -> dict[str, spec.Boxes]:
@@ -120,7 +120,7 @@ class Cropping:
 
     def check_against(self, features: spec.Features, available: spec.Features) -> None:
         """Checks that it can crop these features, which were loaded from among the `available` ones."""
-        pictures = {name: item for name, item in available.items() if item.is_image}
+        pictures = {name: item for name, item in available.items() if isinstance(item, spec.Image)}
         images = [name for name, item in pictures.items() if not item.holds_class_ids]
         if self.image not in images:
             fix = messages.suggest(self.image, images) if images else "This dataset has none."

@@ -107,19 +107,11 @@ def _decode_images(name: str, feature: spec.Image, stored: Stored, options: Opti
 
 DECODERS: dict[str, Callable[[str, Any, Stored, Options], Any]] = {
     "bool": _decode_booleans,
-    "boxes": _decode_values,
-    "bytes": _decode_values,
-    "float32": _decode_values,
     "image": _decode_images,
-    "int64": _decode_values,
-    "label": _decode_values,
     "mask": _decode_images,
     "raw": _decode_raw,
-    "string": _decode_values,
-    "timestamp": _decode_values,
-    "tokens": _decode_values,
 }
-"""By feature type: the function that makes a feature's column of a batch."""
+"""The function that makes a feature's column of a batch, for each type that is not read just as it is stored."""
 
 
 class Meaning(NamedTuple):
@@ -158,7 +150,7 @@ class Decoder:
         box_images = {str(item.image) for item in self._moved.values()}
         self._box_images: dict[str, Any] = {name: self._available[name] for name in box_images}
         self._parse = RecordParser(features | self._box_images)
-        self.decodes_images = decode and any(feature.is_image for feature in features.values())
+        self.decodes_images = decode and any(isinstance(feature, spec.Image) for feature in features.values())
         has_lists = any(item.is_variable and item.stored_kind == "int64" for item in features.values())
         self.is_mostly_varints = has_lists and not any(item.stored_kind == "bytes" for item in features.values())
         """Whether records are probably lists of integers, such as tokens, and little else."""
@@ -168,7 +160,9 @@ class Decoder:
         """About how much a record's images take at `image_size`, or 0 without one."""
         if not self._image_size:
             return 0
-        return 3 * math.prod(self._image_size) * sum(feature.is_image for feature in self.features.values())
+        return (
+            3 * math.prod(self._image_size) * sum(isinstance(feature, spec.Image) for feature in self.features.values())
+        )
 
     def meanings(self) -> dict[structure.Path, Meaning]:
         """Describes the leaves of a batch that hold the values of a stored feature."""
@@ -225,10 +219,11 @@ class Decoder:
             cropped |= self._crop(each, records, stored, options, have_area)
         batch = {}
         for name, feature in self.features.items():
-            batch[name] = cropped[name] if name in cropped else DECODERS[feature.type](name, feature, stored, options)
+            decode = DECODERS.get(feature.type, _decode_values)
+            batch[name] = cropped[name] if name in cropped else decode(name, feature, stored, options)
             if name in have_area:
                 batch[name] = boxes.without_emptied(batch[name], have_area[name])
-            if feature.stores_shape and not (feature.is_image and self._decode):
+            if feature.stores_shape and not (feature.is_media and self._decode):
                 shapes = stored[spec.shape_name(name)].values.reshape(-1, len(feature.dimensions))
                 batch[spec.shape_name(name)] = fill_absent(shapes, stored[name].counts >= 0)
                 if name in have_area:

@@ -132,7 +132,6 @@ class StoredImages:
         return batch
 
     def _threads(self) -> int:
-        machine.expect_large_buffers()
         return machine.cores() if self._present.sum() > 1 and sum(map(len, self._files)) > _PARALLEL_BYTES else 1
 
     @contextlib.contextmanager

@@ -98,7 +98,7 @@ def tf_feature_spec(path: str | os.PathLike[str], *, version: str | None = None)
         if feature.stores_shape:
             shapes[spec.shape_name(name)] = ((len(feature.dimensions),), "int64")
         for key, (shape, kind) in shapes.items():
-            if feature.holds_boxes:
+            if isinstance(feature, spec.Boxes):
                 rows = [tf.io.RaggedFeature.UniformRowLength(feature.stride)]
                 stored[key] = tf.io.RaggedFeature(dtypes[kind], partitions=rows, row_splits_dtype=tf.int64)
             elif feature.optional or None in shape:

@@ -22,7 +22,7 @@ from shardmill.reader.elements import collate, structure
 from shardmill.reader.elements.padding import Padding
 from shardmill.reader.elements.selections import Computed, Selection
 from shardmill.reader.nodes import IndexedNode, Node, Size, StreamNode
-from shardmill.reader.ops.views import stored
+from shardmill.reader.ops import stored
 from shardmill.reader.threads import map_in_order
 
 MASK = "batch_mask"
@@ -203,7 +203,6 @@ class IndexedBatching(Batching, IndexedNode):
     def iterate(self, context: ReadContext, start: int) -> Iterator[Any]:
         if not self._fuses or self.size - start <= self.fetch_size:
             return super().iterate(context, start)
-        machine.expect_large_buffers()
         threads = min(machine.cores() + 1, _MOST_THREADS)  # One is mostly waiting for the GIL.
         ranges = self.position_ranges(start)
         parsed = map_in_order(lambda positions: self.batches_at(positions, context), ranges, threads, context.pool)

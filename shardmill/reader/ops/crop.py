@@ -12,6 +12,7 @@ from shardmill.reader.nodes import IndexedNode, Node
 from shardmill.reader.ops.shuffle import Shuffle
 from shardmill.reader.sources.memory import fetch_size_for
 from shardmill.reader.sources.version import Load
+from shardmill.spec.features import Image
 
 _DECODING_STEPS = ("cache", "prefetch", "prefetch_to_device", "zip")
 """They pass their parents' elements on, but not as records that have yet to be decoded."""
@@ -61,7 +62,7 @@ class Crop(IndexedNode):
         croppings = [step.cropping for step in steps if isinstance(step, Crop)]
         for decoder in self._decoders():
             cropped = set().union(*map(decoder.changed_by, croppings))
-            if any(feature.is_image and name not in cropped for name, feature in decoder.features.items()):
+            if any(isinstance(feature, Image) and name not in cropped for name, feature in decoder.features.items()):
                 return False
         return True
 

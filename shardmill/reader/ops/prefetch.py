@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol, Self
 
 from shardmill.codec.data import Integers
 from shardmill.reader.context import ReadContext
 from shardmill.reader.cursors import AheadCursor, Cursor
-from shardmill.reader.devices import Device
 from shardmill.reader.elements.selections import Computed, Selection
 from shardmill.reader.nodes import IndexedNode, Node, StreamNode
 from shardmill.reader.threads import in_background
+
+
+class Device(Protocol):
+    def fed_by(self, node: Node) -> Device:
+        """Checks that it can take this pipeline's batches, and returns the device to send them to."""
+
+    def send(self, batches: Iterator[Any]) -> Iterator[Callable[[], Any]]:
+        """Starts each batch's copy. The consumer's thread calls what this yields, to get the batch."""
 
 
 class Prefetching(Node):

@@ -38,8 +38,7 @@ class Take(IndexedView):
         return itertools.islice(self.parent.iterate(context, start), max(self._count - start, 0))
 
 
-class StreamTake(StreamNode):
-    name = "take"
+class _CountedStream(StreamNode):
     keeps_batches = True
 
     def __init__(self, parent: Node, count: int) -> None:
@@ -51,6 +50,10 @@ class StreamTake(StreamNode):
 
     def cursor(self, context: ReadContext) -> Cursor:
         return self.cursor_from(context, 0)
+
+
+class StreamTake(_CountedStream):
+    name = "take"
 
     def cursor_from(self, context: ReadContext, start: int) -> Cursor:
         return _TakeCursor(self.parent.cursor_from(context, start), max(self._count - start, 0))
@@ -97,19 +100,8 @@ class Skip(IndexedView):
         return self.parent.iterate(context, start + self._count)
 
 
-class StreamSkip(StreamNode):
+class StreamSkip(_CountedStream):
     name = "skip"
-    keeps_batches = True
-
-    def __init__(self, parent: Node, count: int) -> None:
-        super().__init__(parent)
-        self._count = count
-
-    def arguments(self) -> str:
-        return str(self._count)
-
-    def cursor(self, context: ReadContext) -> Cursor:
-        return self.cursor_from(context, 0)
 
     def cursor_from(self, context: ReadContext, start: int) -> Cursor:
         return self.parent.cursor_from(context, start + self._count)

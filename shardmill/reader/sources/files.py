@@ -20,8 +20,8 @@ from shardmill.codec.streams import DamagedStream, FileFrames, read_checked_fram
 from shardmill.errors import ConfigError, DataLossError
 from shardmill.reader.context import ReadContext
 from shardmill.reader.cursors import ChainCursor, Cursor, Place, TimedCursor, changed_error
+from shardmill.reader.interleaving import InterleaveCursor
 from shardmill.reader.nodes import Node, StreamNode
-from shardmill.reader.ops.interleave import InterleaveCursor
 from shardmill.reader.sources.memory import TensorSlices
 from shardmill.reader.threads import in_background
 from shardmill.shards.finding import Pins

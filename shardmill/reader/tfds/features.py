@@ -182,7 +182,7 @@ def _link_boxes(leaves: list[Leaf]) -> Iterator[Leaf]:
     images = [name for name, item in stored.items() if item.type == "image"]
     for leaf in leaves:
         boxes = leaf.stored.get(leaf.name)
-        if boxes is None or not boxes.holds_boxes:
+        if boxes is None or not isinstance(boxes, spec.Boxes):
             yield leaf
         elif len(images) != 1:
             yield _values(leaf.path, "float32", None, (None,), (4,))

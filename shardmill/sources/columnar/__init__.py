@@ -1,1 +1,1 @@
-"""What the formats that come as typed Arrow columns share."""
+"""The binary formats of tables and arrays, and what they share."""

@@ -19,8 +19,8 @@ from shardmill.errors import ConfigError
 from shardmill.reasons import Reason
 from shardmill.sources.base import Chunk, File, Format, Rows, Unreadable, Wanted
 from shardmill.sources.detection.sizes import size_fault
-from shardmill.sources.file_rows import portable
 from shardmill.sources.files import KnownFile, ReferredFiles
+from shardmill.sources.folders.file_rows import portable
 from shardmill.spec.sources import DetectionSource
 
 DetectionT = TypeVar("DetectionT", bound=DetectionSource)

@@ -15,9 +15,9 @@ from shardmill.errors import ConfigError, DataError
 from shardmill.reasons import Reason
 from shardmill.sources.base import Chunk, ChunkSize, File, Scanned
 from shardmill.sources.detection.base import Annotated, BadAnnotation, DetectionFormat, Known, chunk_of
-from shardmill.sources.file_rows import scan_file, summarize
 from shardmill.sources.files import fault_of_file
-from shardmill.sources.images import ImagesFormat
+from shardmill.sources.folders.file_rows import scan_file, summarize
+from shardmill.sources.folders.images import ImagesFormat
 from shardmill.sources.textual.encodings import TextStream
 from shardmill.spec.sources import VocSource, YoloSource
 from shardmill.storage.globbing import Walker

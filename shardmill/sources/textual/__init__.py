@@ -1,1 +1,1 @@
-"""What the CSV, text and JSON formats share."""
+"""The text formats, and what they share."""

@@ -62,7 +62,11 @@ def lookup_of(name: str, feature: AnyFeature, config: Config) -> str | None:
 
 def _without_geometry(names: Iterable[str], features: Features) -> list[str]:
     """Leaves out boxes and images' dimensions, so that a `resize` changes no hash."""
-    return [name for name in names if not features[name].holds_boxes and not image_dimension(features[name], features)]
+    return [
+        name
+        for name in names
+        if not isinstance(features[name], Boxes) and not image_dimension(features[name], features)
+    ]
 
 
 def split_features(config: Config) -> Collection[str]:
@@ -83,18 +87,6 @@ def expressions_of(config: Config) -> Iterator[Expression]:
     yield from config.split_where.values()
     if config.where:
         yield config.where
-
-
-def compared_features(config: Config) -> set[str]:
-    """Lists the features whose values an expression, a rule or a check looks at, and does not only store."""
-    names = {*config.key, *(name for item in expressions_of(config) for name in inputs_of(item, config.features))}
-    if config.stratify:
-        names.update([config.stratify, *split_features(config)])
-    if config.dedupe:
-        names.update(config.dedupe.by or config.features)
-    if config.checks and config.checks.max_overlap:
-        names.update(config.checks.max_overlap.by)
-    return names.union(config.split_by)
 
 
 def where_features(config: Config) -> set[str]:

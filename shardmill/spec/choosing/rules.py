@@ -22,6 +22,7 @@ from shardmill.spec.choosing.dependencies import (
     split_features,
     with_inputs,
 )
+from shardmill.spec.choosing.names import require_boolean, type_of
 from shardmill.spec.choosing.sections import lookup_in, written_columns
 from shardmill.spec.features import AnyFeature, Features, image_dimension, needs_fitting
 from shardmill.sql.expression import Expression, clock_refusal, find_name
@@ -33,34 +34,17 @@ _SEEN_BY = {DRAW: "`where` and `split_where`", SPLIT: "`where`, and only without
 _NO_FEATURE_HOLDS = re.compile(r"(INTERVAL|STRUCT|MAP|UNION|VARIANT|BIT|BIGNUM)\b")
 
 
-def _unknown_name(name: str, features: Features, built_ins: Collection[str]) -> str:
-    if name in _SEEN_BY:
-        return f"`{name}` can be used only in {_SEEN_BY[name]}."
-    if dotted := [other for other in features if other.startswith(f"{name}.")]:
-        return f'a name with a dot needs double quotes, as in "{messages.printable(dotted[0])}".'
-    return clock_refusal(name) or (
-        f"{messages.quote(name)} is not a feature. {messages.suggest(name, [*features, *built_ins])} "
-        "A column must be declared as a feature, perhaps with `store: false`, and text goes in single quotes."
-    )
-
-
 def _type_of(expression: Expression, features: Features, built_ins: Collection[str]) -> str:
-    """Checks an expression's names and types, and gives the SQL type of its result. Raises ValueError."""
-    if unknown := expression.unknown([*features, *built_ins]):
-        raise expression.mistake(_unknown_name(unknown.name, features, built_ins), unknown.position)
-    types = {}
-    for name in inputs_of(expression, features):
-        kind = features[name].sql_type if name in features else BUILT_INS[name]
-        if kind is None:
-            raise expression.mistake(
-                f"{name!r} is a file, which an expression cannot see. Declare what it needs as a feature, "
-                f"such as {{type: int64, column: {name}.height}}.",
-                None,
-            )
-        types[name] = kind
-    if len({name.lower() for name in types}) < len(types):
-        raise expression.mistake("SQL cannot tell apart two names that differ only in case. Rename one.", None)
-    return expression.type_given(types)
+    def explain(name: str) -> str:
+        if name in _SEEN_BY:
+            return f"`{name}` can be used only in {_SEEN_BY[name]}."
+        return clock_refusal(name) or (
+            f"{messages.quote(name)} is not a feature. {messages.suggest(name, types)} "
+            "A column must be declared as a feature, perhaps with `store: false`, and text goes in single quotes."
+        )
+
+    types = {name: BUILT_INS[name] for name in built_ins} | {name: item.sql_type for name, item in features.items()}
+    return type_of(expression, types, explain)
 
 
 def _check_comparisons(expression: Expression, config: Config) -> None:
@@ -81,8 +65,7 @@ def _check_condition(expression: Expression, config: Config, built_ins: Collecti
     try:
         kind = _type_of(expression, config.features, built_ins)
         _check_comparisons(expression, config)
-        if kind != "BOOLEAN":
-            raise expression.mistake(f"this must be true or false, and is a {kind}. Compare it with something.", None)
+        require_boolean(expression, kind)
     except ValueError as error:
         raise Mistake(error, *keys) from None
 

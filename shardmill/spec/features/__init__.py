@@ -94,6 +94,6 @@ def image_dimension(feature: AnyFeature, features: Features) -> tuple[str, int] 
     """Finds the image feature and the axis that a `column: NAME.height` refers to."""
     if isinstance(feature.column, str):
         name, _, dimension = feature.column.rpartition(".")
-        if dimension in _IMAGE_AXES and name in features and features[name].is_image:
+        if dimension in _IMAGE_AXES and name in features and isinstance(features[name], Image):
             return name, _IMAGE_AXES.index(dimension)
     return None

@@ -1,6 +1,7 @@
 """The facts that every feature type states about itself, each with its usual answer.
 
-Other code asks for these facts, and never for a feature's class. So a new type needs no change there.
+Code that serves all types asks for these facts, so a new type needs no change there. Only code that is about one type,
+such as the cropping of images, asks for a feature's class.
 """
 
 from __future__ import annotations
@@ -58,10 +59,8 @@ class BaseFeature(Model):
     """The options that can change without breaking a model or a program that reads the feature."""
     holds_strings: ClassVar[bool] = False
     """Whether its values are strings, whose commonest ones are worth listing."""
-    holds_tokens: ClassVar[bool] = False
-    """Whether its values are a tokenizer's ids, whose number matters and whose sizes do not."""
-    holds_boxes: ClassVar[bool] = False
-    """Whether its values are places in an image, which change with that image's size."""
+    is_media: ClassVar[bool] = False
+    """Whether each row is one encoded file, which the reader decodes to an array of its `dimensions`."""
 
     type: str
     column: Name | Annotated[Names, pydantic.Field(min_length=1)] | None = pydantic.Field(default=None, exclude=True)
@@ -276,7 +275,6 @@ class BaseFeature(Model):
 class ValueFeature(BaseFeature):
     """A scalar, or an array of them."""
 
-    is_image: ClassVar[Literal[False]] = False
     harmless_options: ClassVar[tuple[str, ...]] = ("default", "value")
     list_syntax: ClassVar[Literal["numbers", "strings", "names"]] = "strings"
     """How a text cell lists several values. Brackets around unquoted strings are text, but around names are not."""

@@ -20,7 +20,6 @@ class Boxes(ValueFeature):
 
     stored_as = "float32"
     harmless_options = ("per_box",)
-    holds_boxes = True
     list_syntax = "numbers"
 
     type: Literal["boxes"]
@@ -56,7 +55,7 @@ class Boxes(ValueFeature):
 
     def link(self, name: str, features: Mapping[str, Any]) -> None:
         """Pairs the boxes with the only image, unless they name one."""
-        images = [other for other, item in features.items() if item.is_image and not item.holds_class_ids]
+        images = [other for other, item in features.items() if item.type == "image"]
         if not images:
             raise ValueError(f"the boxes {name!r} need an image to belong to. Add a feature of the type `image`.")
         if self.image is None and len(images) > 1:

@@ -54,7 +54,7 @@ Resize = Annotated[
 class Image(BaseFeature):
     stored_as = "bytes"
     harmless_options = ("exif",)
-    is_image: ClassVar[Literal[True]] = True
+    is_media = True
     holds_class_ids: ClassVar[bool] = False
     """Whether its pixels are ids, which must never be blended, rather than colours."""
 
@@ -126,7 +126,7 @@ class Mask(Image):
 
     def link(self, name: str, features: Mapping[str, Any]) -> None:
         """Pairs the mask with the only image, unless it names one, and takes that image's `resize`."""
-        images = {other: item for other, item in features.items() if item.is_image and not item.holds_class_ids}
+        images = {other: item for other, item in features.items() if item.type == "image"}
         if self.same_length_as is None and len(images) > 1:
             raise ValueError(f"say which image the mask {name!r} belongs to, with `same_length_as`.")
         self.same_length_as = self.same_length_as or next(iter(images), None)

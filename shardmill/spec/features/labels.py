@@ -11,6 +11,7 @@ import pydantic
 from shardmill import messages, storage
 from shardmill.spec.base import Name, Names, require_distinct
 from shardmill.spec.features.base import ValueFeature
+from shardmill.spec.marks import Affects
 
 
 class Label(ValueFeature):
@@ -21,7 +22,7 @@ class Label(ValueFeature):
     list_syntax = "names"
     type: Literal["label"]
     classes: Names | None = None
-    classes_file: Name | None = pydantic.Field(default=None, exclude=True)
+    classes_file: Annotated[Name | None, Affects.NOTHING] = pydantic.Field(default=None, exclude=True)
     first_id: Annotated[int, pydantic.Field(ge=-(2**62), le=2**62)] = 0
     ordered: bool = False
 

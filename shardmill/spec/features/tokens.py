@@ -46,7 +46,6 @@ class Tokens(ValueFeature):
 
     stored_as = "int64"
     harmless_options = ("default", "max_length", "too_long")
-    holds_tokens = True
     type: Literal["tokens"]
     shape: Shape = (None,)
     tokenizer: Name | None = pydantic.Field(default=None, exclude=True)

@@ -1,7 +1,8 @@
-"""Encodes a block's valid rows as runs of records, and measures them on the way."""
+"""The steps that take a block to runs of records: in one go, or by way of held rows."""
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Iterator
 
@@ -15,22 +16,24 @@ from shardmill.errors import DataError
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features, in_records
 from shardmill.statistics import totals
-from shardmill.steps.choose import overlap
-from shardmill.steps.choose.duplicates import report_duplicates
-from shardmill.steps.choose.rows import HeldRows, ValidRows
-from shardmill.steps.counts import RowReport
+from shardmill.steps.counts import RowCounts, RowReport
 from shardmill.steps.encode.validator import BlockReport, BlockValidator
+from shardmill.steps.fit.fitting import Fitters, accumulate_rejected
 from shardmill.steps.hashing import shuffle_keys
 from shardmill.steps.read.elements import Element
-from shardmill.steps.shuffle.exchange import NoteRun
-from shardmill.steps.shuffle.keys import key_runs
+from shardmill.steps.rows.held import HeldRows
+from shardmill.steps.rows.valid import ValidRows
+from shardmill.steps.rules import checked_features, compared_features
 from shardmill.steps.shuffle.lineage import encode_places
 from shardmill.steps.shuffle.runs import Run, make_runs
 from shardmill.steps.stash import Stash
+from shardmill.validation.files.loading import Memo
+from shardmill.validation.fitted.index import as_dictionary
 from shardmill.validation.fitted.vocabulary import Vocabularies
+from shardmill.validation.handlers import record_columns
 from shardmill.validation.validated import Validated
 
-Output = Run | NoteRun | totals.SplitTotals | RowReport
+EncoderOutput = Run | HeldRows | totals.SplitTotals | RowReport
 
 
 def _greatest(part: Validated, name: str, rows: Integers) -> float:
@@ -66,10 +69,12 @@ def measure(rows: ValidRows, columns: dict[str, Column]) -> totals.SplitTotals:
     return found
 
 
-def encode_records(rows: ValidRows, config: Config, vocabularies: Vocabularies, stash: Stash) -> Iterator[Output]:
+def encode_records(
+    rows: ValidRows, config: Config, vocabularies: Vocabularies, stash: Stash
+) -> Iterator[EncoderOutput]:
     """Yields the rows' totals and notices, and a run for each of their splits."""
     accepted = rows.part.findings.accepted.copy()
-    columns = {name: arrow.to_column(name, array) for name, array in rows.part.stored(vocabularies).items()}
+    columns = record_columns(rows.part, vocabularies)
     if (accepted != rows.part.findings.accepted).any():  # It is too late for a reject, since the row has been counted.
         row, name, reason = next(reject for reject in rows.part.findings.rejects() if accepted[reject[0]])
         value = messages.quote(rows.part.converted[name][row].as_py())
@@ -82,35 +87,55 @@ def encode_records(rows: ValidRows, config: Config, vocabularies: Vocabularies, 
     yield from make_runs(list(columns.values()), keys, rows.splits, rows.first_row, stash, places)
 
 
-def encode_checks(rows: ValidRows, config: Config, stash: Stash) -> Iterator[Output]:
-    """Yields the runs that the checks of `key` and `max_overlap` need."""
-    if config.key:
-        yield from key_runs(rows, config.key, stash)
-    if config.checks and config.checks.max_overlap:
-        yield from overlap.send_values(rows, config.checks.max_overlap.by, stash)
-
-
-def encode_rows(rows: ValidRows, config: Config, vocabularies: Vocabularies, stash: Stash) -> Iterator[Output]:
-    if rows.part.findings.accepted.any():
-        yield from encode_records(rows, config, vocabularies, stash)
-        yield from encode_checks(rows, config, stash)
-
-
 def encode_block(
-    element: Element, features: Features, validator: BlockValidator, vocabularies: Vocabularies, stash: Stash
-) -> Iterator[Output | BlockReport]:
-    """Validates and encodes in one go, where no row's fate depends on the others."""
-    for item in validator.validate(element, features):
+    element: Element,
+    features: Features,
+    validator: BlockValidator,
+    vocabularies: Vocabularies,
+    stash: Stash,
+    memo: Memo | None,
+) -> Iterator[EncoderOutput | BlockReport]:
+    """Validates and encodes in one go, where no row depends on the others. It holds only what the checks compare."""
+    checked = checked_features(validator.config)
+    for item in validator.validate(element, features, memo):
         if isinstance(item, BlockReport):
             yield item
-        else:
-            yield from encode_rows(item.rows, validator.config, vocabularies, stash)
+        elif item.rows.part.findings.accepted.any():
+            yield from encode_records(item.rows, validator.config, vocabularies, stash)
+            if checked:
+                yield HeldRows.of(item.rows, stash, checked)
 
 
 def encode_held(
     held: HeldRows, features: Features, config: Config, vocabularies: Vocabularies, stash: Stash
-) -> Iterator[Output]:
-    rows = held.load(features)
-    if held.duplicates:
-        yield report_duplicates(held, rows)
-    yield from encode_rows(rows, config, vocabularies, stash)
+) -> Iterator[EncoderOutput]:
+    if held.dropped:
+        yield RowReport(RowCounts(dropped=held.dropped))
+    if (rows := held.load(features)).part.findings.accepted.any():
+        yield from encode_records(rows, config, vocabularies, stash)
+        yield held
+
+
+def _only_counted(config: Config) -> list[str]:
+    """Names the single strings that, once held, are only counted and turned into ids, and never compared or hashed."""
+    compared = compared_features(config)
+    return [
+        name
+        for name, feature in config.features.items()
+        if feature.vocabulary_options and feature.holds_strings and not feature.dimensions and name not in compared
+    ]
+
+
+def hold_rows(
+    element: Element, features: Features, fitters: Fitters, validator: BlockValidator, stash: Stash, memo: Memo | None
+) -> Iterator[HeldRows | BlockReport]:
+    """Yields the parts of a block that `where` has left, and then the block's report."""
+    for item in validator.validate(element, features, memo):
+        if isinstance(item, BlockReport):
+            yield item
+            continue
+        converted = item.rows.part.converted
+        for name in _only_counted(validator.config):  # They are then smaller, and each value is hashed less often.
+            converted[name] = as_dictionary(converted[name])
+        states = accumulate_rejected(item.rows.part, item.cells, fitters)
+        yield dataclasses.replace(HeldRows.of(item.rows, stash), rejected_states=states)

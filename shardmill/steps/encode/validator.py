@@ -19,24 +19,24 @@ from shardmill.sources.files import ReferredFiles
 from shardmill.spec.base import rejects_allowed
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
-from shardmill.steps.choose.rows import ValidRows
-from shardmill.steps.choose.splits import NamedSplits, assign_splits
-from shardmill.steps.choose.where import apply_where, dropped_before_files
 from shardmill.steps.counts import RowCounts
-from shardmill.steps.encode.image_cache import ImageCache
 from shardmill.steps.encode.rejects import Reject, SavedRejects, cell_text, save_rejects
 from shardmill.steps.monitor import Monitor, Phase
 from shardmill.steps.places import source_name
 from shardmill.steps.read.blocks import Block, position_of
 from shardmill.steps.read.elements import Element, RowParser
+from shardmill.steps.rows.splits import NamedSplits, assign_splits
+from shardmill.steps.rows.valid import ValidRows
+from shardmill.steps.rows.where import apply_where, dropped_before_files
 from shardmill.steps.usercode.watching import Digests
 from shardmill.validation.alike import FEW_ROWS, AlikeFeatures
 from shardmill.validation.files.fences import whole_path_fence
-from shardmill.validation.files.loading import FileAccess
+from shardmill.validation.files.loading import FileAccess, Memo
 from shardmill.validation.files.names import notice_file_names
 from shardmill.validation.findings import Notice
+from shardmill.validation.handlers import finish_features
+from shardmill.validation.handlers.base import Resources
 from shardmill.validation.table import Cells, validate, with_paths
-from shardmill.validation.tokens.sequences import tokenize
 from shardmill.validation.tokens.tokenizer import Tokenizers
 from shardmill.validation.validated import Validated
 from shardmill.versions.draft import Draft
@@ -61,23 +61,23 @@ class BlockReport:
     """Those about its source. The notices about values are made when the rows that are kept are encoded."""
     referred: str | None
     """A scratch file, with the lines of inputs.jsonl for the files that its rows name."""
-    reused: int
-    """The number of images that came from the cache."""
-    cached: bytes
-    """Its part of the next cache's index."""
     imported: Digests
     """The modules that the `transform` has imported from elsewhere."""
     reading: Reading
     unseen: frozenset[tuple[str, str]]
     """Each feature with a column that none of its rows has, and that column."""
-    afresh: str | None
+    afresh: str | None = None
     """Why no earlier build's work served for its rows, or None if it did."""
+    reused: int = 0
+    """The number of files whose conversions came from the cache."""
+    cached: bytes = b""
+    """Its part of the next cache's index."""
 
 
 def _source_names(rows: Rows, positions: Integers, folder: str) -> pa.Array:
     """Names each row's file. A table's rows, which are many, mostly have the same one."""
     if rows.lines.all() and rows.path(0) == rows.path(len(rows.lines) - 1):
-        return pa.repeat(source_name(rows.path(0), folder), len(positions))
+        return pa.DictionaryArray.from_arrays(np.zeros(len(positions), np.int8), [source_name(rows.path(0), folder)])
     name_of = functools.cache(lambda path: source_name(path, folder))
     return pa.array(map(name_of, map(rows.path, positions.tolist())), pa.string(), size=len(positions))
 
@@ -97,11 +97,10 @@ class BlockValidator:
     draft: Draft
     monitor: Monitor
     file_bytes: int
-    earlier_cache: str | None
-    afresh: str | None
-    """Why no earlier work on rows can serve this build, if that is known from the start."""
 
-    def validate(self, element: Element, features: Features) -> Iterator[ValidatedPart | BlockReport]:
+    def validate(
+        self, element: Element, features: Features, memo: Memo | None
+    ) -> Iterator[ValidatedPart | BlockReport]:
         """Yields a block's rows, in several parts if their files are large, and then its report."""
         if isinstance(element, Block) and self._is_sure_to_fail(element):
             return
@@ -110,8 +109,6 @@ class BlockValidator:
         rows, files = parsed.rows, ReferredFiles(parsed.rows.known_files, self.config.limits)
         files.seen += rows.seen_files
         cells = with_paths(parsed.cells, features | split_column(config))
-        cache = ImageCache(config, self.earlier_cache, self.draft)
-        memo = cache if config.reuse else None
         fence = whole_path_fence(config, rows.folder if parsed.is_from_file else None)
         access = FileAccess(files, rows.folder, config.folder, self.file_bytes, config.limits, memo, fence)
 
@@ -124,14 +121,13 @@ class BlockValidator:
         unneeded = dropped_before_files(cells, len(rows.positions), features, named, config)
         alike = AlikeFeatures(features) if len(rows.positions) <= FEW_ROWS else None
         for part in validate(cells, len(rows.positions), features, access, config.date, unneeded, alike):
-            cache.flush()
             if parsed.is_from_file:
                 notice_file_names(part, rows.folder, fence)
             assignment = assign_splits(part, named, config)
             if config.where:
                 apply_where(part, assignment, config)
             unwanted = int(np.count_nonzero(part.findings.dropped))
-            tokenize(part, self.tokenizers)
+            finish_features(part, Resources(self.tokenizers))
             dropped += Counter(where=unwanted, too_long=int(np.count_nonzero(part.findings.dropped)) - unwanted)
             positions = rows.positions[part.start : part.start + part.size]
             rejects += _rejects_in(part, cells, positions)
@@ -151,12 +147,9 @@ class BlockValidator:
             rejects=save_rejects(rejects, rows, self.draft, config.folder),
             notices=notices,
             referred=self._save_referred(files),
-            reused=cache.hits,
-            cached=cache.places,
             imported=self.parser.transform.imported_files() if self.parser.transform else {},
             reading=parsed.reading,
             unseen=parsed.unseen,
-            afresh=self.afresh,
         )
 
     def _is_sure_to_fail(self, block: Block) -> bool:

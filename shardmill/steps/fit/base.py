@@ -15,7 +15,6 @@ from shardmill.spec.features import AnyFeature
 from shardmill.versions.output import Output
 
 StateT = TypeVar("StateT")
-FittedT = TypeVar("FittedT")
 
 
 class Sees(enum.Enum):
@@ -38,7 +37,7 @@ class FitBlock(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fitter(abc.ABC, Generic[StateT, FittedT]):
+class Fitter(abc.ABC, Generic[StateT]):
     """Fits one option of one feature.
 
     Workers `accumulate` a state from each block, and states are merged in any order and grouping. So
@@ -64,12 +63,8 @@ class Fitter(abc.ABC, Generic[StateT, FittedT]):
         """Joins two states, and changes neither."""
 
     @abc.abstractmethod
-    def finish(self, state: StateT | None, output: Output) -> FittedT:
-        """Decides the fitted value, from the merged state and from what the output folder remembers.
+    def finish(self, state: StateT | None, feature: Any, output: Output) -> AnyFeature:
+        """Adds the fitted value to the feature, which may have those of other options already.
 
-        The state is None if it saw no row.
+        The state is None if it saw no row. `output` is for what earlier versions have fitted.
         """
-
-    @abc.abstractmethod
-    def apply(self, feature: Any, fitted: FittedT) -> AnyFeature:
-        """Adds the fitted value to the feature, which may have those of other options already."""

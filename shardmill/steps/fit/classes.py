@@ -12,7 +12,7 @@ from shardmill import messages
 from shardmill.errors import DataError
 from shardmill.spec.features import AnyFeature, Label
 from shardmill.steps.fit.base import FitBlock, Fitter, Sees
-from shardmill.validation.converters import LabelConverter
+from shardmill.validation.handlers.labels import LabelHandler
 from shardmill.validation.spellings import respelt
 from shardmill.validation.vectors import items_of
 from shardmill.versions.history import History
@@ -59,7 +59,7 @@ def known_classes(name: str, output: Output, past: Iterable[PastVersion]) -> lis
 
 
 @dataclass(frozen=True)
-class ClassFitter(Fitter[set[str], list[str]]):
+class ClassFitter(Fitter[set[str]]):
     """Classes of earlier versions keep their ids, and new ones follow."""
 
     sees = Sees.NOT_DROPPED
@@ -72,15 +72,15 @@ class ClassFitter(Fitter[set[str], list[str]]):
         return isinstance(feature, Label) and feature.classes is None and feature.store
 
     def accumulate(self, block: FitBlock) -> set[str]:
-        converter = LabelConverter(self.feature)
-        cells = converter.present_cells(items_of(block.columns, self.feature).values)
-        names, missing, (not_utf8,), _ = converter.names(cells)
+        handler = LabelHandler(self.name, self.feature)
+        cells = handler.present_cells(items_of(block.columns, self.feature).values)
+        names, missing, (not_utf8,), _ = handler.names(cells)
         return {name.decode() for name in names.filter(~missing & ~not_utf8.where).unique().to_pylist()}
 
     def merge(self, first: set[str], second: set[str]) -> set[str]:
         return first if second <= first else first | second
 
-    def finish(self, state: set[str] | None, output: Output) -> list[str]:
+    def finish(self, state: set[str] | None, feature: Label, output: Output) -> Label:
         known = known_classes(self.name, output, History(output).past())
         found = (state or set()) | set(self.feature.constants)
         new = self._without_respellings(sorted(found - set(known)), known)
@@ -90,7 +90,7 @@ class ClassFitter(Fitter[set[str], list[str]]):
                 f"Feature {self.name!r} has {messages.quote(no_values[0])}, which may be a class or stand for no value."
                 f"\nIf it is no value, set `missing: ['{no_values[0]}']`. If it is a class, set `missing: []`."
             )
-        return [*known, *sort_classes(new)]
+        return feature.model_copy(update={"classes": (*known, *sort_classes(new))})
 
     def _without_respellings(self, new: list[str], known: list[str]) -> list[str]:
         """Leaves out each name that spells another, as `1.0` spells `1`. Of new ones, the shortest stays."""
@@ -106,6 +106,3 @@ class ClassFitter(Fitter[set[str], list[str]]):
                     "List its `classes`. A spelling that is not listed then counts as the one that is."
                 )
         return [name for name in new if name not in respellings]
-
-    def apply(self, feature: Label, fitted: list[str]) -> Label:
-        return feature.model_copy(update={"classes": tuple(fitted)})

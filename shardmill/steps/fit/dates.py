@@ -10,7 +10,7 @@ from shardmill.validation.vectors import items_of
 from shardmill.versions.output import Output
 
 
-class DateOrderFitter(Fitter[DateOrders, str]):
+class DateOrderFitter(Fitter[DateOrders]):
     sees = Sees.READABLE
     feature: Timestamp
 
@@ -24,11 +24,8 @@ class DateOrderFitter(Fitter[DateOrders, str]):
     def merge(self, first: DateOrders, second: DateOrders) -> DateOrders:
         return first.merge(second)
 
-    def finish(self, state: DateOrders | None, output: Output) -> str:
+    def finish(self, state: DateOrders | None, feature: Timestamp, output: Output) -> Timestamp:
         orders = state or DateOrders()
         if orders.doubt:
             raise DataError(f"Feature {self.name!r} {orders.doubt}.\nSet its `format` to day-first or month-first.")
-        return orders.order or "iso"
-
-    def apply(self, feature: Timestamp, fitted: str) -> Timestamp:
-        return feature.model_copy(update={"format": fitted})
+        return feature.model_copy(update={"format": orders.order or "iso"})

@@ -7,28 +7,27 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from shardmill.codec import arrow
 from shardmill.codec.data import Hashes
-from shardmill.spec.choosing.dependencies import compared_features
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
 from shardmill.steps import hashing
-from shardmill.steps.choose.rows import HeldRows
 from shardmill.steps.fit.base import FitBlock, Fitter, Sees
 from shardmill.steps.fit.classes import ClassFitter
 from shardmill.steps.fit.dates import DateOrderFitter
 from shardmill.steps.fit.numbers import BucketsFitter, MeanFitter, MedianFitter, ScaleFitter
 from shardmill.steps.monitor import Monitor, Phase
 from shardmill.steps.read.elements import Element, RowParser
+from shardmill.steps.rows.held import HeldRows
+from shardmill.steps.rules import compared_features, drop_reasons, row_rules
 from shardmill.steps.stash import StashedObject
 from shardmill.validation.table import Cells
 from shardmill.validation.validated import Validated
 from shardmill.versions.output import Output
 
-FITTERS: tuple[type[Fitter[Any, Any]], ...] = (
+FITTERS: tuple[type[Fitter[Any]], ...] = (
     ClassFitter,
     DateOrderFitter,
     MeanFitter,
@@ -37,7 +36,7 @@ FITTERS: tuple[type[Fitter[Any, Any]], ...] = (
     BucketsFitter,
 )
 
-Fitters = Sequence[Fitter[Any, Any]]
+Fitters = Sequence[Fitter[Any]]
 States = dict[int, Any]
 """By the index of their fitter."""
 
@@ -60,10 +59,9 @@ def plan_fitting(config: Config, features: Features) -> FitPlan:
     later = [fitter for fitter in fitters if fitter.sees is not Sees.READABLE]
     vocabularies = [name for name, feature in features.items() if feature.vocabulary_options]
     holds_rows = bool(
-        config.dedupe
-        or config.stratify
+        row_rules(config)
         or (vocabularies and not config.fit_from)
-        or any(config.drop_reasons or fitter.sees is Sees.FIT_ON or fitter.feature.expression for fitter in later)
+        or any(drop_reasons(config) or fitter.sees is Sees.FIT_ON or fitter.feature.expression for fitter in later)
     )
     if not holds_rows:  # No row is dropped, so one pass over the cells serves all.
         return FitPlan(fitters, [], vocabularies, holds_rows)
@@ -87,7 +85,7 @@ def accumulate(element: Element, fitters: Fitters, parser: RowParser, monitor: M
 
 
 def accumulate_rejected(part: Validated, cells: Cells, fitters: Fitters) -> States:
-    """Learns from the cells of a part's rejected rows, for the fitters that count those. They may not be held."""
+    """Collects the classes of a part's rejected rows, which get ids too, although those rows are not held."""
     rejected, states = part.findings.rejected, {}
     if rejected.any():
         for index, fitter in enumerate(fitters):
@@ -97,8 +95,8 @@ def accumulate_rejected(part: Validated, cells: Cells, fitters: Fitters) -> Stat
 
 
 def accumulate_held(held: HeldRows, fitters: Fitters, config: Config) -> States:
-    rows = held.load(config.features)
-    records = rows.splits.get(config.fit_on, np.zeros(0, np.int64))
+    rows = held.load(config.features, [*config.key, *(fitter.name for fitter in fitters)])
+    records = rows.members(config.fit_on)
 
     @functools.cache
     def row_hashes() -> Hashes:
@@ -106,7 +104,7 @@ def accumulate_held(held: HeldRows, fitters: Fitters, config: Config) -> States:
             return hashing.hash_features(rows.part, config.key, hashing.SAMPLE_SEED)[records]
         return hashing.hash_numbers(rows.row_numbers[records], hashing.SAMPLE_SEED)
 
-    def block_for(fitter: Fitter[Any, Any]) -> FitBlock:
+    def block_for(fitter: Fitter[Any]) -> FitBlock:
         column: pa.Array = rows.part.converted[fitter.name]
         if fitter.sees is Sees.FIT_ON:
             return FitBlock([column.take(arrow.number_array(records))], row_hashes)
@@ -128,5 +126,5 @@ def finish(parts: Iterable[StashedObject], fitters: Fitters, features: Features,
     """Completes the features with their fitted values."""
     states, features = merge_states((part.load() for part in parts), fitters), dict(features)
     for index, fitter in enumerate(fitters):
-        features[fitter.name] = fitter.apply(features[fitter.name], fitter.finish(states.get(index), output))
+        features[fitter.name] = fitter.finish(states.get(index), features[fitter.name], output)
     return features

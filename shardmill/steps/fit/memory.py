@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from shardmill import messages
 from shardmill.errors import DataLossError, SupersededError
 from shardmill.spec.features import Features
 from shardmill.validation.fitted.vocabulary import read_vocabulary
@@ -32,8 +33,9 @@ class Memory:
             return read_vocabulary(self.vocabulary_folders[name], self.features[name])
         except DataLossError as error:
             raise DataLossError(
-                f"The vocabulary of {name!r} is lost: {str(error).partition('. ')[0]}.\nRestore the file, or {REFIT}"
-            ) from None
+                f"The vocabulary of {name!r} in {messages.path(self.vocabulary_folders[name])} is missing or damaged.\n"
+                f"Restore the file, or {REFIT}"
+            ) from error
 
     def require_current(self, output: Output, own_version: str) -> None:
         """Refuses to publish if another version came meanwhile, even one that was rolled back. Its ids may differ."""

@@ -10,8 +10,9 @@ from shardmill.codec import arrow
 from shardmill.codec.data import Array, Flags, Integers
 from shardmill.errors import DataError
 from shardmill.spec.features import AnyFeature
+from shardmill.spec.features.fitted import Fitted
 from shardmill.spec.features.numbers import MeasuredFeature
-from shardmill.steps.fit.base import FitBlock, FittedT, Fitter, Sees
+from shardmill.steps.fit.base import FitBlock, Fitter, Sees
 from shardmill.steps.fit.moments import Moments, moments_of
 from shardmill.steps.fit.quantiles import Chunk, Sample
 from shardmill.steps.hashing import hash_numbers
@@ -38,7 +39,7 @@ def _nothing_to_fit(name: str, has_values: Flags | Sequence[bool]) -> DataError:
     )
 
 
-class _MomentsFitter(Fitter[Moments | None, FittedT]):
+class _MomentsFitter(Fitter[Moments | None]):
     sees = Sees.FIT_ON
     feature: MeasuredFeature
 
@@ -55,7 +56,7 @@ class _MomentsFitter(Fitter[Moments | None, FittedT]):
         return state
 
 
-class _QuantilesFitter(Fitter[Sample, FittedT]):
+class _QuantilesFitter(Fitter[Sample]):
     sees = Sees.FIT_ON
     feature: MeasuredFeature
 
@@ -80,55 +81,43 @@ class _QuantilesFitter(Fitter[Sample, FittedT]):
         return tuple(tuple(item.tolist()) for item in present)
 
 
-class MeanFitter(_MomentsFitter[Numbers]):
+class MeanFitter(_MomentsFitter):
     @staticmethod
     def is_needed(feature: AnyFeature) -> bool:
         return getattr(feature, "fill", None) == "mean" and not feature.fitted_values.fill
 
-    def finish(self, state: Moments | None, output: Output) -> Numbers:
-        return self._checked(state).means()
-
-    def apply(self, feature: AnyFeature, fitted: Numbers) -> AnyFeature:
-        return feature.with_fitted(fill=fitted)
+    def finish(self, state: Moments | None, feature: AnyFeature, output: Output) -> AnyFeature:
+        return feature.with_fitted(fill=self._checked(state).means())
 
 
-class MedianFitter(_QuantilesFitter[Numbers]):
+class MedianFitter(_QuantilesFitter):
     @staticmethod
     def is_needed(feature: AnyFeature) -> bool:
         return getattr(feature, "fill", None) == "median" and not feature.fitted_values.fill
 
-    def finish(self, state: Sample | None, output: Output) -> Numbers:
-        return tuple(median for (median,) in self._quantiles(state, [0.5]))
-
-    def apply(self, feature: AnyFeature, fitted: Numbers) -> AnyFeature:
-        return feature.with_fitted(fill=fitted)
+    def finish(self, state: Sample | None, feature: AnyFeature, output: Output) -> AnyFeature:
+        return feature.with_fitted(fill=tuple(median for (median,) in self._quantiles(state, [0.5])))
 
 
-class ScaleFitter(_MomentsFitter[tuple[Numbers, Numbers]]):
+class ScaleFitter(_MomentsFitter):
     @staticmethod
     def is_needed(feature: AnyFeature) -> bool:
         return "scale" in feature.fit_options and not feature.fitted_values.center
 
-    def finish(self, state: Moments | None, output: Output) -> tuple[Numbers, Numbers]:
+    def finish(self, state: Moments | None, feature: AnyFeature, output: Output) -> AnyFeature:
         moments = self._checked(state)
         if self.feature.scale == "standard":
-            return moments.means(), moments.deviations()
-        # Adding zero decides which of 0.0 and -0.0 is the least.
-        return tuple((moments.lows + 0).tolist()), tuple((moments.highs - moments.lows + 0).tolist())
-
-    def apply(self, feature: AnyFeature, fitted: tuple[Numbers, Numbers]) -> AnyFeature:
-        scaled = feature.with_fitted(center=fitted[0], spread=fitted[1])
-        return scaled.with_fitted(spread=scaled.fitted_values.with_usable_spread().spread)
+            center, spread = moments.means(), moments.deviations()
+        else:  # Adding zero decides which of 0.0 and -0.0 is the least.
+            center, spread = tuple((moments.lows + 0).tolist()), tuple((moments.highs - moments.lows + 0).tolist())
+        return feature.with_fitted(center=center, spread=Fitted(spread=spread).with_usable_spread().spread)
 
 
-class BucketsFitter(_QuantilesFitter[tuple[Numbers, ...]]):
+class BucketsFitter(_QuantilesFitter):
     @staticmethod
     def is_needed(feature: AnyFeature) -> bool:
         return isinstance(getattr(feature, "buckets", None), int) and not feature.fitted_values.boundaries
 
-    def finish(self, state: Sample | None, output: Output) -> tuple[Numbers, ...]:
+    def finish(self, state: Sample | None, feature: AnyFeature, output: Output) -> AnyFeature:
         count = self.feature.buckets
-        return self._quantiles(state, [step / count for step in range(1, count)])
-
-    def apply(self, feature: AnyFeature, fitted: tuple[Numbers, ...]) -> AnyFeature:
-        return feature.with_fitted(size=self.feature.buckets, boundaries=fitted)
+        return feature.with_fitted(count, boundaries=self._quantiles(state, [step / count for step in range(1, count)]))

@@ -14,13 +14,12 @@ from shardmill.sources.files import changed_error
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features, Tokens, tokenized
 from shardmill.spec.features.tokens import HUB
-from shardmill.steps.freshness.recipe import TOKENIZERS
 from shardmill.validation.tokens.library import require_library
 from shardmill.validation.tokens.mistakes import likely_mistakes
 from shardmill.validation.tokens.tokenizer import Tokenizers, load_tokenizer
 from shardmill.versions.draft import Draft
 from shardmill.versions.past import PastVersion
-from shardmill.versions.tokenizers import file_name, read_stored
+from shardmill.versions.tokenizers import TOKENIZERS, file_name, read_stored
 
 _FILE = "tokenizer.json"
 

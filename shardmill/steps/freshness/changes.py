@@ -14,7 +14,7 @@ from shardmill.sources.files import fault_of_file
 from shardmill.spec.config import Config
 from shardmill.steps.fit.classes import ClassFitter
 from shardmill.steps.freshness.folders import divide_by_folder, look_up_together
-from shardmill.steps.freshness.recipe import TOKENIZERS, Recipe, differing_keys
+from shardmill.steps.freshness.recipe import Recipe, differing_keys
 from shardmill.steps.usercode.watching import Digests, digest_of
 from shardmill.storage.checksums import checksum_of
 from shardmill.versions import tfds
@@ -24,6 +24,7 @@ from shardmill.versions.locate import Version
 from shardmill.versions.manifest import REJECTS
 from shardmill.versions.output import CLASSES, Output
 from shardmill.versions.sizes import check_sizes
+from shardmill.versions.tokenizers import TOKENIZERS
 from shardmill.versions.vocabularies import file_names
 
 _PARTS = {

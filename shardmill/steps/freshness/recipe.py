@@ -13,35 +13,27 @@ import xxhash
 
 from shardmill.spec.choosing.dependencies import DATE, expressions_of, inputs_of
 from shardmill.spec.config import Config
-from shardmill.spec.features import Label, tokenized
-from shardmill.spec.sources import BaseSource
+from shardmill.spec.features import Image, tokenized
+from shardmill.spec.marks import Affects, Is, find_marked, marked
 from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.usercode.transform import UserTransform
 from shardmill.validation.tokens.library import require_library
+from shardmill.versions.tokenizers import TOKENIZERS
 
 if TYPE_CHECKING:
     from shardmill.steps.fit.memory import Memory
 
 Recipe = dict[str, Any]
 
-TOKENIZERS = "tokenizers"
-"""The key in a recipe that holds the checksum of each tokenizer, by its name in the config."""
 
 ENCODER = 3
 """Raise it whenever the same sources and config could give other records or rejects than before."""
 
-_NO_BEARING = {
-    Config: ("output", "runner", "keep", "keep_for", "checks", "reuse", "watch"),
-    BaseSource: ("allow_missing_days",),
-    Label: ("classes_file",),
-}
-"""Keys that are not in a recipe's `config`: they decide nothing, or are recorded by what they lead to."""
-
 
 def resolved(value: Any) -> Any:
-    """Turns a config, or a part of one, into JSON data, without the keys that are at their defaults."""
+    """Turns a config, or a part of one, into JSON data, without keys that affect nothing or are at a default."""
     if isinstance(value, pydantic.BaseModel):
-        given, left_out = {}, next((keys for kind, keys in _NO_BEARING.items() if isinstance(value, kind)), ())
+        given, left_out = {}, marked(type(value), Affects.NOTHING)
         for name, field in type(value).model_fields.items():
             item, default = getattr(value, name), field.get_default(call_default_factory=True)
             is_default = item == default and type(item) is type(default)
@@ -55,8 +47,18 @@ def resolved(value: Any) -> Any:
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
+def keys_affecting(what: Affects, config: Config) -> dict[str, Any]:
+    """Picks out the keys of a config that affect one thing, as `resolved` gives them. Those at a default are None."""
+    keys = resolved(config)
+    return {name: keys.get(name) for name in marked(Config, what)}
+
+
 def differing_keys(old: Any, new: Any, above: str = "") -> Iterator[str]:
-    """Names the dotted keys at which two results of `resolved` differ."""
+    """Names the dotted keys at which two results of `resolved` differ.
+
+    >>> list(differing_keys({"seed": 1, "dedupe": {"by": ["id"]}}, {"seed": 1, "dedupe": {"keep": "last"}}))
+    ['dedupe.by', 'dedupe.keep']
+    """
     if isinstance(old, list) and isinstance(new, list) and above == "sources" and len(old) == len(new):
         old, new = dict(enumerate(old)), dict(enumerate(new))
     if isinstance(old, dict) and isinstance(new, dict):
@@ -69,7 +71,7 @@ def differing_keys(old: Any, new: Any, above: str = "") -> Iterator[str]:
 def encoder_of(config: Config) -> dict[str, Any]:
     """Gives the versions of the code that decides this config's bytes."""
     encoder: dict[str, Any] = {"shardmill": ENCODER}
-    if any(feature.is_image for feature in config.features.values()):
+    if any(isinstance(feature, Image) for feature in config.features.values()):
         encoder["pillow"] = PIL.__version__
     if config.compression != "none":
         encoder["zlib"] = zlib.ZLIB_RUNTIME_VERSION
@@ -80,29 +82,13 @@ def encoder_of(config: Config) -> dict[str, Any]:
     return encoder
 
 
-def implied(config: Config) -> dict[str, Any]:
-    """Collects what decides a build although `resolved` does not show it, such as the order of a mapping's keys."""
-    facts: dict[str, Any] = {"splits": config.split_names}
-    for index, source in enumerate(config.sources):
-        facts |= {f"sources.{index}.{key}": list(value) for key, value in source if key == "layout"}
-        if source.days:
-            facts[f"sources.{index}.allow_missing_days"] = source.allow_missing_days
-    if config.split_where:
-        facts["split_where"] = list(config.split_where)
-    for name, lookup in config.lookups.items():
-        facts |= {f"lookups.{name}.{key}": list(value) for key, value in lookup.table if key == "layout"}
-        if lookup.table.days:
-            facts[f"lookups.{name}.allow_missing_days"] = lookup.table.allow_missing_days
-    return facts
-
-
 def recipe_of(config: Config, transform: UserTransform | None, lookups: Lookups, memory: Memory) -> Recipe:
     """Makes a build's recipe."""
     modules = transform.source() if transform else {}
     digests = {file: xxhash.xxh3_128_hexdigest(source) for file, source in modules.items()}
     recipe = {
         "config": resolved(config) | {"feature_order": list(config.features)},
-        "implied": implied(config),
+        "implied": {"splits": config.split_names} | {key: list(item) for key, item in find_marked(config, Is.ORDERED)},
         "transform": digests | (transform.watched if transform else {}),
         "encoder": encoder_of(config),
     }

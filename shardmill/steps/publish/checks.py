@@ -15,10 +15,10 @@ from shardmill.spec.checks import EVERY, Checks, limit_for
 from shardmill.spec.config import Config
 from shardmill.statistics.drift import drift
 from shardmill.statistics.model import FeatureStatistics
-from shardmill.steps.choose.overlap import split_id
-from shardmill.steps.choose.splits import TRAIN
 from shardmill.steps.publish.candidate import Candidate
 from shardmill.steps.publish.classes import class_counts, new_classes
+from shardmill.steps.rows.splits import TRAIN
+from shardmill.steps.rules.overlap import split_id
 from shardmill.versions.manifest import Manifest
 
 _SMALL_SPLIT = 100

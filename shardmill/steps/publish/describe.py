@@ -26,7 +26,8 @@ from shardmill.steps.publish import sources
 from shardmill.steps.read.plan import Plan
 from shardmill.steps.read.scanning import ScanResult
 from shardmill.steps.remember.fitted import FITTED_WITH, definitions
-from shardmill.steps.shuffle.layout import KEYS, Layout
+from shardmill.steps.rules import drop_reasons
+from shardmill.steps.shuffle.layout import Layout
 from shardmill.steps.shuffle.sample import read_sample
 from shardmill.steps.shuffle.writer import WrittenShard
 from shardmill.versions.ids import Vocabulary
@@ -73,7 +74,7 @@ def _describe_split(split: str, shards: list[Shard], features: Features, totals:
 
 def manifest_of(outcome: Outcome, config: Config, files: dict[str, str]) -> Manifest:
     counts, features, splits = outcome.tally.counts, in_records(outcome.features), {}
-    for name in sorted({*config.split_names, *outcome.layout.splits} - {KEYS}):
+    for name in sorted({*config.split_names, *outcome.layout.splits}):
         shards = sorted((item.shard for item in outcome.shards if item.split == name), key=lambda shard: shard.path)
         splits[name] = _describe_split(name, shards, features, outcome.totals)
     written = sum(split.records for split in splits.values())
@@ -92,7 +93,7 @@ def manifest_of(outcome: Outcome, config: Config, files: dict[str, str]) -> Mani
         lineage=config.lineage,
         rows_read=counts.read,
         rejected=counts.rejected,
-        dropped={reason: counts.dropped[reason] for reason in config.drop_reasons},
+        dropped={reason: counts.dropped[reason] for reason in drop_reasons(config)},
         sources=sources.source_entries(outcome.scans, config.folder),
         splits=splits,
         files=files,

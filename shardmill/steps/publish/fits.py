@@ -1,4 +1,4 @@
-"""Refuses fitted values that would store all of a feature's different values as one."""
+"""Refuses fitted values that would store every value of a feature as the same id."""
 
 from __future__ import annotations
 

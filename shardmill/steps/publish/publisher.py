@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import json
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,12 +18,13 @@ from shardmill.spec.features import Features
 from shardmill.spec.sources import case_clash
 from shardmill.statistics.model import Statistics
 from shardmill.statistics.totals import SplitTotals, add_up
-from shardmill.steps.encode import image_cache, rejects
+from shardmill.steps.cache import write_index
+from shardmill.steps.encode import rejects
 from shardmill.steps.encode.tally import Report, tally_rows
 from shardmill.steps.fit.classes import ClassFitter
 from shardmill.steps.fit.memory import Memory
 from shardmill.steps.fit.tokenizers import tokenizer_warnings
-from shardmill.steps.monitor import Monitor, Phase
+from shardmill.steps.monitor import Phase
 from shardmill.steps.publish import describe, sources
 from shardmill.steps.publish.candidate import Candidate
 from shardmill.steps.publish.checks import breaking_changes, failed_checks
@@ -34,7 +36,7 @@ from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.read.plan import Plan
 from shardmill.steps.read.reading import merge_readings
 from shardmill.steps.read.scanning import ScanResult
-from shardmill.steps.shuffle.layout import KEYS, Layout
+from shardmill.steps.shuffle.layout import Layout
 from shardmill.steps.shuffle.writer import ShardWriter, WrittenShard
 from shardmill.versions import tfds
 from shardmill.versions.draft import Draft, clear_leftovers
@@ -82,8 +84,9 @@ class Publisher:
     memory: Memory
     draft: Draft
     writer: ShardWriter
-    monitor: Monitor
     lookups: Lookups
+    keeps_rows: bool
+    """Whether the cache has the work on rows. If it has only that on files, it is no larger than the version."""
 
     def publish(
         self,
@@ -103,7 +106,7 @@ class Publisher:
         tally, old = tally_rows(reports, plan, self.config, draft), _previous_version(draft)
         outcome = Outcome(scans, plan, features, tally, add_up(totals), layout, shards)
         require_useful_fits(outcome, self.config, self.memory)
-        if problem := case_clash({*layout.splits, *self.config.split_names} - {KEYS}):
+        if problem := case_clash({*layout.splits, *self.config.split_names}):
             raise DataError(f"In the column that `split_from` names, {problem}")
         try:
             shards = [*shards, *self.writer.write_empty_groups(shards, layout)]
@@ -115,8 +118,8 @@ class Publisher:
             return draft.published_folder
         overruled = self._require_passed(old, new, sum(overlaps, Counter[int]()))
         room = sum(item.shard.bytes for item in shards) + sum(len(scan.files) for scan in scans)
-        image_cache.write_index((report.cached for report in tally.reports), room, draft)
-        self.monitor.advance(Phase.WRITE, 0)  # The last moment at which the build can be stopped.
+        write_index((report.cached for report in tally.reports), math.inf if self.keeps_rows else room, draft)
+        self.writer.monitor.advance(Phase.WRITE, 0)  # The last moment at which the build can be stopped.
         self.memory.require_current(draft.output, draft.version)
         self._remember_classes(features)
         draft.publish()

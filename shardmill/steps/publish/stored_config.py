@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-import pyarrow as pa
 import xxhash
 
+from shardmill.codec import arrow
 from shardmill.spec.config import Config
 from shardmill.spec.features import AnyFeature, Features, tokenized
 from shardmill.steps.freshness.recipe import Recipe, resolved
@@ -34,13 +34,6 @@ def _as_written(config: Config, fitted: Features) -> dict[str, Any]:
     return keys
 
 
-def _arrow_file(batch: pa.RecordBatch) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_file(sink, batch.schema) as writer:
-        writer.write_batch(batch)
-    return sink.getvalue()
-
-
 def _files(
     config: Config, recipe: Recipe, fitted: Features, reading: Reading, lookups: Lookups
 ) -> Iterator[tuple[str, bytes]]:
@@ -50,7 +43,7 @@ def _files(
     stored.config, stored.reading, stored.lookups = _as_written(config, fitted), reading, files
     yield CONFIG, stored.to_json().encode()
     for name, file in files.items():
-        yield file, _arrow_file(lookups.used_columns(name))
+        yield file, arrow.to_file(lookups.used_columns(name))
 
 
 def store_config(

@@ -15,8 +15,8 @@ from shardmill.errors import DataError
 from shardmill.reasons import Reason
 from shardmill.sources import SPLIT_FROM, format_of, join_columns, to_read
 from shardmill.sources.base import Format, Rows, Unreadable
-from shardmill.sources.columnar.spool import SpoolFormat
 from shardmill.sources.nesting import paths_by_name
+from shardmill.sources.python.spool import SpoolFormat
 from shardmill.spec.base import rejects_allowed
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features

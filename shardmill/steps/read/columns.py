@@ -19,7 +19,7 @@ from shardmill.reasons import NOT_UTF8
 from shardmill.sources import nesting
 from shardmill.sources.base import Chunk, Format, Rows, Unreadable, Wanted
 from shardmill.sources.columnar.logical import plain_for
-from shardmill.sources.columnar.spool import merge_types
+from shardmill.sources.python.parts import merge_types
 from shardmill.spec.columns import absent_columns, resolve_columns
 from shardmill.spec.features import AnyFeature, Features
 from shardmill.validation import text

@@ -3,45 +3,63 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from shardmill.errors import DataError
-from shardmill.reasons import Reason
-from shardmill.sources import to_read
-from shardmill.sources.base import ChunkSize, Rows, Unreadable, describe_row
+from shardmill.errors import ConfigError, DataError
+from shardmill.sources import nesting, to_read
+from shardmill.sources.base import ChunkSize, Rows, Wanted, describe_row
 from shardmill.sources.nesting import paths_by_name
+from shardmill.sources.python.parts import Part, parse_part
+from shardmill.sources.python.values import Gatherer, name_of
+from shardmill.spec.columns import columns_in, resolve_columns, without_indices
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
 from shardmill.steps.read.blocks import Block, ParsedRows, parse_block
 from shardmill.steps.read.columns import cells_in
-from shardmill.steps.read.dicts import DictRows, DictSorter, columns_of
 from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.read.reading import ranges_in
 from shardmill.steps.usercode.transform import UserTransform
 from shardmill.versions.stored_config import Reading
 
-Element: TypeAlias = Block | DictRows | pa.RecordBatch
+Element: TypeAlias = Block | Part | pa.RecordBatch
 
 _MOST_DICTS = 1 << 14
 
 
+def _keys_of(features: Features) -> dict[str, list[str]]:
+    """Finds the columns that each feature reads. A dict has no header, so a key that it lacks is a missing value."""
+    resolved = resolve_columns(features, [], "a dict", any_absent=True)
+    for name, columns in resolved.items():
+        if ranges := [column for column in columns if ".." in column]:
+            raise ConfigError(f"Feature {name!r} reads {ranges[0]!r}, but a dict's keys have no order. List them.")
+    return resolved
+
+
 class Batcher:
-    """Collects dicts into groups of rows, and passes Blocks and Arrow batches on."""
+    """Collects the needed values of dicts into Parts, and passes Blocks and Arrow batches on."""
 
     def __init__(self, features: Features, size: ChunkSize) -> None:
         self._features, self._size = features, size
-        self._sorter: DictSorter | None = None
+        self._gatherer, self._rows = Gatherer(), 0
+
+    @functools.cached_property
+    def _keys(self) -> set[object]:
+        columns = columns_in(_keys_of(self._features))
+        return {key for name in columns for key in (name, without_indices(name), *nesting.find_path(name, {})[:1])}
 
     def add(self, element: Any) -> Iterator[Element]:
         if isinstance(element, Mapping):
-            self._sorter = self._sorter or DictSorter(self._features)
-            self._sorter.add(element)
-            if self._sorter.rows >= min(self._size.rows, _MOST_DICTS) or self._sorter.bytes >= self._size.bytes:
+            for key, value in element.items():
+                if (name := name_of(key)) in self._keys:
+                    self._gatherer.add(self._rows, name, value)
+            self._rows += 1
+            if self._rows >= min(self._size.rows, _MOST_DICTS) or self._gatherer.bytes >= self._size.bytes:
                 yield from self.flush()
         elif isinstance(element, pa.Table):
             yield from element.to_batches()
@@ -51,20 +69,9 @@ class Batcher:
             raise DataError(f"WriteDataset takes dicts, Arrow batches or Blocks, and not {type(element).__name__}.")
 
     def flush(self) -> Iterator[Element]:
-        sorter, self._sorter = self._sorter, None
-        if sorter:
-            yield from sorter.groups
-
-
-def _rows_of(columns: dict[str, pa.Array], count: int, unfit: Sequence[tuple[str, str]], folder: str) -> Rows:
-    """Makes rows that have no file and no line. The `unfit` ones, each a reason and a text, come last."""
-
-    def text(row: int) -> bytes:
-        return describe_row(columns, row) if row < count else unfit[row - count][1].encode(errors="replace")
-
-    unreadable = [Unreadable(row, Reason(reason)) for row, (reason, _) in enumerate(unfit, count)]
-    lines = np.zeros(count + len(unfit), np.int64)
-    return Rows(columns, np.arange(count), lambda _: "", lines, text, folder, unreadable)
+        if self._rows:
+            part, self._gatherer, self._rows = self._gatherer.finish(self._rows), Gatherer(), 0
+            yield part
 
 
 @dataclass(frozen=True)
@@ -81,22 +88,26 @@ class RowParser:
         read = to_read(features, self.config)
         if isinstance(element, Block):
             parsed = parse_block(element, read, self.config, self.transform, self.lookups)
-        elif isinstance(element, DictRows):
+        elif isinstance(element, Part):
             parsed = self._parse_dicts(element, read)
         else:
             parsed = self._parse_batch(element, read)
         cells = parsed.cells | self.lookups.cells_for(features, parsed.cells)
         return dataclasses.replace(parsed, cells={name: cells[name] for name in features if name in cells})
 
-    def _parse_dicts(self, dicts: DictRows, features: Features) -> ParsedRows:
-        resolved = columns_of(features)
-        columns = dicts.columns([name for names in resolved.values() for name in names])
-        cells = {name: [columns[item] for item in names] for name, names in resolved.items()}
-        unseen = frozenset((name, item) for name, names in resolved.items() for item in names if item not in dicts.seen)
-        return ParsedRows(_rows_of(columns, len(dicts.rows), dicts.unfit, self.config.folder), cells, unseen=unseen)
+    def _parse_dicts(self, part: Part, features: Features) -> ParsedRows:
+        resolved = _keys_of(features)
+        rows = parse_part(part, Wanted.of(resolved, features), None, self.config.folder)
+        cells = {name: [rows.columns[item] for item in names] for name, names in resolved.items()}
+        seen = {item for column in part.columns for item in (column.name, *nesting.find_path(column.name, {})[:1])}
+        pairs = ((name, item) for name, names in resolved.items() for item in names)
+        unseen = frozenset(pair for pair in pairs if seen.isdisjoint([pair[1], *nesting.find_path(pair[1], {})[:1]]))
+        return ParsedRows(rows, cells, unseen=unseen)
 
     def _parse_batch(self, batch: pa.RecordBatch, features: Features) -> ParsedRows:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         cells = cells_in(batch, features, "The PCollection") if len(batch) else {}
         reading = Reading(ranges=ranges_in(list(paths_by_name(batch.schema)), features) if cells else {})
-        return ParsedRows(_rows_of(columns, len(batch), (), self.config.folder), cells, reading=reading)
+        positions, text = np.arange(len(batch)), functools.partial(describe_row, columns)
+        rows = Rows(columns, positions, lambda _: "", np.zeros_like(positions), text, self.config.folder)
+        return ParsedRows(rows, cells, reading=reading)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -15,6 +15,9 @@ from shardmill.spec.config import Config
 from shardmill.storage.globbing import Listings, Walker, split_glob
 
 _THREADS = 16
+Sizes = dict[str, int]
+"""The size of each file, by its path."""
+SHARE_IT = "Put it in a bucket (s3:// or gs://), or on a disk that every worker has at the same path."
 
 
 class Branch(NamedTuple):
@@ -93,3 +96,17 @@ def list_here(config: Config) -> list[Listed]:
     branches = find_branches(config) if is_slow_to_list(config) else ()
     with ThreadPoolExecutor(_THREADS) as pool:
         return list(list_sources(config, pool.map(lambda branch: list_branch(branch, config), branches)))
+
+
+def unseen_error(key: str, path: str, fix: str = SHARE_IT) -> ConfigError:
+    return ConfigError(
+        f"A worker cannot see {messages.path(path)} as this machine does, and needs it for `{key}`.\n{fix}"
+    )
+
+
+def require_listed(index: int, listed: Sequence[File], expected: Sizes) -> None:
+    """Raises ConfigError if a worker's list of a source lacks a file that the launcher saw, or has another size."""
+    sizes = {file.path: file.size for file in listed} if expected else {}
+    for path, size in expected.items():
+        if sizes.get(path) != size:
+            raise ConfigError(f"{unseen_error(f'sources[{index}]', path)} If it has only just changed, build again.")

@@ -1,10 +1,8 @@
-"""Reads a look-up's files into memory, and finds its rows by their keys."""
+"""A look-up's table in memory, in which rows are found by their keys."""
 
 from __future__ import annotations
 
-import datetime
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -13,52 +11,56 @@ import pyarrow.compute as pc
 from shardmill import messages
 from shardmill.codec import arrow
 from shardmill.errors import DataError
-from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows
-from shardmill.sources.listing import check_days
+from shardmill.sources.base import Rows
 from shardmill.spec.columns import fold
 from shardmill.spec.features import Features, String
 from shardmill.steps.places import describe_place
-from shardmill.steps.read.columns import cells_in, parse_all
-from shardmill.steps.read.headers import header_of, require_no_renaming
-from shardmill.steps.read.join_keys import SEPARATOR, join_keys
+from shardmill.steps.read.columns import cells_in
+from shardmill.validation import text
 from shardmill.validation.fitted.index import ValueIndex
+from shardmill.validation.spellings import as_text, one_spelling
+from shardmill.validation.vectors import items_of
 
-_CHUNK_SIZE = ChunkSize(bytes=6 << 20, rows=1 << 16)
+SEPARATOR = b"\0"
+"""It stands between the columns of a key."""
+_TEXT = String(type="string")
+_DAY = r"\A([0-9]{4}-[0-9]{2}-[0-9]{2})"
+_TIME_RESPELLINGS = (
+    # Each has the bytes that a key must hold for it to matter, so that most columns skip it.
+    (b":", rf"{_DAY}[T ]([0-9:]{{8}}(?:\.[0-9]*)?)(?:Z|\+00:?00)?\z", r"\1 \2"),
+    (b":", rf"{_DAY}( [0-9:]{{8}})(?:(\.[0-9]*[1-9])|\.)0*\z", r"\1\2\3"),
+    (b":", rf"{_DAY} 00:00:00\z", r"\1"),
+)
+
+
+def _key_text(column: pa.Array, lookup: str, is_legacy: bool) -> pa.Array:
+    items = items_of([column], _TEXT)
+    if any(fault.where.any() for fault in items.faults):
+        raise DataError(
+            f"The look-up {lookup!r} is joined on a column that holds lists.\nJoin on single values, such as NAME[0]."
+        )
+    values = items.values
+    if pa.types.is_timestamp(values.type):
+        values = values.cast(pa.timestamp(values.type.unit))
+    cells = one_spelling(text.trim(as_text(values)), keeps_exponents=is_legacy)
+    for mark, pattern, replacement in _TIME_RESPELLINGS:
+        if text.holds_any(cells, mark):
+            cells = pc.replace_substring_regex(cells, pattern, replacement)
+    return arrow.with_nulls(cells, text.is_empty(cells)).cast(pa.large_binary())
+
+
+def join_keys(columns: Sequence[pa.Array], lookup: str, is_legacy: bool) -> pa.Array:
+    """Spells each row's key as one value, whatever its format and type. It is null where any of its columns is empty.
+
+    >>> join_keys([pa.array(["17.0", " 17", ""])], "items", is_legacy=False).to_pylist()
+    [b'17', b'17', None]
+    """
+    parts = [_key_text(column, lookup, is_legacy) for column in columns]
+    return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, pa.scalar(SEPARATOR, pa.large_binary()))
 
 
 def _place(rows: Rows, row: int) -> str:
     return describe_place(rows.path(row), int(rows.lines[row]), "")
-
-
-def _read(
-    name: str, format: Format[Any, Any], files: Sequence[File], features: Features
-) -> Iterator[tuple[Sequence[File], Rows]]:
-    held = 0
-    for group in format.group(files, _CHUNK_SIZE):
-        for chunk in format.scan(group, _CHUNK_SIZE):
-            if not isinstance(chunk, Chunk):
-                continue
-            held += chunk.bytes
-            if held > format.limits.lookup_bytes:
-                raise DataError(
-                    f"The look-up {name!r} is {format.limits.exceeded('lookup_bytes')}, and each worker holds it in "
-                    "memory.\nExport only the rows and columns that are needed, or raise that limit."
-                )
-            rows = parse_all(features, format, chunk)
-            if rows.unreadable:
-                row, reason = min(rows.unreadable)
-                raise DataError(
-                    f"{_place(rows, row)}: this row of the look-up {name!r} {reason.text}: "
-                    f"{messages.quote(rows.text(row))}\nCorrect it. A look-up can have no rejects. " + reason.remedy
-                )
-            yield group, rows
-
-
-def _require_no_renaming(parts: Sequence[Rows], format: Format[Any, Any], features: Features) -> None:
-    names: dict[str, dict[str, None]] = {}
-    for rows in parts:
-        names.setdefault(messages.path(rows.path(0)), {}).update(dict.fromkeys(rows.columns))
-    require_no_renaming([header_of(format, list(own), features, (), place) for place, own in names.items()])
 
 
 def _joined(name: str, parts: Sequence[Rows]) -> pa.RecordBatch:
@@ -115,40 +117,16 @@ class LookupTable:
         self._rows = np.append(np.flatnonzero(arrow.flags(keys.is_valid())), 0)
 
     @classmethod
-    def read(
-        cls,
-        name: str,
-        key: Sequence[str],
-        format: Format[Any, Any],
-        files: Sequence[File],
-        features: Features,
-        date: datetime.date,
-    ) -> LookupTable:
-        """Reads the files, as a source's would be for `features`. Raises DataError for a bad day, row or key."""
-        found = list(_read(name, format, files, features))
-        parts, with_rows = (
-            [rows for _, rows in found],
-            {day for group, _ in found for file in group for day in file.days},
-        )
-        check_days(format.source, {pattern for day, pattern in format.source.patterns(date) if day} - with_rows, date)
-        _require_no_renaming(parts, format, features)
-        if not parts:
-            raise DataError(f"The look-up {name!r} has no rows in {messages.path(files[0].path)}.\nExport it again.")
+    def of_parts(cls, name: str, key: Sequence[str], parts: Sequence[Rows]) -> LookupTable:
+        """Joins the chunks of a look-up's files. Raises DataError if a key repeats."""
         keys = [_keys_in(name, key, pa.record_batch(rows.columns), messages.path(rows.path(0))) for rows in parts]
         _require_unique(name, pa.concat_arrays(keys), parts)
         return cls(name, key, _joined(name, parts))
 
-    def to_bytes(self) -> bytes:
-        """Serializes it for `from_bytes`."""
-        batch = self.batch.rename_columns([column.removeprefix(f"{self._name}.") for column in self.batch.schema.names])
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, batch.schema) as writer:
-            writer.write_batch(batch)
-        return sink.getvalue().to_pybytes()
-
-    @classmethod
-    def from_bytes(cls, name: str, key: Sequence[str], content: bytes) -> LookupTable:
-        return cls(name, key, pa.ipc.open_stream(content).read_next_batch())
+    @property
+    def unprefixed(self) -> pa.RecordBatch:
+        """Its columns, named as its files name them."""
+        return self.batch.rename_columns([column.removeprefix(f"{self._name}.") for column in self.batch.schema.names])
 
     def find(self, columns: Sequence[pa.Array]) -> pa.Array:
         """Finds the table's row for each of a source's rows, from the columns that it is joined on. Null is none."""

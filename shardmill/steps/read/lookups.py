@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import abc
 import re
 import threading
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import pyarrow as pa
 
 from shardmill import storage
-from shardmill.sources import FORMATS, join_columns, join_name
-from shardmill.sources.base import File, Format
+from shardmill.codec import arrow
+from shardmill.sources import join_columns, join_name
+from shardmill.sources.base import File
 from shardmill.sources.files import changed_error
-from shardmill.sources.listing import check_days, list_files
 from shardmill.spec.choosing.dependencies import lookup_of
 from shardmill.spec.choosing.sections import written_columns
 from shardmill.spec.columns import columns_in, resolve_columns, without_indices
 from shardmill.spec.config import Config
 from shardmill.spec.features import AnyFeature, Features, String, as_read
 from shardmill.steps.read.columns import cells_in
+from shardmill.steps.read.listing import list_sources
 from shardmill.steps.read.lookup_table import LookupTable, key_features
+from shardmill.steps.read.side_tables import as_source, read_table
 from shardmill.steps.usercode.watching import Digests, digest_of
 from shardmill.validation.table import Cells
 from shardmill.versions.draft import Draft
@@ -29,13 +29,6 @@ from shardmill.versions.draft import Draft
 _loading = threading.Lock()
 _loaded: dict[str, tuple[object, LookupTable]] = {}
 """The table that this process last read for each name, with what it was read from."""
-
-
-def _format_of(name: str, config: Config, features: Features | None = None) -> Format[Any, Any]:
-    """Makes a look-up's Format. CSV finds its header and decimal mark by the features. Others would skip columns."""
-    table = config.lookups[name].table
-    told = features if table.format == "csv" and not config.transform else None
-    return FORMATS[table.format](table, told, config.limits, config.folder)
 
 
 def _as_in_its_files(name: str, feature: AnyFeature, lookup: str) -> AnyFeature:
@@ -50,14 +43,14 @@ def _digests(files: list[File], folder: str) -> Digests:
 
 
 @dataclass(frozen=True)
-class Joiner(abc.ABC):
-    """Joins look-ups to rows, wherever their tables come from."""
+class LookupJoiner:
+    """Joins look-ups to rows."""
 
     config: Config
+    tables: dict[str, LookupTable] = field(default_factory=dict, kw_only=True)
 
-    @abc.abstractmethod
     def _table(self, name: str) -> LookupTable:
-        """Gives one of the config's look-ups."""
+        return self.tables[name]
 
     def _own_features(self, name: str, features: Features) -> Features:
         own = {item: feature for item, feature in features.items() if lookup_of(item, feature, self.config) == name}
@@ -93,7 +86,7 @@ class Joiner(abc.ABC):
 
 
 @dataclass(frozen=True)
-class Lookups(Joiner):
+class Lookups(LookupJoiner):
     """The files of each look-up. Each process reads them once, when it first needs them."""
 
     files: dict[str, list[File]]
@@ -103,11 +96,10 @@ class Lookups(Joiner):
 
     @classmethod
     def of(cls, config: Config) -> Lookups:
-        files = {}
-        for name, lookup in config.lookups.items():
-            listing = list_files(_format_of(name, config), config.folder, config.output_folder, config.date)
-            check_days(lookup.table, listing.empty_days, config.date)
-            files[name] = listing.files
+        files = {
+            name: next(list_sources(as_source(item.table, {}, config), ())).files
+            for name, item in config.lookups.items()
+        }
         return cls(config, files, {name: _digests(found, config.folder) for name, found in files.items()})
 
     def _table(self, name: str) -> LookupTable:
@@ -132,9 +124,9 @@ class Lookups(Joiner):
     def _read(self, name: str, features: Features) -> LookupTable:
         key, files = self.config.lookups[name].key, self.files[name]
         if name in self.copies:
-            return LookupTable.from_bytes(name, key, storage.read(self.copies[name]))
-        format = _format_of(name, self.config, features)
-        table = LookupTable.read(name, key, format, files, features, self.config.date)
+            return LookupTable(name, key, arrow.from_file(storage.read(self.copies[name])))
+        own = as_source(self.config.lookups[name].table, features, self.config)
+        table = LookupTable.of_parts(name, key, read_table(f"the look-up {name!r}", own))
         if _digests(files, self.config.folder) != self.digests[name]:
             raise changed_error(files[0].path)
         return table
@@ -142,7 +134,9 @@ class Lookups(Joiner):
     def copied_into(self, draft: Draft) -> Lookups:
         """Saves the tables that are on a disk among a draft's scratch files, so that workers need not see that disk."""
         on_disk = [name for name, files in self.files.items() if not all(storage.is_url(file.path) for file in files)]
-        return replace(self, copies={name: draft.save_part(self._table(name).to_bytes()) for name in on_disk})
+        return replace(
+            self, copies={name: draft.save_part(arrow.to_file(self._table(name).unprefixed)) for name in on_disk}
+        )
 
     def check(self) -> None:
         """Reads each table, so that a mistake in one is reported before any work."""

@@ -37,7 +37,7 @@ def _require_rows(source: Source, scans: Sequence[ScanResult], date: datetime.da
         raise DataError(f"There are no rows in {paths}.\nExport the data again, or correct `paths`.")
 
 
-def _require_read_alike(index: int, scans: Sequence[ScanResult]) -> None:
+def _require_read_alike(subject: str, scans: Sequence[ScanResult]) -> None:
     """Refuses a source whose files were read by different rules, since one program likely wrote them all."""
     examples: dict[str, dict[str, str]] = {}
     for scan in scans:
@@ -47,18 +47,22 @@ def _require_read_alike(index: int, scans: Sequence[ScanResult]) -> None:
         if len(paths) > 1:
             found = ", and ".join(f"{messages.path(path)} with `{key}: {value}`" for value, path in paths.items())
             raise DataError(
-                f"The files of sources[{index}] would not be read alike: {found}.\n"
+                f"The files of {subject} would not be read alike: {found}.\n"
                 f"Set `{key}` on the source or, if they really differ, give each kind a source of its own."
             )
+
+
+def require_consistent(subject: str, source: Source, scans: Sequence[ScanResult], date: datetime.date) -> None:
+    """Checks the files of one table against each other. `subject` names it, as in "sources[0]"."""
+    _require_rows(source, scans, date)
+    _require_read_alike(subject, scans)
+    require_no_renaming([scan.header for scan in scans])
 
 
 def make_plan(scans: Sequence[ScanResult], config: Config, monitor: Monitor) -> Plan:
     scans = in_source_order(scans)
     for index, group in itertools.groupby(scans, lambda scan: scan.source):
-        of_source = list(group)
-        _require_rows(config.sources[index], of_source, config.date)
-        _require_read_alike(index, of_source)
-        require_no_renaming([scan.header for scan in of_source])
+        require_consistent(f"sources[{index}]", config.sources[index], list(group), config.date)
     *first_rows, rows = itertools.accumulate((scan.entry.rows for scan in scans), initial=0)
     monitor.expect(Phase.FIT, rows)
     monitor.expect(Phase.ENCODE, rows)

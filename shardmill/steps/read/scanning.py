@@ -20,12 +20,9 @@ from shardmill.spec.features import as_read
 from shardmill.steps.monitor import Monitor, Phase
 from shardmill.steps.places import source_name
 from shardmill.steps.read.headers import Header, Shared, check_columns, find_shared, header_of
-from shardmill.steps.read.joining import Found, Joiner
-from shardmill.steps.read.listing import list_sources
-from shardmill.steps.read.lookups import Lookups
+from shardmill.steps.read.joining import ChunkJoiner, ScannedChunk
+from shardmill.steps.read.listing import Sizes, list_sources, require_listed
 from shardmill.steps.stash import Stash, Stashed
-from shardmill.steps.usercode.transform import UserTransform
-from shardmill.steps.visibility import Sizes, require_listed
 from shardmill.storage.globbing import Listings
 from shardmill.versions.inputs import InputFile, to_lines
 from shardmill.versions.manifest import SourceEntry
@@ -100,9 +97,9 @@ def in_source_order(scans: Sequence[ScanResult]) -> list[ScanResult]:
 
 
 def _ends_group(file: File, most_bytes: int, config: Config) -> bool:
-    """Picks files by their own name and size, so that groups stay the same when files before them come or go.
+    """Ends a group after a file whose name has a small hash, as content-defined chunking does.
 
-    Only then can the work on a group be reused. They fill a quarter of their limits on average.
+    So groups stay the same when earlier files come or go, and their work can be reused.
     """
     if not (config.key and config.reuse):
         return False
@@ -129,16 +126,11 @@ def list_inputs(
     listings: Sequence[Listings],
     launcher_files: Mapping[int, Sizes],
     config: Config,
-    transform: UserTransform | None,
-    lookups: Lookups,
     has_user_step: bool,
     size: ChunkSize,
     monitor: Monitor,
 ) -> Iterator[InputGroup]:
     """Divides the files of every source into inputs, numbers them, and groups the small ones."""
-    if transform:
-        transform.check()  # A wrong name is reported before any work.
-    lookups.check()
     numbers, total, sources = itertools.count(), 0, list(list_sources(config, listings))
     formats, features = (
         [format_of(config, n, has_user_step) for n in range(len(sources))],
@@ -235,7 +227,7 @@ class _Scanner:
         key = self._format.join_key(chunk.detail) if self._joins else None
         return key and (key, self._has_paths and os.path.dirname(input.files[0].path))
 
-    def scan(self, input: Input) -> Iterator[Found | ScanResult]:
+    def scan(self, input: Input) -> Iterator[ScannedChunk | ScanResult]:
         """Yields an input's chunks, and then what was found."""
         place = self._format.describe(input.files)
         lacks: tuple[str, ...] = ()
@@ -247,7 +239,7 @@ class _Scanner:
                 continue
             if not rows:  # A wrong name is reported now, and not after the whole scan.
                 lacks, header = self._check_columns(item, place)
-            yield Found(input.number, rows, place, dataclasses.replace(item, lacks=lacks))
+            yield ScannedChunk(input.number, rows, place, dataclasses.replace(item, lacks=lacks))
             rows += item.rows
             done = min(unreported, item.bytes)
             self._monitor.advance(Phase.SCAN, done)
@@ -259,9 +251,9 @@ def scan_inputs(
 ) -> Iterator[PlacedChunk | ScanResult]:
     """Scans some inputs. It yields their chunks, of which it joins the small ones, and what was found of each input."""
     first = group.inputs[0]
-    scanner, joiner = _Scanner(first, config, has_user_step, size, monitor), Joiner(size)
+    scanner, joiner = _Scanner(first, config, has_user_step, size, monitor), ChunkJoiner(size)
 
-    def placed(found: Found) -> PlacedChunk:
+    def placed(found: ScannedChunk) -> PlacedChunk:
         content = None if found.chunk.content is None else stash.put(found.chunk.content)[0]
         chunk = dataclasses.replace(found.chunk, content=None)
         return PlacedChunk(found.input, first.source, found.rows_before, chunk, content, found.place)

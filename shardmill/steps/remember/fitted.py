@@ -13,9 +13,10 @@ from shardmill.errors import ConfigError, DataLossError
 from shardmill.spec.choosing.dependencies import with_inputs
 from shardmill.spec.config import Config
 from shardmill.spec.features import AnyFeature, Features, needs_fitting
+from shardmill.spec.marks import Affects
 from shardmill.steps.fit.classes import ClassFitter
 from shardmill.steps.fit.memory import REFIT, Memory
-from shardmill.steps.freshness.recipe import differing_keys, resolved
+from shardmill.steps.freshness.recipe import differing_keys, keys_affecting, resolved
 from shardmill.validation.fitted.vocabulary import read_vocabulary
 from shardmill.versions.locate import open_version
 from shardmill.versions.manifest import describe_features
@@ -30,12 +31,12 @@ Fit = tuple[PastVersion, AnyFeature]
 
 
 def _split_rules(config: Config) -> dict[str, Any]:
-    return {
+    """Describes what decides a row's split, so that two configs which spell that differently compare as equal."""
+    return keys_affecting(Affects.SPLITS, config) | {
+        "key": None,
         "splits": resolved(config.shares),
         "split_by": list(config.split_by or config.key) if config.hashes_splits else [],
-        "split_from": config.split_from,
         "split_where": [[name, str(condition)] for name, condition in config.split_where.items()],
-        "stratify": config.stratify,
         "sources' split": sorted({source.split for source in config.sources if source.split}),
     }
 
@@ -52,7 +53,7 @@ def _definition(name: str, config: Config) -> dict[str, Any]:
 
 
 def definitions(config: Config) -> dict[str, Any]:
-    """Describes, for each fitted feature, all that its fitted values are true of."""
+    """Describes the keys that each feature's fitted values depend on, so that a later build can see them change."""
     return {name: _definition(name, config) for name, feature in config.features.items() if needs_fitting(feature)}
 
 
@@ -96,7 +97,7 @@ def _row_rule_changes(config: Config, version: PastVersion) -> list[str]:
     before = version.stored_config.config if version.stored_config else None
     if before is None:
         return []
-    now = {"where": resolved(config.where), "dedupe": resolved(config.dedupe)}
+    now = keys_affecting(Affects.ROWS, config)
     changed = differing_keys({key: before.get(key) for key in now}, now)
     return [key for key in changed if key != "dedupe.keep"]
 

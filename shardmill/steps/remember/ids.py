@@ -26,7 +26,7 @@ def _source_of_ids(feature: AnyFeature) -> str | None:
     """Says what decides a feature's ids, as a config would. It is None if it stores none."""
     if feature.class_names is not None:
         return "classes"
-    if feature.holds_tokens:
+    if isinstance(feature, Tokens):
         return "a tokenizer"
     if feature.vocabulary_options:
         return "a vocabulary"

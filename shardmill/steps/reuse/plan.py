@@ -5,44 +5,30 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from shardmill.spec.config import Config
+from shardmill.steps.cache import newest_cache
 from shardmill.steps.reuse import reasons
 from shardmill.versions.draft import Draft
-from shardmill.versions.output import CACHE, Output
 
 
 class ReusePlan(NamedTuple):
-    keeps_work: bool
+    keeps_rows: bool
     earlier: str | None = None
     """The folder of an earlier build's work."""
     afresh: str | None = None
-    """Why there is none."""
-
-
-NO_REUSE = ReusePlan(False, afresh=reasons.OWN_PIPELINE)
-"""The plan of a `WriteDataset` in a user's own pipeline."""
+    """Why no rows can be reused, if that is known from the start."""
 
 
 def _ruled_out(config: Config) -> str | None:
     if not config.reuse:
         return reasons.TURNED_OFF
-    if any(feature.is_image or feature.reads_files for feature in config.features.values()):
-        return reasons.READS_FILES
     if config.transform:
         return reasons.TRANSFORM
     return None if config.key else reasons.NO_KEY
 
 
-def _newest_folder(output: Output) -> str | None:
-    """Finds the work of the last build that kept any and was published. It is true even if that was rolled back."""
-    name = next(filter(output.is_published, reversed(output.own_names(CACHE))), None)
-    return output.path(CACHE, name) if name else None
-
-
-def plan_reuse(config: Config, draft: Draft, force: bool) -> ReusePlan:
-    obstacle = _ruled_out(config)
-    if force or draft.base is None:
-        return ReusePlan(not obstacle, afresh=reasons.FORCED if force else reasons.FIRST)
-    if obstacle:
-        return ReusePlan(False, afresh=obstacle)
-    earlier = _newest_folder(draft.output)
-    return ReusePlan(True, earlier, None if earlier else reasons.NOTHING_KEPT)
+def plan_reuse(config: Config, draft: Draft, force: bool, is_own_pipeline: bool = False) -> ReusePlan:
+    obstacle = reasons.OWN_PIPELINE if is_own_pipeline else _ruled_out(config)
+    earlier = newest_cache(draft.output) if config.reuse and not force else None
+    if not is_own_pipeline and (force or draft.base is None):
+        return ReusePlan(not obstacle, earlier, reasons.FORCED if force else reasons.FIRST)
+    return ReusePlan(not obstacle, earlier, obstacle or (None if earlier else reasons.NOTHING_KEPT))

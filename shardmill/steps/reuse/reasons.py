@@ -13,5 +13,4 @@ OTHER_SETTINGS = "the config, a look-up, a fitted value or a library has changed
 DAMAGED = "the work that was kept is damaged"
 NO_KEY = "the config has no `key`"
 TRANSFORM = "a `transform` may give other results for the same rows"
-READS_FILES = "a feature holds images or reads files"
 FORMAT = "the rows of their source's format cannot be compared without reading them"

@@ -1,1 +1,1 @@
-"""CheckKeys and ShuffleIntoShards: regroups runs by key, and writes the shards."""
+"""Sorts runs of records or notes by key across workers, and writes the shards."""

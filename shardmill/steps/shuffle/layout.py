@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from shardmill import messages
 from shardmill.errors import ConfigError
 from shardmill.spec.config import MAX_SHARDS, Config
-from shardmill.steps.choose.splits import check_split_count
 from shardmill.steps.monitor import Monitor, Phase
+from shardmill.steps.rows.splits import check_split_count
 from shardmill.steps.shuffle.runs import ENTRY, RunSize
 from shardmill.steps.tuning import Tuning
 
-KEYS = "(keys)"
-"""Stands for a split in runs that hold no records, such as those that check `key`. No split has this name."""
+NOTES = "(notes)"
+"""Stands for the split in a run of a rule's notes. No split has this name."""
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,7 @@ def _divide(runs: Sequence[RunSize], shards: int, tuning: Tuning, run_offsets: d
     return SplitLayout(sum(run.records for run in runs), size, shards, ranges, _ceiling(shards, groups), run_offsets)
 
 
-def _lay_out_keys(runs: Sequence[RunSize], tuning: Tuning) -> SplitLayout:
-    """Lays out runs that are never written. A range's entries count too, since its notes may be tiny."""
-    sizes = [run._replace(bytes=run.bytes + run.records * ENTRY.itemsize) for run in runs]
-    return _divide(sizes, _ceiling(sum(run.bytes for run in sizes), tuning.merge_bytes), tuning, None)
-
-
 def _lay_out_split(name: str, runs: list[RunSize], config: Config, tuning: Tuning) -> SplitLayout:
-    if name == KEYS:
-        return _lay_out_keys(runs, tuning)
     size = sum(run.bytes for run in runs)
     shards = config.shards or _ceiling(size, config.shard_size)
     if shards > MAX_SHARDS:
@@ -80,15 +72,18 @@ def _lay_out_split(name: str, runs: list[RunSize], config: Config, tuning: Tunin
     return _divide(runs, shards, tuning, run_offsets)
 
 
-def lay_out_notes(runs: Sequence[RunSize], tuning: Tuning) -> Layout:
-    return Layout({KEYS: _lay_out_keys(runs, tuning)} if runs else {}, time.time())
+def lay_out_notes(runs: Sequence[RunSize], tuning: Tuning, monitor: Monitor) -> Layout:
+    """Divides a rule's notes into ranges that fit in memory. Their entries count too, since notes may be tiny."""
+    sizes = [run._replace(bytes=run.bytes + run.records * ENTRY.itemsize) for run in runs]
+    ranges = _ceiling(sum(run.bytes for run in sizes), tuning.merge_bytes)
+    monitor.expect_more(Phase.COMPARE, sum(run.records for run in runs))
+    return Layout({NOTES: _divide(sizes, ranges, tuning, None)} if runs else {}, time.time())
 
 
 def lay_out(runs: Sequence[RunSize], config: Config, tuning: Tuning, monitor: Monitor) -> Layout:
     """Lays out each split that has records."""
     by_split = itertools.groupby(sorted(runs), lambda run: run.split)
     splits = {name: _lay_out_split(name, list(of_split), config, tuning) for name, of_split in by_split}
-    check_split_count(len(splits.keys() - {KEYS}))
-    monitor.expect(Phase.CHECK_KEYS, sum(split.records for name, split in splits.items() if name == KEYS))
-    monitor.expect(Phase.WRITE, sum(split.records for name, split in splits.items() if name != KEYS))
+    check_split_count(len(splits))
+    monitor.expect(Phase.WRITE, sum(split.records for split in splits.values()))
     return Layout(splits, time.time())

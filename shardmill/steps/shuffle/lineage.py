@@ -1,4 +1,4 @@
-"""With `lineage`, each record's line and source follow its frame through the shuffle, and are parted from it last."""
+"""With `lineage`, each record's line and source follow its frame through the shuffle, until it is written."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def frame_sizes(pairs: Spans) -> Integers:
 
 
 def detach_places(pairs: Spans) -> tuple[Spans, Places]:
-    """Parts frames from their places, without copying either."""
+    """Splits frames from their places, without copying either."""
     middles = pairs.starts + frame_sizes(pairs)
     sources = pairs._replace(starts=middles + _NUMBER.itemsize)
     return pairs._replace(ends=middles), Places(sources, _numbers_at(pairs.data, middles))

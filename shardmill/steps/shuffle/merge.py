@@ -32,7 +32,7 @@ class Merger:
     stash: Stash
 
     def _spool(self, pieces: Iterable[Piece], least: int, spool: BinaryIO) -> Iterator[Piece]:
-        """Puts pieces on a disk. Those under `least` bytes are joined, or each range would read a sliver of each."""
+        """Spills pieces to a local disk. Those under `least` bytes are joined first, to avoid many tiny reads."""
         small: list[Run] = []
         held = 0
         for piece in pieces:

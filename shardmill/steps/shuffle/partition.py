@@ -32,7 +32,11 @@ Group = tuple[GroupKey, Iterable[Piece]]
 
 @functools.lru_cache(maxsize=64)
 def _starts(span: int, parts: int, wanted: range) -> Hashes:
-    """Divides [0, span) into equal parts, and gives the starts of the wanted ones."""
+    """Divides [0, span) into equal parts, and gives the starts of the wanted ones.
+
+    >>> _starts(100, 4, range(1, 3)).tolist()
+    [25, 50]
+    """
     return np.array([-(-part * span // parts) for part in wanted], np.uint64)
 
 
@@ -64,7 +68,7 @@ def partition(run: Run, split: SplitLayout) -> Iterator[tuple[GroupKey, Piece]]:
 
 
 class Partitioner:
-    """Joins small runs before it partitions them, or many small files would shatter into far more pieces."""
+    """Partitions runs by group of shards. It first joins small runs, which would otherwise give many tiny pieces."""
 
     def __init__(self, layout: Layout, tuning: Tuning, stash: Stash) -> None:
         self._layout, self._tuning, self._stash = layout, tuning, stash

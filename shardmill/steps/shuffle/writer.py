@@ -18,7 +18,7 @@ from shardmill.shards.lengths import list_names
 from shardmill.spec.config import Config
 from shardmill.spec.features import in_records
 from shardmill.steps.monitor import Monitor, Phase
-from shardmill.steps.shuffle.layout import KEYS, Layout, SplitLayout
+from shardmill.steps.shuffle.layout import Layout, SplitLayout
 from shardmill.steps.shuffle.lineage import detach_places
 from shardmill.steps.shuffle.merge import KeyRange, Merger
 from shardmill.steps.shuffle.partition import Group
@@ -48,7 +48,7 @@ def frame_order(keys: Hashes, frames: Spans) -> Integers:
 
 
 def _one_ahead(parts: Iterator[ShardPart]) -> Generator[ShardPart, None, None]:
-    """Has a thread make the next part while this one is written, or the disk and a core would take turns."""
+    """Sorts the next range in a thread while this one is written, so that the disk and a core work at once."""
     with ThreadPoolExecutor(1, "shardmill-sort") as thread:
         coming = thread.submit(next, parts, None)
         while (part := coming.result()) is not None:
@@ -93,8 +93,6 @@ class ShardWriter:
         """Writes the groups that no record fell in, which Beam's grouping never sees."""
         names = {item.shard.path for item in written}
         for name, split in layout.splits.items():
-            if name == KEYS:
-                continue
             for group in range(split.groups):
                 if shard_name(name, split.shards_of(group).start, split.shards, self.config.compression) not in names:
                     yield from self.write_group(((name, group), []), layout)

@@ -8,10 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from shardmill.bisection import NO_ROWS_FAULT, bisect_failures
 from shardmill.codec import arrow
 from shardmill.errors import DataError
-
-_NO_ROWS_FAULT = (MemoryError, ImportError, NameError)
 
 
 def require_same_rows(result: Any, count: int, doer: str, place: str) -> pa.RecordBatch:
@@ -51,19 +50,13 @@ def call_on_rows(
     function: Callable[[pa.RecordBatch], Any], batch: pa.RecordBatch, most_failures: int, doer: str, place: str
 ) -> Called:
     """Calls a function on a batch. Where it raises, each half is tried, down to single rows."""
-    called, waiting = Called(), [(0, len(batch))]
-    while waiting and not called.gave_up:
-        start, end = waiting.pop()
-        try:
-            result = function(batch.slice(start, end - start))
-        except Exception as error:
-            is_rows_fault = not isinstance(error, _NO_ROWS_FAULT)
-            if is_rows_fault and end - start > 1:
-                middle = (start + end) // 2
-                waiting += [(middle, end), (start, middle)]
-            else:
-                called.failures[start] = error
-                called.gave_up = not is_rows_fault or len(called.failures) > most_failures
-        else:
-            called.results.append(require_same_rows(result, end - start, doer, place))
+    called = Called()
+    for start, outcome in bisect_failures(lambda at, end: (function(batch[at:end]), end - at), len(batch), Exception):
+        if not isinstance(outcome, Exception):
+            called.results.append(require_same_rows(*outcome, doer, place))
+            continue
+        called.failures[start] = outcome
+        called.gave_up = isinstance(outcome, NO_ROWS_FAULT) or len(called.failures) > most_failures
+        if called.gave_up:
+            break
     return called

@@ -5,10 +5,9 @@ from __future__ import annotations
 import abc
 import errno
 import io
-import os
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from shardmill import messages
 from shardmill.errors import DataError
@@ -24,14 +23,14 @@ EXPANDS = f"expands to over {MOST_EXPANSION} times its compressed size"
 class MemberError(OSError):
     """One member cannot be read, and never will be, though the rest of its archive may."""
 
+    fault: str
+    """What is wrong, as a predicate."""
+
     @classmethod
     def of(cls, path: str, fault: str) -> MemberError:
-        return cls(errno.EIO, f"it {fault}.\nUnpack the archive, or make it again", path)
-
-    @property
-    def fault(self) -> str:
-        """What is wrong, as a predicate."""
-        return str(self.strerror).removeprefix("it ").partition(".\n")[0]
+        error = cls(errno.EIO, f"it {fault}.\nUnpack the archive, or make it again", path)
+        error.fault = fault
+        return error
 
 
 class Member(NamedTuple):
@@ -57,37 +56,6 @@ def plain_name(name: str) -> str:
     if name.startswith(("/", ".")) or name.endswith("/") or "/." in name or "//" in name:
         return "/".join(part for part in name.split("/") if part not in ("", ".", ".."))
     return name
-
-
-class MemberFile(io.RawIOBase):
-    """A member as a file, given a function that reads so many bytes of it from an offset."""
-
-    def __init__(self, size: int, read: Callable[[int, int], bytes], close: Callable[[], None] = lambda: None) -> None:
-        self._size, self._read, self._close, self._position = size, read, close, 0
-
-    def readable(self) -> bool:
-        return True
-
-    seekable = readable
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        origin = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
-        self._position = max(origin + offset, 0)
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        size = min(len(buffer), self._size - self._position)
-        data = self._read(self._position, size) if size > 0 else b""
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
-
-    def readall(self) -> bytes:
-        return self.read(max(self._size - self._position, 0)) or b""
-
-    def close(self) -> None:
-        self._close()
-        super().close()
 
 
 class Archive(abc.ABC):

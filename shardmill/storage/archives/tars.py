@@ -14,10 +14,10 @@ from typing import IO, Any
 
 from shardmill import messages
 from shardmill.errors import DataError
-from shardmill.storage.archives import tar_headers
-from shardmill.storage.archives.base import EXPANDS, Archive, Member, MemberFile, damaged_error, expansion_limit
+from shardmill.storage.archives import tar_members
+from shardmill.storage.archives.base import EXPANDS, Archive, Member, damaged_error, expansion_limit
 from shardmill.storage.archives.scratch import Scratch
-from shardmill.storage.base import Entry, Readable
+from shardmill.storage.base import Entry, RangeFile, Readable
 
 DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b\x08": gzip.open,
@@ -44,8 +44,8 @@ def _read_stream(path: str, stream: IO[bytes], size: int) -> bytes:
 
 
 def is_tar(path: str, file: io.BufferedReader) -> bool:
-    block = _read_stream(path, _decompressed(file) or file, tar_headers.BLOCK)
-    return tar_headers.is_header(block) or block == tar_headers.END
+    block = _read_stream(path, _decompressed(file) or file, len(tar_members.END))
+    return tar_members.is_header(block) or block == tar_members.END
 
 
 def check_expansion(entry: Entry, end: int, name: str = "") -> None:
@@ -75,7 +75,7 @@ class _Copy:
         return self._last[offset - self._last_offset : offset - self._last_offset + size]
 
     def members(self) -> Iterator[Member]:
-        for member in tar_headers.walk(self._entry.path, self.read):
+        for member in tar_members.walk(self._entry.path, self.read):
             check_expansion(self._entry, member.offset + member.size, member.name)
             yield member
 
@@ -97,13 +97,13 @@ class Tar(Archive):
                     self._start = copy.start
                     super().__init__(entry, copy.members())
             else:
-                super().__init__(entry, tar_headers.walk(entry.path, functools.partial(_read_at, file)))
+                super().__init__(entry, tar_members.walk(entry.path, functools.partial(_read_at, file)))
 
     def is_compressed(self, member: Member) -> bool:
         return self._scratch is not None
 
     def open(self, member: Member) -> io.BufferedReader:
-        return io.BufferedReader(MemberFile(member.size, functools.partial(self.read, member)))
+        return io.BufferedReader(RangeFile(member.size, functools.partial(self.read, member)))
 
     def read(self, member: Member, offset: int, size: int) -> bytes:
         if self._scratch:

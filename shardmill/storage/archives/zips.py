@@ -19,13 +19,12 @@ from shardmill.storage.archives.base import (
     Archive,
     Member,
     MemberError,
-    MemberFile,
     damaged_error,
     expansion_limit,
     plain_name,
 )
 from shardmill.storage.archives.scratch import Scratch
-from shardmill.storage.base import Entry, Readable
+from shardmill.storage.base import Entry, RangeFile, Readable
 
 SIGNATURES = (b"PK\3\4", b"PK\5\6")
 
@@ -131,7 +130,7 @@ class Zip(Archive):
         info.compress_type, info.compress_size, info.CRC = self._stored[member.name]
         file = self._store.open(self.entry.path)
         content = _Content(self.path_of(member), file, info)
-        return io.BufferedReader(MemberFile(member.size, content.read, file.close))
+        return io.BufferedReader(RangeFile(member.size, content.read, file.close))
 
     def _likely_end(self, member: Member) -> int:
         """Guesses generously where a member's data ends, which only its own header can tell."""

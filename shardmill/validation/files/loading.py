@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from shardmill.codec import arrow
 from shardmill.codec.data import Integers, Spans
-from shardmill.reasons import MISSING, NOT_THERE, Reason
-from shardmill.spec.features import AnyFeature, Bytes
+from shardmill.reasons import NOT_THERE, Reason
+from shardmill.spec.features.base import BaseFeature
 from shardmill.spec.limits import Limits
 from shardmill.spec.templates import split_template
 from shardmill.validation import text
@@ -61,7 +61,7 @@ class FileAccess(NamedTuple):
     whole_paths: Fence = anywhere
     """Where a cell that is a whole path may lead."""
 
-    def find(self, cell: bytes, feature: AnyFeature) -> Found | Reason:
+    def find(self, cell: bytes, feature: BaseFeature) -> Found | Reason:
         """Finds the file that a feature's cell names, or says why there is none that it may read."""
         if self.finder is None:
             return NOT_THERE
@@ -78,18 +78,6 @@ def fill_template(template: str, columns: Sequence[pa.Array]) -> pa.Array:
         cells = text.from_any(column).cast(pa.large_binary())
         parts += [pc.if_else(text.is_empty(cells), pa.scalar(None, cells.type), cells), literal]
     return pc.binary_join_element_wise(*parts, pa.scalar(b"", pa.large_binary()))
-
-
-def load_bytes(name: str, column: pa.Array, row: int, feature: Bytes, access: FileAccess) -> Loaded:
-    """Reads the file that one cell names, to be stored as it is."""
-    path = column[row].as_py()
-    if path is None:
-        return Loaded(fault=None if feature.optional else MISSING)
-    found = access.find(path, feature)
-    if isinstance(found, Reason):
-        return Loaded(fault=found)
-    _, digest, read = found
-    return Loaded(read(), digest=digest)
 
 
 class FileColumn:

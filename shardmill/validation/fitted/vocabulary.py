@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardmill.codec import arrow
-from shardmill.spec.features import AnyFeature
+from shardmill.spec.features.base import BaseFeature
 from shardmill.validation.fitted.index import ValueIndex
 from shardmill.versions.vocabularies import NUMBER, read_values
 
@@ -21,7 +21,7 @@ def as_bytes(values: pa.Array) -> pa.Array:
     return arrow.binary_array(arrow.numbers(values), np.arange(len(values) + 1) * NUMBER.itemsize)
 
 
-def read_vocabulary(folder: str, feature: AnyFeature) -> pa.Array:
+def read_vocabulary(folder: str, feature: BaseFeature) -> pa.Array:
     """Reads the values of the ids from 1 on."""
     return arrow.binary_array(*read_values(folder, feature))
 
@@ -51,7 +51,7 @@ class Vocabularies:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
 
-    def of(self, feature: AnyFeature) -> Vocabulary:
+    def of(self, feature: BaseFeature) -> Vocabulary:
         checksum = feature.fitted_values.checksum
         with self._lock:
             if checksum not in self._loaded:

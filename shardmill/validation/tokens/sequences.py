@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 from shardmill.codec import arrow
 from shardmill.codec.data import Flags, Integers, offsets_of
 from shardmill.reasons import Reason
-from shardmill.spec.features import Tokens, tokenized
+from shardmill.spec.features import Tokens
 from shardmill.spec.features.tokens import loss_mask_name
-from shardmill.validation.converters import TokensConverter
+from shardmill.spec.templates import split_template
+from shardmill.validation import text
 from shardmill.validation.findings import Fault, Findings, Least, Notice
 from shardmill.validation.lists import Items
 from shardmill.validation.text import as_string
-from shardmill.validation.tokens.texts import prompts_in
-from shardmill.validation.tokens.tokenizer import NO_IDS, Tokenizer, Tokenizers
+from shardmill.validation.tokens.tokenizer import NO_IDS, Tokenizer
 from shardmill.validation.validated import Validated
 
 _BYTES_AT_ONCE = 2 << 20
@@ -47,7 +47,22 @@ def _lengths(pieces: list[Integers]) -> Integers:
     return np.fromiter(map(len, pieces), np.int64, len(pieces))
 
 
-class _Sequences:
+def texts_in(rows: pa.Array, feature: Tokens) -> pa.Array:
+    """Gives the text of each converted row, without its prompt."""
+    place = len(feature.prompt_fields)
+    return text.as_string(pc.list_element(rows, place) if place else rows)
+
+
+def _prompts_in(rows: pa.Array, feature: Tokens, literals: Sequence[str]) -> pa.Array:
+    """Makes the prompt of each converted row, from the text around its fields."""
+    first, *others = (pa.scalar(literal.encode(), pa.large_binary()) for literal in literals)
+    parts = [pa.repeat(first, len(rows))]
+    for field, literal in zip(split_template(feature.prompt or "")[0], others, strict=True):
+        parts += [pc.list_element(rows, feature.prompt_fields.index(field)), literal]
+    return text.as_string(pc.binary_join_element_wise(*parts, pa.scalar(b"", pa.large_binary())))
+
+
+class Sequences:
     """The sequences of one feature in some rows. Each is: before, prompt, text, after, eos."""
 
     def __init__(self, name: str, feature: Tokens, tokenizer: Tokenizer, part: Validated) -> None:
@@ -61,10 +76,10 @@ class _Sequences:
 
         if not feature.special_in_text and tokenizer.specials:
             self._notice_specials(rows)
-        self._texts = self._encode(TokensConverter(feature).for_sql(rows), tokenizer.encode_after_prompt)
+        self._texts = self._encode(texts_in(rows, feature), tokenizer.encode_after_prompt)
         self._prompts = [NO_IDS] * len(rows)
         if feature.prompt:
-            self._prompts = self._encode(prompts_in(rows, feature, tokenizer.literals), tokenizer.encode)
+            self._prompts = self._encode(_prompts_in(rows, feature, tokenizer.literals), tokenizer.encode)
         self._ends = [np.concatenate([tokenizer.after, tokenizer.eos])] * len(rows)
         self._prompt_lengths = len(tokenizer.before) + _lengths(self._prompts)
         self._lengths = self._prompt_lengths + _lengths(self._texts) + len(tokenizer.after) + len(tokenizer.eos)
@@ -127,20 +142,12 @@ class _Sequences:
         return arrow.with_nulls(arrow.list_array(arrow.number_array(values), offsets_of(lengths)), ~self._present)
 
     def columns(self) -> dict[str, pa.Array]:
-        """Makes the ids and, if there is a prompt, the loss mask."""
+        """Makes the ids and any loss mask, by what their names in a record add to the feature's."""
         pieces = zip(itertools.repeat(self._tokenizer.before), self._prompts, self._texts, self._ends)
         ids = np.concatenate([NO_IDS, *filter(len, itertools.chain.from_iterable(pieces))])
         self._tokenizer.resolve_aliases(ids)
-        columns = {self._name: self._as_lists(ids)}
+        columns = {"": self._as_lists(ids)}
         if self._feature.prompt:
             runs = np.column_stack([self._prompt_lengths, self._lengths - self._prompt_lengths]).ravel()
-            columns[loss_mask_name(self._name)] = self._as_lists(np.repeat(np.arange(len(runs)) % 2, runs))
+            columns[loss_mask_name("")] = self._as_lists(np.repeat(np.arange(len(runs)) % 2, runs))
         return columns
-
-
-def tokenize(part: Validated, tokenizers: Tokenizers, may_drop: bool = True) -> None:
-    """Tokenizes the accepted rows of a part. Unless it `may_drop` a row that is too long, it rejects it."""
-    for name, feature in tokenized(part.features).items():
-        sequences = _Sequences(name, feature, tokenizers.of(name, feature), part)
-        sequences.apply_max_length(may_drop)
-        part.tokens[name] = sequences.columns()

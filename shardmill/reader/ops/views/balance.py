@@ -21,7 +21,7 @@ from shardmill.codec.data import Array, Flags, Integers
 from shardmill.errors import ConfigError, DataError
 from shardmill.reader.context import Randomness, ReadContext
 from shardmill.reader.nodes import IndexedNode, IndexedView, Node
-from shardmill.reader.ops.views import stored
+from shardmill.reader.ops import stored
 from shardmill.reader.ops.views.epochs import Plans, on_fixed_part, require_random_access
 from shardmill.spec.features import AnyFeature
 

@@ -20,10 +20,10 @@ from shardmill.reader.elements import lists
 from shardmill.reader.elements.padding import Padding
 from shardmill.reader.elements.selections import Selection, Slices
 from shardmill.reader.nodes import IndexedNode, Node
+from shardmill.reader.ops import stored
 from shardmill.reader.ops.batch import IndexedBatching, Members
 from shardmill.reader.ops.combine import Concatenate
 from shardmill.reader.ops.crop import Crop
-from shardmill.reader.ops.views import stored
 from shardmill.reader.ops.views.epochs import Plans, on_fixed_part, require_random_access
 from shardmill.reader.sources.version import Load
 

@@ -11,9 +11,9 @@ from shardmill.codec.data import Column, Hashes, Kind, Spans, object_array
 from shardmill.errors import ConfigError
 from shardmill.reader.arguments import whole_number
 from shardmill.reader.nodes import IndexedNode, Node
+from shardmill.reader.ops import stored
 from shardmill.reader.ops.repeat import Repeat
 from shardmill.reader.ops.slicing import Select
-from shardmill.reader.ops.views import stored
 from shardmill.spec.features import AnyFeature, Features
 
 _FOLD_SEED = int.from_bytes(b"fold", "big")

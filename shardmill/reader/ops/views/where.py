@@ -10,11 +10,13 @@ from shardmill.codec import arrow
 from shardmill.codec.data import Array, Integers
 from shardmill.errors import ConfigError, DataError
 from shardmill.reader.nodes import IndexedNode, Node
+from shardmill.reader.ops import stored
 from shardmill.reader.ops.combine import Concatenate
 from shardmill.reader.ops.slicing import Select
-from shardmill.reader.ops.views import stored
 from shardmill.reader.ops.views.epochs import on_fixed_part
-from shardmill.spec.features import AnyFeature, Features
+from shardmill.spec.choosing.names import require_boolean, type_of
+from shardmill.spec.features import AnyFeature, Boxes, Features
+from shardmill.spec.features.base import ValueFeature
 from shardmill.sql.evaluation import Input, evaluate
 from shardmill.sql.expression import Alternatives, Expression, clock_refusal, find_name, parse_expression
 
@@ -26,41 +28,23 @@ _ALTERNATIVES = Alternatives(
 
 def _sql_type(feature: AnyFeature) -> str:
     """Names the type of a feature as it is stored, after any fitting, hashing or tokenizing."""
-    assert not feature.is_image and feature.sql_type
+    assert isinstance(feature, ValueFeature) and feature.sql_type
     if not feature.stores_ids and feature.stored_kind == feature.stored_as:
         return feature.sql_type
     value_type = "BIGINT" if feature.stores_ids else "FLOAT"
     return f"{value_type}[]" if feature.dimensions else value_type
 
 
-def _unknown_name(name: str, features: Features) -> str:
-    for separator, word in ((".", "dot"), ("/", "slash")):
-        if nested := [other for other in features if other.startswith(name + separator)]:
-            return f'a name with a {word} needs double quotes, as in "{messages.printable(nested[0])}".'
-    return clock_refusal(name, _ALTERNATIVES) or (
-        f"{messages.quote(name)} is not a stored feature. {messages.suggest(name, features)} "
-        "Text goes in single quotes."
-    )
-
-
 def _checked(text: str, features: Features) -> Expression:
     """Parses a condition, and checks its names and types. Raises ValueError."""
+
+    def explain(name: str) -> str:
+        advice = f"{messages.suggest(name, features)} Text goes in single quotes."
+        return clock_refusal(name, _ALTERNATIVES) or f"{messages.quote(name)} is not a stored feature. {advice}"
+
     condition = parse_expression(text, alternatives=_ALTERNATIVES)
-    if unknown := condition.unknown(features):
-        raise condition.mistake(_unknown_name(unknown.name, features), unknown.position)
-    names = condition.inputs(features)
-    for name in names:
-        if features[name].sql_type is None:
-            raise condition.mistake(
-                f"{name!r} is a file, which an expression cannot see. Build what it needs as a feature, "
-                f"such as {{type: int64, column: {name}.height}}.",
-                None,
-            )
-    if len({name.lower() for name in names}) < len(names):
-        raise condition.mistake("SQL cannot tell apart two names that differ only in case. Rename one.", None)
-    kind = condition.type_given({name: _sql_type(features[name]) for name in names})
-    if kind != "BOOLEAN":
-        raise condition.mistake(f"this must be true or false, and is a {kind}. Compare it with something.", None)
+    types = {name: feature.sql_type and _sql_type(feature) for name, feature in features.items()}
+    require_boolean(condition, type_of(condition, types, explain))
     _check_comparisons(condition, features)
     return condition
 
@@ -97,7 +81,7 @@ def _scalars(flat: Array, feature: AnyFeature) -> pa.Array:
 
 def _input(values: stored.Values, feature: AnyFeature) -> Input:
     column = _scalars(values.flat, feature)
-    if values.row_splits is not None and feature.holds_boxes:
+    if values.row_splits is not None and isinstance(feature, Boxes):
         column = arrow.list_array(arrow.list_array(column, np.arange(0, len(column) + 1, 4)), values.row_splits // 4)
     elif values.row_splits is not None:
         column = arrow.list_array(column, values.row_splits)

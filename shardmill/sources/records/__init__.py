@@ -1,0 +1,1 @@
+"""The formats of records that other tools have prepared for training."""

@@ -1,1 +1,0 @@
-"""ChooseRows: gives each row its split, and applies `where`, `dedupe` and `stratify`."""

@@ -1,0 +1,136 @@
+"""The steps that run a rule: they take its notes through the shuffle, and its replies back to the rows.
+
+Notes go through the same shuffle as records, so no worker holds more than one range of hashes at a time.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardmill import codec
+from shardmill.codec import arrow
+from shardmill.codec.data import Array, Spans, offsets_of
+from shardmill.spec.choosing.dependencies import with_inputs
+from shardmill.steps.monitor import Monitor, Phase
+from shardmill.steps.rows.held import HeldRows
+from shardmill.steps.rows.valid import ValidRows
+from shardmill.steps.rules.base import Notes, Partition, RowRule, Rule
+from shardmill.steps.shuffle.layout import NOTES, Layout
+from shardmill.steps.shuffle.merge import Merger
+from shardmill.steps.shuffle.partition import Group
+from shardmill.steps.shuffle.runs import ENTRY, Run
+from shardmill.steps.stash import Stash, Stashed, read_together
+
+Reply = tuple[int, Stashed]
+"""The first row of a part, and some notes for that part."""
+
+
+def split_off(spans: Spans, dtype: np.dtype[Any]) -> tuple[Array, pa.Array]:
+    """Splits byte strings into a head of fixed size, and the rest.
+
+    >>> heads, rest = split_off(Spans.of([b"\\x01ab", b"\\x02c"]), np.dtype("u1"))
+    >>> heads.tolist(), rest.to_pylist()
+    ([1, 2], [b'ab', b'c'])
+    """
+    middles = spans.starts + dtype.itemsize
+    heads = np.frombuffer(codec.join(spans._replace(ends=middles)), dtype)
+    return heads, arrow.binary_array(codec.join(spans._replace(starts=middles)), offsets_of(spans.ends - middles))
+
+
+def _by_part(notes: Sequence[Array], stash: Stash) -> Iterator[Reply]:
+    joined = np.concatenate(notes)
+    if not len(joined):
+        return
+    joined = joined.take(np.argsort(joined["part"], kind="stable"))
+    parts, starts = np.unique(joined["part"], return_index=True)
+    [stashed] = stash.put(joined.view(np.uint8))
+    bounds = (np.append(starts, len(joined)) * joined.itemsize).tolist()
+    for index, part in enumerate(parts.tolist()):
+        yield part, stashed.part(bounds[index], bounds[index + 1])
+
+
+def _load(held: HeldRows, rule: Rule) -> ValidRows:
+    return held.load(rule.config.features, with_inputs(rule.needs, rule.config.features))
+
+
+def _as_run(notes: Notes, stash: Stash) -> Run:
+    order = codec.key_order(notes.hashes)
+    frames = arrow.binary_array(notes.notes.view(np.uint8), np.arange(len(order) + 1) * notes.notes.itemsize)
+    if notes.values is not None:
+        frames = pc.binary_join_element_wise(frames, notes.values, pa.scalar(b"", frames.type))
+    ordered = arrow.spans(frames).select(order)
+    entries = np.empty(len(order), ENTRY)
+    entries["key"], entries["size"] = notes.hashes.take(order), ordered.ends - ordered.starts
+    return Run(NOTES, 0, *stash.put(entries.view(np.uint8), codec.join(ordered)))
+
+
+def send_notes(held: HeldRows, rule: Rule, stash: Stash) -> Iterator[Run]:
+    yield from (_as_run(notes, stash) for notes in rule.send(_load(held, rule)) if len(notes.hashes))
+
+
+def _ranges(group: Group, layout: Layout, merger: Merger, dtype: np.dtype[Any]) -> Iterator[Notes]:
+    (_, number), pieces = group
+    for hashes, spans in merger.read_ranges(pieces, layout.splits[NOTES], number):
+        if not len(hashes):
+            continue
+        if len(spans.data) == len(hashes) * dtype.itemsize:
+            yield Notes(hashes, np.frombuffer(spans.data, dtype))
+        else:
+            yield Notes(hashes, *split_off(spans, dtype))
+
+
+def summarize(group: Group, layout: Layout, rule: Rule, merger: Merger) -> Any:
+    method = type(rule).summarize
+    assert method is not None
+    return method(rule, Partition(group[0][1], _ranges(group, layout, merger, rule.note)))
+
+
+def _addressed(replies: Iterable[Array], merger: Merger) -> Iterator[Reply]:
+    """Addresses replies to their parts. It joins small arrays first, so that each part gets few elements."""
+    waiting: list[Array] = []
+    for item in replies:
+        waiting.append(item)
+        if sum(array.nbytes for array in waiting) >= merger.tuning.join_bytes:
+            yield from _by_part(waiting, merger.stash)
+            waiting = []
+    if waiting:
+        yield from _by_part(waiting, merger.stash)
+
+
+def decide(
+    group: Group, layout: Layout, summaries: Sequence[Any], rule: Rule, merger: Merger, monitor: Monitor
+) -> Iterator[Any]:
+    """Yields a rule's results for one partition. Those of a RowRule are Replies."""
+
+    def counted() -> Iterator[Notes]:
+        for notes in _ranges(group, layout, merger, rule.note):
+            monitor.advance(Phase.COMPARE, len(notes.hashes))
+            yield notes
+
+    results = rule.decide(Partition(group[0][1], counted(), summaries))
+    yield from _addressed(results, merger) if isinstance(rule, RowRule) else results
+
+
+def apply_replies(grouped: tuple[int, Iterable[HeldRows | Stashed]], rule: RowRule, stash: Stash) -> HeldRows:
+    """Takes what Beam has grouped under one part's first row, which is the part and the replies to it."""
+    items = list(grouped[1])
+    [held] = [item for item in items if isinstance(item, HeldRows)]
+    replies = [item for item in items if not isinstance(item, HeldRows)]
+    if not replies:
+        return held
+    rows = _load(held, rule)
+    changes = rule.apply(rows, np.frombuffer(read_together(replies), rule.reply))
+    splits, dropped = changes.splits or rows.splits, np.zeros(rows.part.size, np.bool_)
+    if changes.dropped is not None:
+        dropped[changes.dropped] = True
+        splits = {name: members[~dropped[members]] for name, members in splits.items()}
+        counted = Counter({str(rule.drop_reason): int(np.count_nonzero(dropped & rows.part.findings.accepted))})
+        held = dataclasses.replace(held, dropped=held.dropped + counted)
+    return held.changed(splits, changes.columns, rows.part.size, stash)

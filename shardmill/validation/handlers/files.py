@@ -1,0 +1,53 @@
+"""The handlers of features whose values are whole files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from shardmill.reasons import MISSING, Reason
+from shardmill.spec.features import Image, shape_name
+from shardmill.validation.files.images import load_image
+from shardmill.validation.files.loading import FileAccess, Loaded
+from shardmill.validation.fitted.vocabulary import Vocabularies
+from shardmill.validation.handlers.base import FeatureT, Handler
+from shardmill.validation.handlers.values import shapes_array
+from shardmill.validation.validated import Validated
+
+
+class FileHandler(Handler[FeatureT]):
+    """Loads a file for each row. Rows are compared by the digests of their source files, whatever is stored."""
+
+    def load(self, column: pa.Array, row: int, access: FileAccess) -> Loaded:
+        """Reads the file that one cell names, to be stored as it is."""
+        path = column[row].as_py()
+        if path is None:
+            return Loaded(fault=None if self.feature.optional else MISSING)
+        found = access.find(path, self.feature)
+        if isinstance(found, Reason):
+            return Loaded(fault=found)
+        _, digest, read = found
+        return Loaded(read(), digest=digest)
+
+    def convert(self, columns: Sequence[pa.Array], part: Validated) -> pa.Array:
+        files = part.files[self.name]
+        files.report(self.name, part.findings)
+        part.extras[self.name] = {"digest": files.digests}
+        if self.feature.stores_shape:
+            part.extras[self.name]["shape"] = shapes_array(files.shapes, files.stored)
+        return files.stored
+
+    def stored(self, part: Validated, vocabularies: Vocabularies) -> dict[str, pa.Array]:
+        shapes = {shape_name(self.name): part.extras[self.name]["shape"]} if self.feature.stores_shape else {}
+        return {self.name: part.converted[self.name]} | shapes
+
+    def identity(self, part: Validated) -> pa.Array:
+        return part.extras[self.name]["digest"]
+
+
+class ImageHandler(FileHandler[Image]):
+    def load(self, column: pa.Array, row: int, access: FileAccess) -> Loaded:
+        if pa.types.is_union(column.type):
+            column = column.field(column[row].type_code)
+        return load_image(self.name, column, row, self.feature, access)
