@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import apache_beam as beam
 
+from shardmill.spec.features import Features
 from shardmill.steps.rows.held import HeldRows
 from shardmill.steps.rules import exchange
 from shardmill.steps.rules.base import RowRule, Rule
@@ -24,16 +25,20 @@ def regroup(runs: beam.PCollection, layout: beam.PCollection, steps: Wiring, mer
 class RunRule(UntypedTransform):
     """Takes HeldRows. It gives them as a RowRule has changed them, or else the rule's results.
 
+    `features` are those that the rows were validated with, since only they know what a label's ids stand for.
     `start` is any PCollection of one element. No note is decided about before that is there.
     """
 
-    def __init__(self, rule: Rule, start: beam.PCollection, steps: Wiring, merger: Merger) -> None:
+    def __init__(
+        self, rule: Rule, features: Features | beam.PCollection, start: beam.PCollection, steps: Wiring, merger: Merger
+    ) -> None:
         super().__init__(type(rule).__name__)
+        self._features = features
         self._rule, self._start, self._steps, self._merger = rule, start, steps, merger
 
     def expand(self, held: beam.PCollection) -> beam.PCollection:
         rule, steps, merger = self._rule, self._steps, self._merger
-        runs = held | steps.each(exchange.send_notes, rule=rule, stash=merger.stash)
+        runs = held | steps.each(exchange.send_notes, rule=rule, features=self._features, stash=merger.stash)
         sizes = every(runs | pick("Sizes", Run, lambda run: run.size))
         layout = self._start | steps.once(lay_out_notes, runs=sizes, tuning=merger.tuning, monitor=steps.monitor)
         groups, shared = regroup(runs, layout, steps, merger), {"layout": layout, "rule": rule, "merger": merger}
@@ -43,4 +48,4 @@ class RunRule(UntypedTransform):
             return results
         parts = held | pick("Parts", HeldRows, lambda item: (item.first_row, item))
         delivered = (parts, results) | beam.Flatten() | "Deliver" >> beam.GroupByKey()
-        return delivered | steps.each(exchange.apply_replies, rule=rule, stash=merger.stash)
+        return delivered | steps.each(exchange.apply_replies, rule=rule, features=self._features, stash=merger.stash)

@@ -66,7 +66,7 @@ def choose_rows(rows: PCollection, job: Job, plan: PCollection, features: Featur
     items = rows | job.wiring.each(job.reuser.hold_rows, features=features, fitters=fitters, stash=job.stash)
     held = items | pick("Held", HeldRows)
     for rule in row_rules(job.config):
-        held |= RunRule(rule, plan, job.wiring, job.merger)
+        held |= RunRule(rule, features, plan, job.wiring, job.merger)
     return Chosen(held, items | pick("Reports", BlockReport))
 
 
@@ -94,7 +94,7 @@ def fit_vocabularies(rows: PCollection | Chosen, job: Job, plan: PCollection, fe
     steps, rule = job.wiring, CountValues(job.config)
     candidates = plan | flat_map("EachFeature", functools.partial(vocabularies.no_counts, names=rule.needs))
     if isinstance(rows, Chosen) and rule.is_needed:
-        counts = rows.rows | RunRule(rule, plan, steps, job.merger)
+        counts = rows.rows | RunRule(rule, features, plan, steps, job.merger)
         candidates = (candidates, counts | steps.each(vocabularies.stash_counts, stash=job.stash)) | beam.Flatten()
     by_feature = candidates | "ByFeature" >> beam.GroupByKey()
     fitted = by_feature | steps.each(vocabularies.write_vocabulary, memory=job.memory, draft=job.draft)
@@ -155,15 +155,17 @@ def encode_rows(rows: PCollection | Chosen, job: Job, plan: PCollection, feature
 
 
 @stage
-def check_rows(encoded: Encoded, job: Job) -> tuple[PCollection | None, PCollection | None]:
+def check_rows(encoded: Encoded, job: Job, features: FeaturesSoFar) -> tuple[PCollection | None, PCollection | None]:
     """Runs the checks that compare rows. It gives an element that says that no `key` repeats, and the overlaps."""
     held, steps = encoded.items | pick("Held", HeldRows), job.wiring
     keys, overlaps = (
-        held | RunRule(rule, encoded.layout, steps, job.merger) if rule.is_needed else None
+        held | RunRule(rule, features, encoded.layout, steps, job.merger) if rule.is_needed else None
         for rule in (CheckKeys(job.config), CountOverlap(job.config))
     )
     if keys is not None:
-        keys = encoded.layout | steps.once(require_unique, repeats=every(keys), held=every(held), config=job.config)
+        keys = encoded.layout | steps.once(
+            require_unique, repeats=every(keys), held=every(held), features=features, config=job.config
+        )
     return keys, overlaps
 
 

@@ -139,6 +139,8 @@ class WriteDataset(beam.PTransform):
         if fit.vocabularies:
             features = rows | stages.fit_vocabularies(job, plan, features)
         encoded = rows | stages.encode_rows(job, plan, features)
-        keys_checked, overlaps = encoded | stages.check_rows(job) if checked_features(config) else (None, None)
+        keys_checked, overlaps = (
+            encoded | stages.check_rows(job, features) if checked_features(config) else (None, None)
+        )
         shards = encoded | stages.shuffle_into_shards(job, after=keys_checked)
         return shards | stages.publish(job, origin, features, encoded, overlaps)

@@ -139,13 +139,14 @@ def _stack(columns: Sequence[Items]) -> Items:
 def _unite(column: pa.UnionArray, feature: ValueFeature) -> Items:
     """Splits each row of a union as it would be split among rows of its own type.
 
-    The values become text, which every type can parse. Times keep their types, since a `format` is only for text.
+    The values become text, which every type can parse. Numbers and times keep their types, since text would
+    round the former, and a `format` is only for text.
     """
     which, members = arrow.union_members(column)
     parts = [_items_in(member, feature) for member in members]
     arrays, counts = [part.values for part in parts], [len(part.values) for part in parts]
     starts = offsets_of(np.array(counts))
-    if feature.time_unit:
+    if feature.time_unit or feature.number_type:
         padded = [
             [pa.nulls(starts[n], a.type), a, pa.nulls(starts[-1] - starts[n + 1], a.type)] for n, a in enumerate(arrays)
         ]

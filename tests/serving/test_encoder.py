@@ -149,10 +149,14 @@ def test_a_damaged_file_is_noticed(shop, tmp_path, name):
             use(copy)
 
 
-def test_a_released_version_is_served_from_its_recipe():
-    version = (ROOT / "tests/releases/91773c5/nightly/out/latest").resolve()
+def test_a_released_version_is_served_from_its_recipe(tmp_path):
+    nightly = ROOT / "tests/releases/91773c5/nightly"
+    version = shutil.copytree(nightly / "out/latest", tmp_path / "copy")
+    record = json.loads((version / "run.json").read_text()) | {"detected": []}
+    record["recipe"]["config"]["features"]["when"]["format"] = "day-first"  # As if the build had inferred nothing.
+    (version / "run.json").write_text(json.dumps(record))
     built, encode = Built(version), shardmill.encoder(version)
-    days = pd.concat(pd.read_csv(version.parents[1] / f"days/{n}.csv", dtype=str) for n in range(2))
+    days = pd.concat(pd.read_csv(nightly / f"days/{n}.csv", dtype=str) for n in range(2))
     rows = days[days["id"].str.isdigit()].to_dict("records")
     assert sorted(map(encode.example, rows)) == sorted(built.records("train") + built.records("test"))
 
@@ -168,7 +172,7 @@ def test_a_released_version_is_served_from_its_recipe():
 )
 def test_a_released_version_whose_recipe_is_not_enough(tmp_path, change):
     copy = shutil.copytree(ROOT / "tests/releases/91773c5/nightly/out/latest", tmp_path / "copy")
-    record = json.loads((copy / "run.json").read_text())
+    record = json.loads((copy / "run.json").read_text()) | {"detected": []}
     change(record)
     (copy / "run.json").write_text(json.dumps(record))
     with pytest.raises(ConfigError, match=r"(?s)does not record how.*Build it again"):

@@ -358,4 +358,4 @@ def test_init_foresees_clipped_and_rejected_boxes(project, kind):
 def test_dataflow_is_told_of_every_path(project):
     config = load_config(project.config(FEATURES, YOLO | {"names": "data.yaml", "image_list": "train.txt"}))
     paths = [Path(path).name for key, path in dataflow._places(config) if key == "sources[0]"]
-    assert paths == ["labels", "images", "data.yaml", "train.txt"]
+    assert sorted(paths) == ["data.yaml", "images", "labels", "train.txt"]

@@ -172,7 +172,7 @@ def test_a_damaged_vocabulary_is_found_and_never_built_on(project):
     [path] = project.latest.folder.glob("vocabulary-*")
     path.write_bytes(path.read_bytes().replace(b"cat", b"rat"))
     assert "is missing or damaged" in verify_version(open_version(str(project.output)))[0]
-    with pytest.raises(DataLossError, match=r"(?s)The vocabulary of 'x' is lost.*--refit"):
+    with pytest.raises(DataLossError, match=r"(?s)The vocabulary of 'x' in .* is missing or damaged.*--refit"):
         project.night(force=True)
     project.night(refit=True, overrides={"keep": 1})
     assert (vocabulary(project), path.parent.exists()) == ([None, "cat"], False)

@@ -85,9 +85,9 @@ def test_a_changed_table_is_a_change(shop):
     [
         ("id,kind\n1,a\n2,b\n1.0,c\n", {}, DataError, r"both have '1':\n.*items\.csv:2\n.*items\.csv:4\n"),
         ("id,kind\n1,a\n2,b\n3,c\n4,d,e\n", {}, DataError, r"items\.csv:5: this row of the look-up 'items'"),
-        ("id,kind\n", {}, DataError, "has no rows"),
+        ("id,kind\n", {}, DataError, "no rows in .*items.csv"),
         ("idd,kind\n1,a\n", {}, ConfigError, "has no column 'id'.*Did you mean 'idd'"),
-        ("id,kinds\n1,a\n", {}, ConfigError, "has no column 'items.kind'.*Did you mean 'items.kinds'"),
+        ("id,kinds\n1,a\n", {}, ConfigError, "items.csv has no column 'kind'.*Did you mean 'kinds'"),
         ("id,kind\n1,a\n", {"limits": {"lookup_bytes": 2}}, DataError, r"over `limits\.lookup_bytes`"),
     ],
 )

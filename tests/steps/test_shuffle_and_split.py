@@ -136,3 +136,9 @@ def test_inferred_classes_are_sorted_and_then_only_appended_to(project):
 
     assert classes("10", "9", "-1.5") == ["-1.5", "9", "10"]
     assert classes("b", "10", "a", "2") == ["-1.5", "9", "10", "2", "a", "b"]
+
+
+@pytest.mark.parametrize("keys", [{}, {"where": "n >= 0"}])
+def test_rows_that_differ_only_in_an_inferred_class_have_different_keys(project, keys):
+    project.write("data.csv", "n,group\n1,a\n1,b\n2,a\n")
+    assert len(project.build({"n": "int64", "group": "label"}, key=["n", "group"], **keys).examples()) == 3

@@ -102,7 +102,9 @@ def test_a_dict_means_the_same_whichever_are_beside_it(project):
     types |= {"a.b": {"type": "int64"}, "pairs": {"type": "float32", "shape": [None, 2]}}
     features = {"id": "int64"} | {name: options | {"optional": True} for name, options in types.items()}
     rows = [
-        {"id": n, "a": {"b": 5}} | {k: v[n % len(v)] for k, v in values.items() if k != "a.b" or v[n % len(v)]}
+        {"id": n}
+        | ({} if n % 2 else {"a": {"b": 5}})
+        | {k: v[n % len(v)] for k, v in values.items() if k != "a.b" or v[n % len(v)]}
         for n in range(7)
     ]
     together = sorted(write(project, rows, features).examples(), key=lambda row: row["id"])

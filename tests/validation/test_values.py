@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from shardmill.spec.features import Feature
 from shardmill.validation.files.loading import FileAccess
+from shardmill.validation.handlers import handler_of
 from shardmill.validation.table import validate
 from tests.support import examples
 
@@ -23,8 +24,9 @@ def check(feature, *columns):
     """Each row's stored value, or the reason for its rejection."""
     arrays = [column if isinstance(column, pa.Array) else pa.array(column, pa.binary()) for column in columns]
     [part] = validate({"x": arrays}, len(columns[0]), {"x": FEATURE.validate_python(feature)}, FileAccess())
+    stored = handler_of("x", part.features["x"]).stored(part, None)
     reasons = {row: Rejected(reason.text) for row, _, reason in part.findings.rejects()}
-    return [reasons.get(row, value) for row, value in enumerate(part.stored()["x"].to_pylist())]
+    return [reasons.get(row, value) for row, value in enumerate(stored["x"].to_pylist())]
 
 
 def vector(kind, *shape, **options):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.metadata
+import json
 import zlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -64,7 +65,7 @@ def differing_keys(old: Any, new: Any, above: str = "") -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
             yield from differing_keys(old.get(key), new.get(key), f"{above}.{key}" if above else key)
-    elif old != new:
+    elif json.dumps(old, sort_keys=True) != json.dumps(new, sort_keys=True):  # Python takes True for 1.
         yield above
 
 

@@ -18,6 +18,7 @@ from shardmill import codec
 from shardmill.codec import arrow
 from shardmill.codec.data import Array, Spans, offsets_of
 from shardmill.spec.choosing.dependencies import with_inputs
+from shardmill.spec.features import Features
 from shardmill.steps.monitor import Monitor, Phase
 from shardmill.steps.rows.held import HeldRows
 from shardmill.steps.rows.valid import ValidRows
@@ -56,8 +57,8 @@ def _by_part(notes: Sequence[Array], stash: Stash) -> Iterator[Reply]:
         yield part, stashed.part(bounds[index], bounds[index + 1])
 
 
-def _load(held: HeldRows, rule: Rule) -> ValidRows:
-    return held.load(rule.config.features, with_inputs(rule.needs, rule.config.features))
+def _load(held: HeldRows, rule: Rule, features: Features) -> ValidRows:
+    return held.load(features, with_inputs(rule.needs, features))
 
 
 def _as_run(notes: Notes, stash: Stash) -> Run:
@@ -71,8 +72,8 @@ def _as_run(notes: Notes, stash: Stash) -> Run:
     return Run(NOTES, 0, *stash.put(entries.view(np.uint8), codec.join(ordered)))
 
 
-def send_notes(held: HeldRows, rule: Rule, stash: Stash) -> Iterator[Run]:
-    yield from (_as_run(notes, stash) for notes in rule.send(_load(held, rule)) if len(notes.hashes))
+def send_notes(held: HeldRows, rule: Rule, features: Features, stash: Stash) -> Iterator[Run]:
+    yield from (_as_run(notes, stash) for notes in rule.send(_load(held, rule, features)) if len(notes.hashes))
 
 
 def _ranges(group: Group, layout: Layout, merger: Merger, dtype: np.dtype[Any]) -> Iterator[Notes]:
@@ -118,14 +119,16 @@ def decide(
     yield from _addressed(results, merger) if isinstance(rule, RowRule) else results
 
 
-def apply_replies(grouped: tuple[int, Iterable[HeldRows | Stashed]], rule: RowRule, stash: Stash) -> HeldRows:
+def apply_replies(
+    grouped: tuple[int, Iterable[HeldRows | Stashed]], rule: RowRule, features: Features, stash: Stash
+) -> HeldRows:
     """Takes what Beam has grouped under one part's first row, which is the part and the replies to it."""
     items = list(grouped[1])
     [held] = [item for item in items if isinstance(item, HeldRows)]
     replies = [item for item in items if not isinstance(item, HeldRows)]
     if not replies:
         return held
-    rows = _load(held, rule)
+    rows = _load(held, rule, features)
     changes = rule.apply(rows, np.frombuffer(read_together(replies), rule.reply))
     splits, dropped = changes.splits or rows.splits, np.zeros(rows.part.size, np.bool_)
     if changes.dropped is not None:

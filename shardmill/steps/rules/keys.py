@@ -12,6 +12,7 @@ from shardmill.codec import arrow
 from shardmill.codec.data import Array, Hashes, Integers
 from shardmill.errors import DataError
 from shardmill.spec.config import Config
+from shardmill.spec.features import Features
 from shardmill.steps import hashing
 from shardmill.steps.places import describe_place
 from shardmill.steps.rows.held import HeldRows
@@ -86,13 +87,13 @@ def _describe_key(rows: ValidRows, index: int, config: Config) -> Iterator[str]:
             yield f"{messages.printable(name)} = {messages.listing(value if isinstance(value, list) else [value])}"
 
 
-def require_unique(repeats: Sequence[Repeat], held: Sequence[HeldRows], config: Config) -> None:
+def require_unique(repeats: Sequence[Repeat], held: Sequence[HeldRows], features: Features, config: Config) -> None:
     """Raises DataError for the earliest repeat, with the places of its two rows."""
     if not repeats:
         return
     repeat, places = min(repeats), []
     for item in sorted((item for item in held if item.first_row in repeat.parts), key=lambda item: item.first_row):
-        rows = item.load(config.features, config.key)
+        rows = item.load(features, config.key)
         assert rows.sources is not None
         for index in np.flatnonzero((_checks(rows, config.key) == repeat.check) & rows.part.findings.accepted)[:2]:
             places.append(describe_place(rows.sources[index].as_py(), int(rows.lines[index]), config.folder))

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from shardmill import messages, storage
+from shardmill import bisection, messages, storage
 from shardmill.errors import ConfigError
 from shardmill.spec.config import Config
 from shardmill.steps.usercode.importing import import_from, others_imported
@@ -41,7 +41,7 @@ def _stale(module: str) -> ConfigError:
 
 def own_traceback(error: BaseException) -> str:
     """Formats an error with the frames of the user's code alone."""
-    ours = ("<frozen", os.path.dirname(__file__), os.path.dirname(importlib.__file__))
+    ours = ("<frozen", bisection.__file__, os.path.dirname(__file__), os.path.dirname(importlib.__file__))
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
     return "".join([*traceback.format_list(frames), *traceback.format_exception_only(error)]).rstrip()
 

@@ -32,7 +32,7 @@ class _StrictInfo(tarfile.TarInfo):
         try:
             return super().fromtarfile(archive)
         except tarfile.HeaderError as error:
-            if not cast(_Stream, archive.fileobj).last.strip(b"\0") and archive.fileobj.tell() - start <= len(END):
+            if cast(_Stream, archive.fileobj).is_past_end and archive.fileobj.tell() - start <= len(END):
                 raise
             raise ValueError(f"there is no valid header at byte {start:,}") from error
 
@@ -42,18 +42,19 @@ class _Stream:
 
     def __init__(self, read: Callable[[int, int], bytes]) -> None:
         self._read, self._position = read, 0
-        self.last = b""
-        """The latest bytes that were read."""
+        self.is_past_end = False
+        """Whether a block of zeros has been read, and nothing else since."""
 
     def read(self, size: int) -> bytes:
         if not 0 <= size <= _MOST_NOTE_BYTES:
             raise ValueError(f"there is no valid header before byte {self._position:,}")
         data = self._read(self._position, size)
-        self._position, self.last = self._position + len(data), data or self.last
+        self._position += len(data)
+        self.is_past_end = data == END or (self.is_past_end and not any(data))
         return data
 
     def seek(self, position: int) -> None:
-        self._position, self.last = position, b"?"
+        self._position, self.is_past_end = position, False
 
     def tell(self) -> int:
         return self._position
@@ -77,5 +78,5 @@ def walk(path: str, read: Callable[[int, int], bytes]) -> Iterator[Member]:
                 yield Member(plain_name(info.name), info.size, info.offset_data, fault)
     except (ValueError, tarfile.TarError, RecursionError) as error:
         raise damaged_error(path, error) from None
-    if stream.last.strip(b"\0") or not stream.last:
+    if not stream.is_past_end:
         raise damaged_error(path, "it stops before its end")
