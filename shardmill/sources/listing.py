@@ -38,7 +38,7 @@ class Listing(NamedTuple):
         if self.skipped:
             yield f"Skipped {messages.paths(self.skipped)}: hidden, no data, or not in the {format} format."
         if self.stale:
-            yield f"Skipped {messages.paths(self.stale)}: replaced or never committed, by the Delta or Spark log."
+            yield f"Skipped {messages.paths(self.stale)}: replaced or never committed, by Spark's log."
 
 
 def _not_found(pattern: str, found: Found) -> ConfigError:
@@ -142,7 +142,7 @@ def list_files(
             raise _not_found(pattern, found)
         elif not paths and stale & entries.keys():
             raise DataError(
-                f"The source {pattern!r} holds only files that its Delta or Spark log does not have as current.\n"
+                f"The source {pattern!r} holds only files that Spark's log does not have as current.\n"
                 "Wait for its writer to commit, or correct `paths`."
             )
         elif not paths:

@@ -3,8 +3,6 @@
 import json
 import os
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from shardmill import ConfigError, DataError
@@ -12,8 +10,6 @@ from shardmill.sources.columnar.parquet import ParquetFormat
 from shardmill.sources.listing import list_files
 from shardmill.spec.sources import ParquetSource
 from tests.support import image_file, noise
-
-START = [{"protocol": {"minReaderVersion": 1}}, {"metaData": {"id": "t", "configuration": {}}}]
 
 
 def listed(project, paths):
@@ -25,14 +21,6 @@ def listed(project, paths):
 def touch(project, *names):
     for name in names:
         project.write(f"t/{name}", "x")
-
-
-def commit(project, version, *actions):
-    project.write(f"t/_delta_log/{version:020}.json", "\n".join(map(json.dumps, actions)))
-
-
-def add(path, **more):
-    return {"add": {"path": path} | more}
 
 
 @pytest.mark.parametrize("paths", ["t", "t/*", "t/**/*"])
@@ -47,7 +35,7 @@ def test_bookkeeping_is_skipped_and_said(project, paths):
 
 def test_what_is_named_outright_is_data_unless_it_is_a_pipe(project):
     touch(project, "_temporary/a", "_metadata", "old", "b.crc")
-    commit(project, 0, *START)
+    touch(project, "_delta_log/0.json")
     assert listed(project, ["t/_temporary/a", "t/_metadata", "t/old"])[0] == ["_metadata", "_temporary/a", "old"]
     os.mkfifo(project.folder / "pipe")
     with pytest.raises(ConfigError, match="pipe is a pipe or a device"):
@@ -61,50 +49,16 @@ def test_a_class_may_start_with_an_underscore(project):
     assert built.manifest["features"]["label"]["classes"] == ["_background_noise_", "_metadata", "yes"]
 
 
-@pytest.mark.parametrize("paths", ["t", "t/**/*.parquet", "t/k=a b", "t/k=a b/*", "link"])
-def test_a_delta_table_gives_its_current_files(project, paths):
-    touch(project, *(f"k=a b/{name}.parquet" for name in ("kept", "old", "new", "uncommitted")))
-    (project.folder / "link").symlink_to("t/k=a b")
-    commit(project, 0, *START, add("k=a%20b/kept.parquet"), add("k=a%20b/old.parquet"))
-    commit(project, 1, add("k=a%20b/new.parquet"), {"remove": {"path": "k=a%20b/old.parquet"}})
-    files, listing = listed(project, paths)
-    assert list(map(os.path.basename, files)) == ["kept.parquet", "new.parquet"]
-    assert "old.parquet and 1 other: replaced or never committed" in list(listing.warnings("parquet"))[-1]
-
-
-def test_a_delta_log_may_start_at_a_checkpoint(project):
-    touch(project, "a", "b", "c", "gone")
-    rows = [{"protocol": {"minReaderVersion": 1}}, {"metaData": {"id": "t"}}, add("a", size=1), add("b", size=1)]
-    checkpoint = pa.Table.from_struct_array(pa.array(rows))
-    pq.write_table(checkpoint, project.write(f"t/_delta_log/{10:020}.checkpoint.parquet", ""))
-    commit(project, 11, {"remove": {"path": "a"}}, add("c"))
-    assert listed(project, "t")[0] == ["b", "c"]
-
-
-@pytest.mark.parametrize(
-    ("version", "actions", "problem"),
-    [
-        (1, [add("a", deletionVector={"cardinality": 1}), {"remove": {"path": "a"}}], "has deleted rows"),
-        (1, [{"metaData": {"configuration": {"delta.columnMapping.mode": "name"}}}], "has other names"),
-        (1, [{"protocol": {"readerFeatures": ["v2Checkpoint"]}}], "uses 'v2Checkpoint'"),
-        (1, [add("s3://elsewhere/b")], "refers to files elsewhere"),
-        (1, [{"add": {"size": 1}}], "has a log that cannot be read"),
-        (2, [], "has gaps"),
-    ],
-)
-def test_a_delta_table_whose_files_are_not_its_rows_is_refused(project, version, actions, problem):
-    touch(project, "a")
-    commit(project, 0, *START, add("a"))
-    commit(project, version, *actions)
-    with pytest.raises(DataError, match=f"t is a Delta table that {problem}"):
-        listed(project, "t")
-
-
 @pytest.mark.parametrize("paths", ["t", "t/data/*.parquet"])
 @pytest.mark.parametrize(
-    ("mark", "kind"), [("metadata/00001-9c1e.metadata.json", "an Iceberg"), (".hoodie/hoodie.properties", "a Hudi")]
+    ("mark", "kind"),
+    [
+        ("metadata/00001-9c1e.metadata.json", "an Iceberg"),
+        (".hoodie/hoodie.properties", "a Hudi"),
+        ("_delta_log/0.json", "a Delta"),
+    ],
 )
-def test_other_table_formats_are_refused(project, paths, mark, kind):
+def test_a_table_formats_files_are_not_read_as_plain_parquet(project, paths, mark, kind):
     touch(project, "data/a.parquet", "metadata/notes.json")
     assert listed(project, paths)[0] == ["data/a.parquet"]
     touch(project, mark)

@@ -1,6 +1,7 @@
 """Finds the files in a folder that its writer has not committed, or has since replaced.
 
-Table formats and Spark leave such files beside the current ones, and only their logs tell which is which.
+Spark leaves such files beside the current ones, and only its logs tell which is which. A table format's folder has them
+too, so it is never read as plain files.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from shardmill import messages, storage
 from shardmill.errors import DataError
-from shardmill.sources.commits import delta, spark
+from shardmill.sources.commits import spark
 from shardmill.storage.globbing import Listings
 
 IsCurrent = Callable[[str], bool]
@@ -21,11 +22,8 @@ IsCurrent = Callable[[str], bool]
 _ICEBERG_METADATA = re.compile(r"(v\d+|\d+-[-\w]+)(\.gz)?\.metadata\.json(\.gz)?")
 
 
-def _unreadable_table(folder: str, kind: str) -> DataError:
-    return DataError(
-        f"{messages.path(folder)} is {kind} table, whose files may hold deleted and replaced rows.\n"
-        "Export its current rows as plain Parquet, or name its current files one by one in `paths`."
-    )
+def _is_a_table(folder: str, kind: str, fix: str) -> DataError:
+    return DataError(f"{messages.path(folder)} is {kind} table, whose files may hold deleted and replaced rows.\n{fix}")
 
 
 def _and_above(folder: str) -> Iterator[str]:
@@ -57,13 +55,12 @@ class Commits:
 
     def _read_logs(self, folder: str) -> Iterator[IsCurrent]:
         if self._is_parquet:
-            if self._has_folder(folder, delta.LOG):
-                yield delta.current_files(folder).__contains__
-                return
+            if self._has_folder(folder, "_delta_log"):
+                raise _is_a_table(folder, "a Delta", "Use `format: delta`, with the table's folder in `paths`.")
             if self._has_folder(folder, ".hoodie"):
-                raise _unreadable_table(folder, "a Hudi")
+                raise _is_a_table(folder, "a Hudi", "Export its rows as plain Parquet, or name its current files.")
             if self._is_iceberg(folder):
-                raise _unreadable_table(folder, "an Iceberg")
+                raise _is_a_table(folder, "an Iceberg", "Use `format: iceberg`, with the table's folder in `paths`.")
         if self._has_folder(folder, spark.STREAM_LOG):
             yield spark.committed_by_stream(folder)
 
@@ -74,7 +71,7 @@ class Commits:
             yield from self._logs[above]
 
     def stale(self, paths: Sequence[str]) -> set[str]:
-        """Picks out the files that are no current data. Raises DataError for a table whose log cannot tell."""
+        """Picks out the files that are no current data. Raises DataError for the files of a table format."""
         names: dict[str, list[str]] = {}
         for folder, name in map(os.path.split, paths):
             if self._is_parquet or name.startswith("part-"):
