@@ -28,6 +28,7 @@ from shardmill.sources.base import (
     describe_row,
     row_paths,
 )
+from shardmill.sources.columnar import sizing
 from shardmill.sources.columnar.logical import plain_for
 from shardmill.spec.columns import absent_columns, columns_in
 from shardmill.storage.checksums import checksum_of
@@ -56,14 +57,10 @@ class Numbered:
         )
 
 
-def _has_dictionary(kind: pa.DataType) -> bool:
-    kind = getattr(kind, "storage_type", kind)
-    children = (kind.field(index).type for index in range(kind.num_fields))
-    return pa.types.is_dictionary(kind) or any(map(_has_dictionary, children))
-
-
 def _schema_hash(schema: pa.Schema) -> int | None:
-    if not schema.names or any(map(_has_dictionary, schema.types)):  # Joined dictionaries may outgrow their indices.
+    if not schema.names or any(
+        map(sizing.holds_dictionary, schema.types)
+    ):  # Joined dictionaries may outgrow their indices.
         return None
     return xxhash.xxh3_128_intdigest(schema.remove_metadata().serialize())
 

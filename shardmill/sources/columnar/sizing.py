@@ -36,9 +36,10 @@ def _leaves(array: pa.Array) -> Iterator[pa.Array]:
         yield array
 
 
-def _holds_dictionary(kind: pa.DataType) -> bool:
+def holds_dictionary(kind: pa.DataType) -> bool:
+    kind = getattr(kind, "storage_type", kind)
     fields = (kind.field(index).type for index in range(kind.num_fields))
-    return pa.types.is_dictionary(kind) or any(map(_holds_dictionary, fields))
+    return pa.types.is_dictionary(kind) or any(map(holds_dictionary, fields))
 
 
 def _lengths(values: pa.Array) -> pa.Array:
@@ -50,7 +51,7 @@ def _lengths(values: pa.Array) -> pa.Array:
 
 def decoded_bytes(column: pa.Array) -> int:
     """Measures a column as it will be when its dictionaries have been looked up."""
-    if not _holds_dictionary(column.type):
+    if not holds_dictionary(column.type):
         return column.nbytes
     total = 0
     for leaf in _leaves(column):
