@@ -14,6 +14,7 @@ PARTS = (
     "fitting",
     "text",
     "nights",
+    "tables",
     "archives",
     "detection",
     "serving",

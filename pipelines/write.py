@@ -15,17 +15,21 @@ from shardmill.intake.census import Census, ColumnCensus
 from shardmill.intake.features import Inferred, Keys, infer_features
 from shardmill.intake.spooling import spooled
 from shardmill.pipelines.nightly import check_workers, regenerate, root_logger_kept
+from shardmill.sources import split_column, to_read
 from shardmill.sources.base import Chunk
 from shardmill.sources.python.columns import columns_of_batch
 from shardmill.sources.python.containers import open_container
+from shardmill.sources.python.needed import NeededColumns
 from shardmill.sources.python.parts import Part, PartColumn
 from shardmill.sources.python.spool import SpooledSource, SpoolFormat
 from shardmill.spec.base import rejects_allowed
+from shardmill.spec.columns import columns_in, resolve_columns
 from shardmill.spec.config import Config
 from shardmill.spec.loading import load_config
 from shardmill.steps.fit.classes import known_classes
 from shardmill.steps.read.columns import parse_all
 from shardmill.steps.read.lookups import Lookups
+from shardmill.steps.read.reading import with_named_ranges
 from shardmill.steps.tuning import Tuning
 from shardmill.steps.usercode.calling import call_on_rows
 from shardmill.steps.usercode.transform import UserTransform
@@ -91,6 +95,14 @@ def _with_known_classes(features: dict[str, Keys], output: Output) -> dict[str, 
     return completed
 
 
+def _needed_columns(config: Config) -> NeededColumns | None:
+    """Finds the columns that are read. It is None if any may be, or if their order matters, as it does to a range."""
+    features = to_read(config.features | split_column(config), config)
+    if not config.features or config.transform or with_named_ranges(features):
+        return None
+    return NeededColumns(columns_in(resolve_columns(features, [], "The data", any_absent=True)))
+
+
 def write(
     data: object,
     output: str | os.PathLike[str],
@@ -135,7 +147,7 @@ def write(
     if transform := UserTransform.of(loaded):
         transform.check()
 
-    opened = open_container(data, _PART_SIZE)
+    opened = open_container(data, _PART_SIZE, _needed_columns(loaded))
     with spooled(opened, Output(folder), dry_run) as (spool, census), root_logger_kept():
         source = SpooledSource.of(spool, rejects_other_kinds=features is None)
         warnings: list[str] = []

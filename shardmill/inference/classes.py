@@ -13,11 +13,11 @@ _COLUMNS = {"label": -2, "grandparent": -3}
 
 def classes_in(source: SourceFiles, column: str) -> set[str]:
     """Collects the names that a column would give as classes. The folder of the source's own split is none."""
-    names = set(_names(source, column))
+    names = set(folder_names(source, column))
     return {name for name in names if "split" not in source.options or split_named(name) != source.options["split"]}
 
 
-def _names(source: SourceFiles, column: str) -> Iterator[str]:
+def folder_names(source: SourceFiles, column: str) -> Iterator[str]:
     in_folders = [file for file in source.files if file.path.rpartition("/")[0] != file.root]
     for file in in_folders or source.files:  # A stray picture beside the folders decides nothing.
         parts = file.path.split("/")

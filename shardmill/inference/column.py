@@ -29,8 +29,11 @@ from shardmill.validation.lists import flatten_levels
 from shardmill.validation.timestamps import DateOrders, find_orders
 from shardmill.validation.vectors import items_of
 
-_NOT_A_QUANTITY = r"(?:\A|[\s,\[])(?:[+-]?0[0-9]|\+[0-9]+(?:\z|\s)|[0-9]+[eE][0-9]+\z)"
-"""Leading zeros, telephone numbers, and hexadecimal ids such as 12e3."""
+_NOT_A_QUANTITY = r"(?:\A|[\s,\[])(?:[+-]?0[0-9]|\+[0-9]+(?:\z|\s))"
+"""Leading zeros, and telephone numbers."""
+_BARE_EXPONENT = r"(?:\A|[\s,\[])[0-9]+[eE][0-9]+\z"
+"""It is a hexadecimal id, such as 12e3, unless the column has fractions too."""
+_GAPS = pa.array([b"NA", b"N/A", b"#N/A", b"<NA>", b"NaN", b"nan", b"NULL", b"null", b"None", b"?"])
 _LONG_INTEGER = r"\A\s*-?[0-9]{19,}\s*\z"
 _FRACTION = r"\A\s*[+-]?[0-9]*\.[0-9]*[1-9][0-9]*\s*\z"
 _SEVERAL = r"\[|[0-9.]\s+[-0-9.]|,\s|,.*,"
@@ -137,7 +140,9 @@ class ColumnProfile:
         """In a column of text, the values that an earlier row of their chunk has too."""
         self.may_be_key = True
         self.had_commas = self.has_dump_nulls = False
-        self._has_vectors = False
+        self.gaps: set[str] = set()
+        """The spellings that it has of a missing value, such as NA."""
+        self._has_vectors = self._has_points = self._has_bare_exponents = False
         self._typed_text = typed_text
 
     def _drop(self, *names: str) -> None:
@@ -150,6 +155,8 @@ class ColumnProfile:
     def _screen_text(self, cells: pa.Array, folder: str) -> None:
         """Drops the candidates that the look of the text rules out, and checks whether it names or holds images."""
         self.has_dump_nulls |= not self._typed_text and pc.any(pc.equal(cells, DUMP_NULL.encode())).as_py() is True
+        if not self._typed_text and not self.levels:
+            self.gaps.update(map(bytes.decode, cells.filter(pc.is_in(cells, _GAPS.cast(cells.type))).to_pylist()))
         if self._typed_text or self.levels:
             self._drop("int64 vector", "float32 vector", "float64 vector")
         if self._typed_text:
@@ -161,6 +168,8 @@ class ColumnProfile:
                 self._drop("int64", "int64 vector", "bool", "timestamp")
             if text.matches(cells, _LONG_INTEGER).any():
                 self._drop("float32", "float64", "float32 vector", "float64 vector")
+            self._has_points |= text.holds_any(cells, b".")
+            self._has_bare_exponents |= text.holds_any(cells, b"eE") and bool(text.matches(cells, _BARE_EXPONENT).any())
             self._has_vectors |= bool(text.matches(cells, _SEVERAL).any())
         if (
             "bool" in self.fits
@@ -270,6 +279,8 @@ class ColumnProfile:
     def best(self) -> str | None:
         """The narrowest candidate that fits. A number or a date needs at least one value that is not `NA`."""
         for name, fit in self.fits.items():
+            if self._has_bare_exponents and not self._has_points and _CANDIDATES[name].number_type:
+                continue
             if (self._has_vectors or "vector" not in name) and (fit.missing_rows < self.filled or name == "string"):
                 return name
         return None

@@ -30,6 +30,8 @@ class SourceFiles(NamedTuple):
     @property
     def paths(self) -> list[str]:
         """The files, spelt as the source's own `paths` are: relative to the current folder, or whole."""
+        if self.files and self.files[0].view:  # A table cannot be divided by its files.
+            return [self.options["paths"]]
         first = self.options["paths"] if isinstance(self.options["paths"], str) else self.options["paths"][0]
         return [file.path if os.path.isabs(first) else storage.relative(file.path, os.getcwd()) for file in self.files]
 

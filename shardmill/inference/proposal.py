@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from shardmill import messages
 from shardmill.codec import arrow
 from shardmill.inference.column import MOST_DISTINCT, ColumnProfile
 from shardmill.sources.textual.escapes import DUMP_NULL
@@ -71,8 +72,12 @@ def _notes(name: str, profile: ColumnProfile, best: str, options: dict[str, Any]
     fit = profile.fits[best]
     if best == "timestamp" and options["type"] == "string":
         yield f"It {profile.orders.doubt}. For a timestamp, add format: day-first or month-first."
-    if "missing" in options:
+    if DUMP_NULL in options.get("missing", ()):
         yield "If this is a database's dump, set `escapes: all` on the source in place of `missing`."
+    elif "missing" in options:
+        yield "The table's numbers have such gaps too. If it is a value here, remove `missing`."
+    elif profile.gaps and options["type"] == "string":
+        yield f"If {messages.listing(sorted(profile.gaps))} stands for no value, list it under `missing`."
     elif "optional" in options:
         yield f"Missing in {profile.rows - profile.filled + fit.missing_rows:,} of {profile.rows:,} rows."
     if profile.had_commas and best in ("int64", "float32"):
@@ -89,8 +94,8 @@ def _notes(name: str, profile: ColumnProfile, best: str, options: dict[str, Any]
         yield advice
 
 
-def propose(name: str, profile: ColumnProfile) -> Proposal:
-    """Proposes a feature for one column, or says why it is left out."""
+def propose(name: str, profile: ColumnProfile, gaps: Collection[str] = ()) -> Proposal:
+    """Proposes a feature for one column, or says why it is left out. `gaps` are how the table spells no value."""
     best = profile.best if profile.kind != pa.null() else "string"
     if not name:
         return Proposal(name, None, "it has no name")
@@ -111,8 +116,9 @@ def propose(name: str, profile: ColumnProfile) -> Proposal:
         options["default"] = "" if best in ("string", "bytes") else "nan"
     elif has_absent_rows and not reads_them_as_empty_lists:
         options["optional"] = True
-    if profile.has_dump_nulls and options["type"] in ("string", "bytes") and not shape:
-        options |= {"optional": True, "missing": [DUMP_NULL]}
+    missing = sorted(profile.gaps.intersection(gaps)) + [DUMP_NULL] * profile.has_dump_nulls
+    if missing and options["type"] in ("string", "bytes") and not shape:
+        options |= {"optional": True, "missing": missing}
     return Proposal(name, options, " ".join(_notes(name, profile, best, options)))
 
 
@@ -160,7 +166,8 @@ def propose_all(profiles: dict[str, ColumnProfile]) -> list[Proposal]:
     parents = {name[: match.start()] for name in profiles for match in re.finditer(r"\.|\[\]", name)}
     # A null or an empty list, where other rows have objects, is no column of its own.
     profiles = {name: item for name, item in profiles.items() if name not in parents or item.kind != pa.null()}
-    proposals = list(_join_pixels([propose(name, profile) for name, profile in profiles.items()], profiles))
+    gaps = {gap for item in profiles.values() if item.best not in ("string", "bytes") for gap in item.gaps}
+    proposals = list(_join_pixels([propose(name, profile, gaps) for name, profile in profiles.items()], profiles))
     taken = {name for proposal in proposals for name in _derived_names(proposal)}
     for index, (name, options, comment) in enumerate(proposals):
         if options and name in taken:

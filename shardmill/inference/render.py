@@ -14,11 +14,12 @@ import yaml
 from shardmill import messages
 from shardmill.errors import DataError
 from shardmill.inference.archives import is_only_webdataset
-from shardmill.inference.classes import class_column, classes_in
-from shardmill.inference.detect import detect_sources, require_one_encoding
+from shardmill.inference.classes import class_column, classes_in, folder_names
+from shardmill.inference.detect import detect_sources, lake_source, require_one_encoding
 from shardmill.inference.detection.proposal import find_detection_set
 from shardmill.inference.layout import Source, SourceFiles, by_split, with_files
 from shardmill.inference.proposal import Proposal, propose_all
+from shardmill.inference.settling import settle
 from shardmill.inference.table import TableProfile, profile_sources
 from shardmill.inference.whole_files import propose_content
 from shardmill.sources.textual.encodings import NotUtf8Error
@@ -97,9 +98,16 @@ def _suggestions(sources: list[Source], proposals: list[Proposal], table: TableP
         yield f"key: {_yaml(key)}  # It looks unique. A key keeps each row in its split as features change."
     if not any("split" in source for source in sources):
         yield "splits: {train: 0.9, validation: 0.1}"
-    if table.unreadable:
-        place = messages.printable(table.first_unreadable)
-        yield f"max_rejects: {table.unreadable}  # So many rows cannot be read. The first: {place}."
+
+
+def _allowance(table: TableProfile) -> list[str]:
+    """Makes the line that lets the config build, if some rows cannot be read."""
+    if not table.unreadable:
+        return []
+    place = messages.printable(table.first_unreadable)
+    fact = f"{messages.count(table.unreadable, 'row')} cannot be read. The first: {place}."
+    warnings.warn(f"{fact} `max_rejects` allows for that.", stacklevel=1)
+    return [f"max_rejects: {table.unreadable}  # {fact}"]
 
 
 def _dataset_name(path: str) -> str:
@@ -131,6 +139,7 @@ def _render(
         "features:",
         *(_feature_line(proposal, width) for proposal in proposals),
         *more,
+        *_allowance(table),
         *(f"# {line}" for line in _suggestions(sources, proposals, table)),
         f"output: {_yaml(f'out/{name}')}",
     ]
@@ -138,16 +147,15 @@ def _render(
 
 
 def _render_folders(name: str, found: list[SourceFiles], notes: list[str], most_rows: int | None) -> str:
-    """Proposes a config where each file is a row. Where there are classes, a split that has none is left out."""
-    kind, column, kept = found[0].options["format"], class_column(found), []
-    for source in found:
-        if column is None or classes_in(source, column):
-            kept.append(source)
-        else:
-            notes = [*notes, f"Left out {_yaml(source.options['paths'])}: its {kind} are in no class folders."]
-    content, more = (_IMAGE, []) if kind == "images" else propose_content(kept, most_rows)
+    """Proposes a config where each file is a row. Where a split has no class folders, its files have no label."""
+    kind, column = found[0].options["format"], class_column(found)
+    content, more = (_IMAGE, []) if kind == "images" else propose_content(found, most_rows)
     label = _LABELS[column] if column else Proposal("label", None, f"the {kind} are in no class folders. {_OR_A_CSV}")
-    sources = [source.options for source in kept]
+    if column and (unlabelled := [source for source in found if not classes_in(source, column)]):
+        folders = sorted({folder for source in unlabelled for folder in folder_names(source, column)})
+        options = (label.options or {}) | {"optional": True, "missing": folders}
+        label = Proposal("label", options, f"The {kind} of {messages.listing(folders)} are in no class folders.")
+    sources = [source.options for source in found]
     return _render(name, "the folders' names", sources, [content, label], TableProfile(), notes, more)
 
 
@@ -173,7 +181,9 @@ def _infer_config(
 ) -> str:
     walker = Walker()  # Shared, so that the files are listed once.
     # Looking for annotations would decompress every tar of a WebDataset into scratch space.
-    if not all(is_only_webdataset(path, walker) for path in paths) and (boxes := find_detection_set(paths, walker)):
+    if not all(lake_source(path) or is_only_webdataset(path, walker) for path in paths) and (
+        boxes := find_detection_set(paths, walker)
+    ):
         basis = f"the annotations of {messages.count(boxes.table.rows, 'image')}"
         return _render(_dataset_name(paths[0]), basis, boxes.sources, list(boxes.features()), boxes.table, boxes.notes)
     detected, noted = detect_sources(paths, encoding, walker)
@@ -184,13 +194,7 @@ def _infer_config(
     if {source["format"] for source in sources} in ({"images"}, {"files"}):
         return _render_folders(name, found, notes, most_rows)
 
-    table = profile_sources(sources, most_rows, on_progress)
-    if any("pattern" in source for source in sources) and table.unreadable:  # Then they are plain lines.
-        sources = [{key: value for key, value in source.items() if key != "pattern"} for source in sources]
-        table = profile_sources(sources, most_rows, on_progress)
-    if table.has_doubtful_points:
-        sources = [source | {"decimal": "."} if source["format"] == "csv" else source for source in sources]
-
+    sources, table = settle(sources, lambda some: profile_sources(some, most_rows, on_progress))
     proposals = propose_all(table.columns)
     proposals += [Proposal(column, None, why) for column, why in table.left_out.items()]
     if not any(proposal.options for proposal in proposals):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,7 @@ from shardmill import messages
 from shardmill.errors import DataError
 from shardmill.inference.column import ColumnProfile
 from shardmill.inference.layout import format_for
-from shardmill.sources.base import Chunk, ChunkSize, Format, Rows, Wanted
+from shardmill.sources.base import Chunk, ChunkSize, Format, Rows, Scanned, Wanted
 from shardmill.sources.listing import list_files
 from shardmill.sources.textual import decimals
 from shardmill.sources.textual.chunking import Lines
@@ -23,6 +23,9 @@ from shardmill.validation import text
 
 _CHUNK = ChunkSize(64 << 20, 1 << 16)
 """Large, since each column of each chunk has a fixed cost, and a table may have thousands."""
+
+
+_MOST_LATE_KEYS = 1000
 
 
 def _has_doubtful_points(column: pa.Array) -> bool:
@@ -40,27 +43,24 @@ class TableProfile:
     rows: int = 0
     unreadable: int = 0
     first_unreadable: str = ""
+    first_unreadable_row: bytes = b""
     left_out: dict[str, str] = field(default_factory=dict)
     has_doubtful_points: bool = False
-    detected: list[str] = field(default_factory=list)
+    scans: list[list[Scanned]] = field(default_factory=list)
+    """Those of each source."""
     _spellings: dict[str, str] = field(default_factory=dict)
-    _of_sources: list[set[str]] = field(default_factory=list)
-    """The columns that each source has in any file."""
     _lacked: dict[str, str] = field(default_factory=dict)
     """The columns that some file lacks, each with words that say so."""
 
-    def start_source(self) -> None:
-        self._of_sources.append(set())
+    @property
+    def detected(self) -> list[str]:
+        return list(dict.fromkeys(found for scans in self.scans for scan in scans for found in scan.detected))
 
-    def leave_out_lacked(self, columns_may_vary: bool) -> None:
-        """Leaves out the columns that some files lack, but for those that a build can read as `optional`.
-
-        That needs a file in each source to have the column. Files with no column in common are not one table.
-        """
-        is_one_table = columns_may_vary and len(self._lacked) < len(self.columns)
-        for name, problem in self._lacked.items():
-            if not (is_one_table and all(name in columns for columns in self._of_sources if columns)):
-                self.columns[name].problem = problem
+    def leave_out_lacked(self) -> None:
+        """Leaves out every column if none is in all files, since those are not one table. Else such are `optional`."""
+        if self._lacked.keys() >= self.columns.keys():
+            for name, column in self.columns.items():
+                column.problem = self._lacked[name]
 
     def _one_spelling(self, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
         """Unifies names that differ from file to file in case or spaces, unless one file has both."""
@@ -72,9 +72,9 @@ class TableProfile:
         if rows.unreadable and not self.unreadable:
             row, reason = min(rows.unreadable)
             self.first_unreadable = f"{messages.path(rows.path(row))}:{rows.lines[row]} {reason.text}"
+            self.first_unreadable_row = rows.text(row)
         self.unreadable += len(rows.unreadable)
         columns = self._one_spelling(rows.columns) if delimited else rows.columns
-        self._of_sources[-1].update(columns)
         for name in columns:
             if name not in self.columns:
                 self.columns[name] = ColumnProfile(not format.gives_text, format.wraps_scalars, self.rows)
@@ -107,14 +107,44 @@ class TableProfile:
         return standard if plain.all() else column
 
 
-def _chunks(format: Format[Any, Any], size: ChunkSize, detected: list[str]) -> Iterator[Chunk[Any]]:
-    """Scans a source's files, and adds what each scan detects to `detected`."""
+def chunks_of(format: Format[Any, Any], size: ChunkSize, scans: list[Scanned]) -> Iterator[Chunk[Any]]:
+    """Scans a source's files, and adds what each scan finds to `scans`."""
     for files in format.group(list_files(format, format.folder, os.devnull).files, size):
         for item in format.scan(files, size):
             if isinstance(item, Chunk):
                 yield item
             else:
-                detected += [found for found in item.detected if found not in detected]
+                scans.append(item)
+
+
+def _keyed_by_data(names: Collection[str], first: Collection[str]) -> set[str]:
+    """Finds the objects whose keys are data, such as ratings by item: they have many, and later rows bring most.
+
+    >>> _keyed_by_data(["id", *(f"ratings.{n}.stars" for n in range(2000))], first=["id", "ratings.0.stars"])
+    {'ratings'}
+    """
+    children: dict[str, set[str]] = {}
+    for name in set(names).difference(first):
+        parts = name.split(".")
+        for depth, part in enumerate(parts):
+            children.setdefault(".".join(parts[:depth]), set()).add(part)
+    return {parent for parent, new in children.items() if len(new) > _MOST_LATE_KEYS}
+
+
+def _columns_to_profile(format: Format[Any, Any], chunk: Chunk[Any], table: TableProfile) -> list[str]:
+    """Lists a chunk's columns, but for those that it leaves out of the table."""
+    counts = Counter(format.discover(chunk))
+    table.left_out |= {name: "two columns have this name" for name, count in counts.items() if count > 1}
+    for parent in _keyed_by_data(counts, format.columns(chunk.detail)):
+        if not parent:
+            raise DataError(
+                f"The rows have over {_MOST_LATE_KEYS:,} different keys that the first ones lack.\n"
+                "Write the config by hand, with the columns that you need."
+            )
+        table.left_out[parent] = f"it has over {_MOST_LATE_KEYS:,} keys, which differ from row to row"
+    inside = tuple(f"{name}." for name in table.left_out)
+    table.columns = {name: column for name, column in table.columns.items() if not name.startswith(inside)}
+    return [name for name, count in counts.items() if count == 1 and not name.startswith(inside)]
 
 
 def profile_sources(
@@ -126,17 +156,15 @@ def profile_sources(
     for options in sources:
         format = format_for(options)
         rows_before = table.rows
-        table.start_source()
-        for chunk in _chunks(format, size, table.detected):
-            names = Counter(format.discover(chunk))
-            table.left_out |= {name: "two columns have this name" for name, count in names.items() if count > 1}
-            rows = format.parse(chunk, Wanted({name: None for name, count in names.items() if count == 1}))
+        table.scans.append([])
+        for chunk in chunks_of(format, size, table.scans[-1]):
+            rows = format.parse(chunk, Wanted(dict.fromkeys(_columns_to_profile(format, chunk, table))))
             is_delimited = isinstance(chunk.detail, Lines) and chunk.detail.syntax.delimiter
             table.add(rows, format, chunk.detail if is_delimited else None)
             on_progress(table.rows)
             if most_rows and table.rows - rows_before >= most_rows:
                 break
-    table.leave_out_lacked(all(format_for(options).columns_vary for options in sources))
+    table.leave_out_lacked()
     if not table.rows or not table.columns:
         raise DataError(f"There are no rows to learn from. {table.first_unreadable}".strip())
     return table

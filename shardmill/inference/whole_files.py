@@ -26,6 +26,7 @@ _SHARD = re.compile(r"(?i)(part|shard|chunk)[-_]?\d|.*\d-of-\d")
 _FILES_SAMPLED = 25
 _MANY_FILES = 10
 """With so many in each folder, even files of short lines are taken to be rows."""
+_FEW_LINES = 5
 _LONGEST_TEXT = 100_000
 _CHUNK = ChunkSize(16 << 20, 4096)
 
@@ -69,10 +70,10 @@ def _lines(path: str) -> list[bytes]:
     return storage.read(path, 0, _LONGEST_TEXT).replace(b"\0", b"").strip().splitlines()
 
 
-def _reads_as_one_text(path: str) -> bool:
-    """Checks that a file is one line, or has paragraphs."""
+def _reads_as_one_text(path: str, most_lines: int) -> bool:
+    """Checks that a file is a few lines, or has paragraphs."""
     lines = _lines(path)
-    return len(lines) < 2 or not all(map(bytes.strip, lines))
+    return len(lines) <= most_lines or not all(map(bytes.strip, lines))
 
 
 def _are_texts(files: Sequence[str], is_prose: Callable[[str], bool]) -> bool:
@@ -82,8 +83,10 @@ def _are_texts(files: Sequence[str], is_prose: Callable[[str], bool]) -> bool:
         return False
     if statistics.median(storage.entry_of(file).size for file in sample) > _LONGEST_TEXT:
         return False
-    are_many = len(files) >= _MANY_FILES * len(set(map(os.path.dirname, files)))
-    return sum(is_prose(file) and (are_many or _reads_as_one_text(file)) for file in sample) > len(sample) / 2
+    per_folder = len(files) / len(set(map(os.path.dirname, files)))
+    are_many, most_lines = per_folder >= _MANY_FILES, _FEW_LINES if per_folder > 1 else 1
+    are_texts = (is_prose(file) and (are_many or _reads_as_one_text(file, most_lines)) for file in sample)
+    return sum(are_texts) > len(sample) / 2
 
 
 def _patterns(files: Sequence[str], among: Sequence[str]) -> list[str]:

@@ -249,11 +249,15 @@ def are_usual(sizes: Integers) -> Flags:
     return (sizes.max(axis=-1) >= 8) & (sizes.prod(axis=-1) <= (Image.MAX_IMAGE_PIXELS or math.inf))
 
 
+_UNKNOWN_HEADER = (ValueError, KeyError)
+"""simplejpeg has no name for the sampling 4:4:1, and raises KeyError for it."""
+
+
 def decode_plain_jpeg(data: bytes, channels: int | None, reduction: int = 1, smooth: bool = True) -> Array | None:
     """Decodes a grey or YCbCr JPEG, `reduction` times smaller. None leaves the file to Pillow."""
     if channels not in (1, 3) or not data.startswith(_JPEG_START):
         return None
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(*_UNKNOWN_HEADER):
         height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
         if (colours == "Gray" or (colours, channels) == ("YCbCr", 3)) and are_usual(np.array([height, width])):
             least = {"min_height": -(-height // reduction), "min_width": -(-width // reduction)}
@@ -265,7 +269,7 @@ def _resize_plain_jpeg(data: bytes, size: tuple[int, int]) -> Array | None:
     """Decodes a JPEG as RGB, with every short cut that leaves it large enough, and resizes it."""
     try:
         stored = simplejpeg.decode_jpeg_header(data)[:2]
-    except ValueError:
+    except _UNKNOWN_HEADER:
         return None
     reduction, smooth = shortcuts(np.array(stored), np.array(size))
     pixels = decode_plain_jpeg(data, 3, int(reduction), bool(smooth))

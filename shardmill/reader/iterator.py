@@ -18,6 +18,7 @@ from shardmill.reader.cursors import Cursor, Place, PositionCursor
 from shardmill.reader.elements import collate, structure
 from shardmill.reader.elements.ragged import Ragged
 from shardmill.reader.nodes import IndexedNode, Node
+from shardmill.reader.threads import keeping_interrupts
 
 if TYPE_CHECKING:
     from shardmill.reader.dataset import Dataset
@@ -131,7 +132,8 @@ class DatasetIterator:
         self._cursor = PositionCursor(lambda _: iter(()))
 
     def __del__(self) -> None:
-        self.close()
+        with keeping_interrupts():
+            self.close()
 
     def stats(self) -> dict[str, Any]:
         """Reports, in seconds, how long this pass has kept its consumer waiting, and each step's own time.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import atexit
 import collections
 import contextlib
@@ -12,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from typing import Any
 
 from shardmill.errors import CancelledError
@@ -55,6 +57,15 @@ class Task:
         """Waits until the thread is back in the pool, or the time is up. After Ctrl-C it does not wait."""
         if _can_wait_for(self._thread) and not _is_interrupted():
             self.done.wait(timeout)
+
+
+@contextlib.contextmanager
+def keeping_interrupts() -> Iterator[None]:
+    """Surrounds a wait in a finalizer, where Python would drop a KeyboardInterrupt. It comes again a moment later."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        threading.Timer(0.01, _thread.interrupt_main).start()
 
 
 class _Worker(threading.Thread):
@@ -124,12 +135,17 @@ class ThreadPool:
         An exception's traceback can keep a generator alive, so its `finally` alone cannot be relied on to end tasks.
         """
         self._stops.append(stop)
+        guard: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext
         try:
             yield
+        except GeneratorExit:
+            guard = keeping_interrupts
+            raise
         finally:
             if stop in self._stops:  # In a forked child it is not.
                 self._stops.remove(stop)
-                stop()
+                with guard():
+                    stop()
 
     def close(self) -> None:
         """Stops the tasks, and ends the threads."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from shardmill.serving.absences import Absences, folded
 from shardmill.serving.faults import RowFault, first_value
 from shardmill.sources import nesting
 from shardmill.sources.python.containers import from_column, is_a
+from shardmill.sources.python.needed import NeededColumns
 from shardmill.sources.python.parts import Role, merge_types
 from shardmill.sources.python.values import describe_type
 from shardmill.sources.renaming import Renaming
@@ -65,13 +67,18 @@ def _select(value: Any, path: nesting.Path) -> Any:
         return None
     if step is None:
         return [_select(item, rest) for item in value]
-    return _select(value[step], rest) if step < len(value) else None
+    return _select(value[step], rest) if -len(value) <= step < len(value) else None
+
+
+@functools.lru_cache(1 << 14)
+def _only(name: str) -> NeededColumns:
+    return NeededColumns([name])
 
 
 def _arrays_of(name: str, values: Any) -> list[pa.Array]:
     """Converts one column's values. Raises RowFault for one that no feature can hold."""
     arrays = []
-    for column in from_column(name, values, _ALL):
+    for column in from_column(name, values, _ALL, _only(name)):
         if column.values.null_count == len(column.values):
             continue
         if column.role is Role.UNFIT or column.name != name:

@@ -6,26 +6,33 @@ from collections.abc import Iterable
 from typing import Any
 
 from shardmill.sources.base import Format
-from shardmill.sources.columnar import fixed, idx, numpy, parquet
+from shardmill.sources.columnar import avro, fixed, idx, ipc, numpy, orc, parquet
 from shardmill.sources.detection import coco, voc, yolo
 from shardmill.sources.folders import images, whole_files
+from shardmill.sources.lakes import delta, iceberg
 from shardmill.sources.python.spool import SpoolFormat
 from shardmill.sources.records import tfrecord, webdataset
-from shardmill.sources.textual import csv, json, jsonl, text
+from shardmill.sources.textual import csv, json, jsonl, libsvm, text
 from shardmill.spec.choosing.dependencies import lookup_of
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features, String, as_read
 
 FORMATS: dict[str, type[Format[Any, Any]]] = {
+    "arrow": ipc.ArrowFormat,
+    "avro": avro.AvroFormat,
     "coco": coco.CocoFormat,
     "csv": csv.CsvFormat,
+    "delta": delta.DeltaFormat,
     "files": whole_files.FilesFormat,
     "fixed": fixed.FixedFormat,
+    "iceberg": iceberg.IcebergFormat,
     "idx": idx.IdxFormat,
     "images": images.ImagesFormat,
     "json": json.JsonFormat,
     "jsonl": jsonl.JsonlFormat,
+    "libsvm": libsvm.LibsvmFormat,
     "numpy": numpy.NumpyFormat,
+    "orc": orc.OrcFormat,
     "parquet": parquet.ParquetFormat,
     "text": text.TextFormat,
     "tfrecord": tfrecord.TfrecordFormat,

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 
 from shardmill import messages, storage
 from shardmill.codec.data import Buffer, Integers
@@ -51,6 +52,12 @@ class File(NamedTuple):
     stamp: str = ""
     days: tuple[str, ...] = ()
     """The patterns of a window that matched it, each with its date filled in."""
+    view: tuple[bytes, ...] = ()
+    """What its table's metadata says of it, such as which rows are deleted. Only its format can read that."""
+
+    @property
+    def view_digest(self) -> str | None:
+        return xxhash.xxh3_128_hexdigest(b"".join(map(xxhash.xxh3_128_digest, self.view))) if self.view else None
 
     @property
     def relative_path(self) -> str:
@@ -111,6 +118,8 @@ class Scanned:
     """XXH3-128 of each file that was read, unless that is just `path`. A file that cannot be read has None."""
     guesses: dict[str, str] = field(default_factory=dict)
     """The value that was guessed for each key of the source on which its files must agree."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """The keys that would spell out what is unusual in how it was saved."""
 
 
 class Unreadable(NamedTuple):
@@ -275,7 +284,10 @@ class Format(abc.ABC, Generic[SourceT, DetailT]):
 
         If no file in the folders has one of the extensions, all of them are read.
         """
-        return named + (list(filter(self.has_extension, in_folders)) or in_folders)
+        plain = set(filter(self.has_extension, in_folders))
+        zips = {path for path in in_folders if path.lower().endswith(".zip") and self.has_extension(path[:-4])}
+        chosen = plain | {path for path in zips if path[:-4] not in plain}  # Otherwise it has been unpacked.
+        return named + ([path for path in in_folders if path in chosen] or in_folders)
 
     def reads_whole(self, archive: str) -> bool:
         """Checks whether a zip or a tar is one file of this format. Any other is read as a folder."""

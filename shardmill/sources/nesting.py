@@ -1,4 +1,4 @@
-"""Columns inside structs and lists: `a.b`, across a list `a[].b`, and one element `a[0]`."""
+"""Columns inside structs and lists: `a.b`, across a list `a[].b`, and one element `a[0]` or `a[-1]`."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def find_path(name: str, known: Mapping[str, Path]) -> Path:
             path = path[:-1]
         return path
     steps: list[Step] = []
-    for index, field in re.findall(r"\[(\d*)\]|([^.\[]+)", name):
+    for index, field in re.findall(r"\[(-?\d+|)\]|([^.\[]+)", name):
         if field:
             steps.append(field)
         else:
@@ -87,7 +87,8 @@ def select(array: pa.Array, path: Path) -> pa.Array:
     values, row_splits = arrow.unpack_lists(array)
     if step is None:
         return arrow.with_nulls(arrow.list_array(select(values, path[1:]), row_splits), arrow.flags(array.is_null()))
-    places = arrow.with_nulls(arrow.number_array(row_splits[:-1] + step), np.diff(row_splits) <= step)
+    origins, needed = (row_splits[:-1], step + 1) if step >= 0 else (row_splits[1:], -step)
+    places = arrow.with_nulls(arrow.number_array(origins + step), np.diff(row_splits) < needed)
     return select(values.take(places), path[1:])
 
 
@@ -101,5 +102,5 @@ def select_json(value: Any, path: Path) -> Any:
         elif step is None:
             return [select_json(item, path[depth + 1 :]) for item in value]
         else:
-            value = value[step] if step < len(value) else None
+            value = value[step] if -len(value) <= step < len(value) else None
     return value

@@ -34,7 +34,7 @@ def are_alike(one: str, other: str, least: float = LIKENESS) -> bool:
 
 def without_indices(name: str) -> str:
     """Names the column that an element is part of: `a[].b` for `a[0].b[1]`."""
-    return re.sub(r"(\[\])+$", "", re.sub(r"\[\d+\]", "[]", name))
+    return re.sub(r"(\[\])+$", "", re.sub(r"\[-?\d+\]", "[]", name))
 
 
 class _Header:

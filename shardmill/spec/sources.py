@@ -134,11 +134,24 @@ class TextSource(LineSource):
         return self
 
 
+WHITESPACE = "whitespace"
+"""The `delimiter` that stands for any run of spaces and tabs."""
+
+
 def _parse_character(value: Any) -> Any:
     character = {"\\t": "\t", "tab": "\t", "space": " "}.get(str(value).lower(), str(value))
     if len(character) != 1 or not character.isascii() or character in "\r\n\0":
         raise ValueError(f"{messages.quote(value)} is not a single ASCII character.")
     return character
+
+
+def _parse_delimiter(value: Any) -> Any:
+    text = str(value).replace("\\t", "\t")
+    if text.lower() in (WHITESPACE, r"\s+"):
+        return WHITESPACE
+    if not text or re.search(r"[\r\n\0]|[A-Za-z]{3}", text) or (len(text) == 1 and text.isascii()):
+        return _parse_character(value)
+    return text
 
 
 def _parse_quote(value: Any) -> Any:
@@ -148,7 +161,7 @@ def _parse_quote(value: Any) -> Any:
 class CsvSource(LineSource):
     format: Literal["csv"]
     columns: Annotated[Names, pydantic.Field(min_length=1)] | None = None
-    delimiter: Annotated[str, pydantic.BeforeValidator(_parse_character)] | None = None
+    delimiter: Annotated[str, pydantic.BeforeValidator(_parse_delimiter)] | None = None
     quote: Annotated[str, pydantic.BeforeValidator(_parse_quote)] | None = None
     escapes: Annotated[Literal["none", "quoted", "all"], ANY_CASE] | None = None
     decimal: Literal[".", ","] | None = None
@@ -157,7 +170,7 @@ class CsvSource(LineSource):
 
     @pydantic.model_validator(mode="after")
     def _check_dialect(self) -> Self:
-        if self.delimiter == (self.quote or '"'):
+        if self.quote != "none" and (self.quote or '"') in (self.delimiter or ""):
             raise ValueError("`delimiter` and `quote` must differ.")
         if self.escapes in ("quoted", "all") and "\\" in (self.delimiter, self.quote):
             raise ValueError("with `escapes`, a backslash can be neither `delimiter` nor `quote`.")
@@ -189,6 +202,42 @@ class ParquetSource(BaseSource):
     format: Literal["parquet"]
 
 
+class ArrowSource(BaseSource):
+    format: Literal["arrow"]
+
+
+class OrcSource(BaseSource):
+    format: Literal["orc"]
+
+
+class AvroSource(BaseSource):
+    format: Literal["avro"]
+
+
+class LakeSource(BaseSource):
+    """A format whose `paths` are tables, which list their own files."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_no_days(self) -> Self:
+        if self.days:
+            raise ValueError("a table is read whole. In place of `days`, use `where` with `_date`.")
+        return self
+
+
+class DeltaSource(LakeSource):
+    format: Literal["delta"]
+
+
+class IcebergSource(LakeSource):
+    format: Literal["iceberg"]
+
+
+class LibsvmSource(LineSource):
+    format: Literal["libsvm"]
+    first_index: Annotated[int, pydantic.Field(ge=0, le=1)] = 1
+    width: pydantic.PositiveInt | None = None
+
+
 class NumpySource(BaseSource):
     format: Literal["numpy"]
 
@@ -216,6 +265,8 @@ class DetectionSource(BaseSource):
     """A format whose `paths` are annotations, and whose rows are the images in the folder `images`."""
 
     images: Annotated[Name, Is.PATH]
+    stated_size: Annotated[Literal["annotated", "stored"], ANY_CASE] = "annotated"
+    """Whether a turned photo's stated size is that on which its boxes were drawn, or that of its stored pixels."""
 
 
 class CocoSource(DetectionSource):
@@ -227,6 +278,7 @@ class CocoSource(DetectionSource):
 
 class VocSource(DetectionSource):
     format: Literal["voc"]
+    first_pixel: Annotated[int, pydantic.Field(ge=0, le=1)] = 1
     image_list: Annotated[Name | None, Is.PATH] = None
 
     box_format = "xyxy"
@@ -235,6 +287,8 @@ class VocSource(DetectionSource):
 
 class YoloSource(DetectionSource):
     format: Literal["yolo"]
+    kpt_shape: tuple[pydantic.PositiveInt, pydantic.PositiveInt] | None = None
+    polygons: bool = False
     names: Name | Annotated[tuple[Name | int, ...], pydantic.Field(min_length=1)]
     image_list: Annotated[Name | None, Is.PATH] = None
 
@@ -259,6 +313,12 @@ AnySource = (
     | JsonSource
     | JsonlSource
     | ParquetSource
+    | ArrowSource
+    | OrcSource
+    | AvroSource
+    | DeltaSource
+    | IcebergSource
+    | LibsvmSource
     | NumpySource
     | IdxSource
     | FixedSource

@@ -61,6 +61,12 @@ def connection() -> Iterator[Any]:
         yield lent
     except duckdb.OutOfMemoryException as error:
         raise MemoryError(str(error)) from None
+    except RuntimeError as error:
+        if "interrupted" in str(error):  # DuckDB has taken the signal.
+            raise KeyboardInterrupt from None
+        raise
+    except duckdb.InterruptException:
+        raise KeyboardInterrupt from None
     except duckdb.Error as error:
         text = str(error)
         try:

@@ -109,7 +109,8 @@ class Expression:
     def type_given(self, columns: Mapping[str, str]) -> str:
         """Works out the SQL type of its result from those of its inputs. Raises ValueError if they do not fit."""
         declared = ", ".join(f"{quote_name(name)} {kind}" for name, kind in columns.items()) or "no_inputs BOOLEAN"
-        start = "SELECT 1 FROM inputs WHERE (\n"  # There DuckDB refuses all that gives more or fewer rows.
+        # In a WHERE, DuckDB refuses all that gives more or fewer rows. DESCRIBE computes no constant, however large.
+        start = "DESCRIBE SELECT 1 FROM inputs WHERE (\n"
         try:
             with connection() as sql:
                 sql.execute(f"CREATE OR REPLACE TEMPORARY TABLE inputs ({declared})")

@@ -3,6 +3,7 @@
 - A time that is written with an offset keeps it. DuckDB drops the offset when it makes a TIMESTAMP.
 - `AT TIME ZONE` takes a timestamp feature for the instant that it is, and not for a local time.
 - `1e-3` is compared with a FLOAT as `0.001` is, in the FLOAT's precision.
+- A call such as `range(n)` fails where its result would be huge.
 - A condition is evaluated from left to right, so that one term can guard the next.
 """
 
@@ -14,6 +15,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from shardmill.sql import growth
 from shardmill.sql.engine import SqlError, connection, quote_name
 
 Node = dict[str, Any]
@@ -114,12 +116,23 @@ class _Rewriter:
         is_local = node["class"] == "CAST" or any(map(_changes_zone, below))
         return uses_time and not is_local and bool(_ZONELESS.fullmatch(self._type_of(node)))
 
+    def _limit_growth(self, call: Node, operands: list[Node]) -> None:
+        receivers = [quote_name(call["schema"])] if call.get("schema") not in (None, "", "main") else []
+        arguments, function = [*receivers, *map(_spell, operands)], call["function_name"].lower()
+        if operands:
+            are_times = self._type_of(operands[-1]) == "INTERVAL"
+            limited = _parse(growth.guarded(function, arguments, are_times))
+            operands[-1].clear()
+            operands[-1].update(limited)
+
     def rewrite(self, node: Node, is_in_change_of_zone: bool = False) -> None:
         operands = list(_operands(node))
         is_instant = _changes_zone(node) and not is_in_change_of_zone and self._is_instant(operands[-1])
         for operand in operands:
             self.rewrite(operand, _changes_zone(node))
-        if is_instant:
+        if str(node.get("function_name")).lower() in growth.GROWING:
+            self._limit_growth(node, operands)
+        elif is_instant:
             _cast(operands[-1], "TIMESTAMPTZ")
         elif node["class"] == "CAST":
             kind, function = node["type_expr"], "TRY_CAST" if node["try_cast"] else "CAST"

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from shardmill import messages, storage
 from shardmill.errors import ConfigError
+from shardmill.storage.archives.base import MOST_DEPTH
 from shardmill.storage.base import Entry
 
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "_success", "", "@eadir", "$recycle.bin", "#recycle"}
@@ -105,6 +106,8 @@ class Walker:
     def _folders(self, folder: Entry, above: tuple[str, ...] = ()) -> Iterator[Entry]:
         """Yields the folder and all those below it."""
         real = storage.real(folder.path)
+        if len(above) > MOST_DEPTH:
+            raise ConfigError(f"{messages.path(above[0])} has folders that are over {MOST_DEPTH} deep. Narrow `paths`.")
         if real not in above:
             yield folder
             for entry in self.children(folder.path, "*"):

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from shardmill import messages
 from shardmill.codec import arrow
 from shardmill.codec.data import Flags
+from shardmill.errors import DataError
 from shardmill.spec.choosing.dependencies import BUILT_INS, DATE, inputs_of
 from shardmill.sql.evaluation import Input, evaluate
 from shardmill.sql.expression import Expression
@@ -53,7 +54,13 @@ def evaluate_on(
     defined = np.flatnonzero(~undefined)
     rows = arrow.number_array(defined) if undefined.any() else None
     inputs = {name: _input(name, part, built_ins, rows) for name in names}
-    result = evaluate(expression, inputs, len(defined), as_written)
+    try:
+        result = evaluate(expression, inputs, len(defined), as_written)
+    except MemoryError:
+        raise DataError(
+            f"The expression {messages.quote(expression.text)} needs more memory than there is.\n"
+            "Make its results smaller, or build with fewer --workers."
+        ) from None
 
     values, failed = result.values, np.zeros(part.size, np.bool_)
     if pa.types.is_floating(values.type):

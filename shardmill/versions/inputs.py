@@ -22,20 +22,23 @@ class InputFile(NamedTuple):
     """Its size, or None for a file that was looked for, and was not there or could not be read."""
     xxh3_128: str | None = None
     stamp: str | None = None
+    view: str | None = None
+    """A digest of what its table's metadata said of it."""
 
     def without_stamp(self) -> InputFile:
-        return InputFile(self.path, self.source, self.bytes, self.xxh3_128)
+        return InputFile(self.path, self.source, self.bytes, self.xxh3_128, None, self.view)
 
 
 def _to_line(file: InputFile) -> str:
     """Gives what `json.dumps` would, but several times as fast."""
-    path, source, size, digest, stamp = file
+    path, source, size, digest, stamp, view = file
     return (
         f'{{"path": {json.dumps(path)}'
         + ("" if source is None else f', "source": {source}')
         + ("" if size is None else f', "bytes": {size}')
         + ("" if digest is None else f', "xxh3_128": "{digest}"')
         + ("" if stamp is None else f', "stamp": {json.dumps(stamp)}')
+        + ("" if view is None else f', "view": "{view}"')
         + "}\n"
     )
 
@@ -49,4 +52,4 @@ def from_lines(lines: Iterable[bytes]) -> Iterator[InputFile]:
     while some := list(itertools.islice(rest, _LINES_AT_ONCE)):
         for entry in json.loads(b"[%b]" % b",".join(some)):
             get = entry.get
-            yield InputFile(entry["path"], get("source"), get("bytes"), get("xxh3_128"), get("stamp"))
+            yield InputFile(entry["path"], get("source"), get("bytes"), get("xxh3_128"), get("stamp"), get("view"))

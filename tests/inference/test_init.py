@@ -29,11 +29,7 @@ def test_public_tables(project, public_data, pattern):
     paths = sorted((public_data / pattern).glob("*.csv")) or [public_data / pattern]
     rows = [row for path in paths for row in csv.DictReader(path.read_text().splitlines())]
     assert built.examples() == [
-        {
-            name: [expected_value(cell, kinds[name])]
-            for name, cell in row.items()
-            if cell and (cell != "NA" or kinds[name] == "string")
-        }
+        {name: [expected_value(cell, kinds[name])] for name, cell in row.items() if cell and cell != "NA"}
         for row in rows
     ]
     assert {kinds.get(name, "int64") for name in ("trip_seconds", "pickup_census_tract", "body_mass_g")} == {"int64"}

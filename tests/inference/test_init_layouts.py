@@ -68,10 +68,14 @@ def test_splits_are_kept_apart_and_a_file_of_none_is_named(project):
     ("folders", "sources", "column"),
     [
         ("cat/images dog/Images", [(None, "d")], "grandparent"),
-        ("train/cat/images train/dog/images val/images", [("train", "d/train")], "grandparent"),
+        (
+            "train/cat/images train/dog/images val/images",
+            [("train", "d/train"), ("validation", "d/val")],
+            "grandparent",
+        ),
         ("cat/train dog/train cat/test dog/test", [("train", "d/*/train"), ("test", "d/*/test")], "grandparent"),
         ("seg_train/a seg_train/b seg_test/a", [("train", "d/seg_train"), ("test", "d/seg_test")], "label"),
-        ("train/a train/b test", [("train", "d/train")], "label"),
+        ("train/a train/b test", [("train", "d/train"), ("test", "d/test")], "label"),
         ("train test_tube boat", [(None, "d")], "label"),
         ("train test", [("train", "d/train"), ("test", "d/test")], None),
         (".", [(None, "d")], None),
@@ -90,13 +94,13 @@ def test_classes_above_an_images_folder_build(project):
     assert init_and_build(project, "d")[0].manifest["features"]["label"]["classes"] == ["hen", "owl"]
 
 
-def test_a_column_that_some_files_lack_is_optional_unless_a_whole_split_does(project):
+def test_a_column_that_some_files_lack_is_optional(project):
     project.write("d/train/1.csv", "n,old,answer\n1,5,0\n")
     project.write("d/train/2.csv", "n,new,answer\n2,x,1\n")
     project.write("d/test/3.csv", "n,old,new\n3,6,y\n")
-    built, config = init_and_build(project, "d")
-    assert built.examples() == [{"n": [1], "old": [5]}, {"n": [2], "new": [b"x"]}]
-    assert "answer is left out: d/test/3.csv does not have it" in config
+    built, _ = init_and_build(project, "d")
+    assert built.examples() == [{"n": [1], "old": [5], "answer": [0]}, {"n": [2], "new": [b"x"], "answer": [1]}]
+    assert built.examples("test") == [{"n": [3], "old": [6], "new": [b"y"]}]
 
 
 def test_lists_that_are_no_array_are_left_out_by_name(project):
@@ -104,11 +108,6 @@ def test_lists_that_are_no_array_are_left_out_by_name(project):
     project.write("d.jsonl", "\n".join(map(json.dumps, rows)))
     built, config = init_and_build(project, "d.jsonl")
     assert (list(built.manifest["features"]), config.count("differ in length within one row")) == (["even"], 2)
-
-
-def write_stream(table, path):
-    with pa.ipc.new_stream(path, table.schema) as writer:
-        writer.write(table)
 
 
 def write_sqlite(table, path):
@@ -119,9 +118,6 @@ def write_sqlite(table, path):
 @pytest.mark.parametrize(
     ("write", "kind"),
     [
-        (write_stream, "an Arrow stream"),
-        (pyarrow.feather.write_feather, "an Arrow or Feather file"),
-        (pyarrow.orc.write_table, "an ORC file"),
         (write_sqlite, "an SQLite database"),
         (lambda table, path: path.write_bytes(pickle.dumps(table.to_pylist())), "a Python pickle"),
     ],

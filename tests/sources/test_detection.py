@@ -157,7 +157,8 @@ def test_a_member_that_cannot_be_read_costs_only_its_row(project, layout, member
     del files[member]
     path = project.write("set.tar", tarred(files | {link(member): ""}))
     with warnings.catch_warnings(action="ignore"):
-        project.write("config.yaml", infer_config([str(path)]) + "max_rejects: 1\n")
+        config = infer_config([str(path)])  # It opens no images, so it foresees only an annotation's reject.
+    project.write("config.yaml", config if "max_rejects" in config else f"{config}max_rejects: 1\n")
     built = project.run()
     assert built.manifest["rows_read"] == 4
     assert ["is a link" in reject["reason"] for reject in built.rejects] == [True]
@@ -348,8 +349,8 @@ def test_init_foresees_clipped_and_rejected_boxes(project, kind):
         text = {"json": json.dumps(coco(photos)), "xml": voc(boxes), "txt": yolo(boxes)}[kind]
         project.write(f"set/{'all' if kind == 'json' else name}.{kind}", text)
     with contextlib.chdir(project.folder), pytest.warns(UserWarning) as warned:
-        project.write("config.yaml", infer_config(["set"]).replace("# max_rejects", "max_rejects"))
-    assert "1 row will be rejected" in str(warned[-1].message)
+        project.write("config.yaml", infer_config(["set"]))
+    assert "1 row cannot be read" in str(warned[-1].message)
     built = project.run()
     assert [example["boxes"] for example in built.examples()] == [pytest.approx([50, 8, 64, 24], abs=1e-3)]
     assert len(built.rejects) == 1

@@ -102,10 +102,21 @@ bool libjpeg_open(const char *path) {
     return jpeg.interface;
 }
 
+/* Whether a frame is sampled 1x1, 2x1, 1x2 or 2x2. With others, libjpeg misplaces the colours of a part of an image. */
+static bool has_usual_sampling(Span file) {
+    for (size_t at = 2, size = span_size(file); at + 19 <= size && file.at[at] == 0xFF;) {
+        const uint8_t *segment = file.at + at;
+        if (segment[1] >= 0xC0 && segment[1] <= 0xC2)
+            return segment[9] == 1 || (segment[11] >> 4 <= 2 && (segment[11] & 15) <= 2 && segment[14] == 0x11 && segment[17] == 0x11);
+        at += segment[1] == 0xFF ? 1 : 2 + (size_t)(segment[2] << 8 | segment[3]);
+    }
+    return false;
+}
+
 static bool read_header(Decoder *decoder, Span file) {
     jpeg.mem_src(decoder, file.at, span_size(file));
     jpeg.read_header(decoder, true);
-    return decoder->stored_colours == GREY || decoder->stored_colours == YCBCR;
+    return (decoder->stored_colours == GREY || decoder->stored_colours == YCBCR) && has_usual_sampling(file);
 }
 
 typedef struct {

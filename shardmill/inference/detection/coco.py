@@ -43,7 +43,7 @@ def _image_folder(coco: CocoFile, download: Download) -> str | None:
     tops = {folder.removesuffix(f"/{os.path.dirname(name)}") for folder in holding for name in names}
     split, ranks = download.split_of(coco.path), {}
     for folder in sorted(filter(storage.is_folder, tops | _folders_near(coco.path))):
-        if found := sum(storage.is_file(storage.join(folder, name)) for name in names):
+        if found := sum(storage.is_file(storage.join(folder, name)) for name in sample(coco.names_under(folder))):
             shared = nearness(folder, coco.path)
             is_named = os.path.basename(folder) in stem(coco.path)
             ranks[folder] = download.split_of(folder) in (split, None), found, shared, is_named

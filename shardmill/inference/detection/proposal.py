@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from shardmill import messages, storage
 from shardmill.errors import DataError, ShardmillError
 from shardmill.inference.detection import coco, voc, yolo
-from shardmill.inference.detection.download import Download, Recognized
+from shardmill.inference.detection.download import Download, Recognized, sample
 from shardmill.inference.detection.edges import Fit, fit_of
 from shardmill.inference.layout import Source, format_for
 from shardmill.inference.proposal import Proposal
@@ -18,10 +19,16 @@ from shardmill.inference.table import TableProfile
 from shardmill.sources.detection.base import Annotated
 from shardmill.sources.detection.coco import CocoFile
 from shardmill.sources.detection.paired import PairedFormat
+from shardmill.sources.detection.yolo import MAY_BE_A_POSE
+from shardmill.sources.files import read_start
 from shardmill.sources.listing import list_files
 from shardmill.storage.globbing import Walker
 
 _RECOGNIZERS = {"COCO": coco.recognize, "VOC": voc.recognize, "YOLO": yolo.recognize}
+_OTHER_TOOLS = {
+    "LabelMe": (".json", rb'(?s)"shapes"\s*:\s*\[.*"(shape_type|imagePath)"'),
+    "CVAT": (".xml", rb"(?s)<annotations>.*<(meta|image |track )"),
+}
 _PATH_KEYS = ("paths", "images", "names", "image_list")
 _SPLITS = ["train", "validation", "test"]
 _PER_BOX = {
@@ -29,6 +36,26 @@ _PER_BOX = {
     "area": Proposal("area", {"type": "float32", "shape": [None]}, "In pixels of the source's image."),
     "difficult": Proposal("difficult", {"type": "int64", "shape": [None]}),
 }
+
+
+def _options_shown_by(rows: list[Annotated], source: Source) -> Source:
+    """Finds the options that a source needs, from its rows as they are read without any."""
+    if source["format"] == "voc" and any(-1 in box[:2] for row in rows for box in row.cells.get("boxes", ())):
+        return {"first_pixel": 0}
+    doubtful = [row for row in rows if row.fault and row.fault.text == MAY_BE_A_POSE]
+    if doubtful and 4 * len(doubtful) > sum(bool(row.notice) for row in rows):
+        raise DataError(f"{messages.path(doubtful[0].file)} {MAY_BE_A_POSE}. Add a data.yaml with `kpt_shape`.")
+    return {"polygons": True} if doubtful else {}
+
+
+def _without_repeats(names: list[str]) -> Iterator[str]:
+    """Gives a name that comes again a spare class, so that the later ones keep their ids.
+
+    >>> list(_without_repeats(["cat", "cat", "dog"]))
+    ['cat', 'cat (1)', 'dog']
+    """
+    firsts = {name: number for number, name in reversed(list(enumerate(names)))}
+    return (name if firsts[name] == number else f"{name} ({number})" for number, name in enumerate(names))
 
 
 @dataclass
@@ -50,7 +77,7 @@ class DetectionSet:
         if not isinstance(format, PairedFormat):
             file = CocoFile(source["paths"], format.limits)
             self._has_text_ids |= file.has_text_ids
-            yield from file.rows()
+            yield from file.rows(source["images"])
             return
         for pair in format.pairs(list_files(format, os.getcwd(), os.devnull).files).values():
             yield from format.rows_of(pair)
@@ -60,6 +87,9 @@ class DetectionSet:
         name = f"{messages.path(source.get('image_list') or source['paths'])} as {source.get('split', 'a source')}"
         try:
             rows = list(self._rows(source))
+            if options := _options_shown_by(rows, source):
+                source = source | options
+                rows = list(self._rows(source))
         except ShardmillError as error:
             self.notes.append(f"Left out {name}: {str(error).splitlines()[0]}")
             return
@@ -88,7 +118,7 @@ class DetectionSet:
             yield Proposal("boxes", {"type": "boxes", "clip": True}, f"xyxy, in pixels. {why}")
         else:
             yield Proposal("boxes", {"type": "boxes"}, "xyxy, in pixels.")
-        classes = list(dict.fromkeys([*self.listed_classes, *sorted(self._classes)]))
+        classes = list(dict.fromkeys([*_without_repeats(self.listed_classes), *sorted(self._classes)]))
         label: dict[str, Any] = {"type": "label", "shape": [None]}
         yield Proposal("classes", label | {"classes": classes} if classes else label)
         spec = format_for(self.sources[0]).source
@@ -132,11 +162,17 @@ def find_detection_set(paths: list[str], walker: Walker) -> DetectionSet | None:
         for source in sources:
             chosen.add(source)
         has_splits = len({source.get("split") for source in chosen.sources}) > 1
+        for key in {"first_pixel", "polygons"}.intersection(key for source in chosen.sources for key in source):
+            shown = next(source[key] for source in chosen.sources if key in source)  # One tool wrote every split.
+            chosen.sources = [source | {key: shown} for source in chosen.sources]
         chosen.sources = [_as_written(source, not os.path.isabs(paths[0]), has_splits) for source in chosen.sources]
-        if faulty := chosen.table.unreadable:
-            notes.append(f"{messages.count(faulty, 'row')} will be rejected. Correct the data, or set `max_rejects`.")
         if chosen.sources:
             return chosen
+    for tool, (extension, signature) in _OTHER_TOOLS.items() if download.images else ():
+        for path in sample(download.ending(extension)):
+            if re.search(signature, read_start(path, 1 << 16) or b""):
+                notes.append(f"{messages.path(path)} is in {tool}'s own format. Export it as COCO, VOC or YOLO.")
+                break
     if notes:
         raise DataError("\n".join(["These look like annotations of images, but no source could be made.", *notes]))
     return None

@@ -11,7 +11,11 @@ from shardmill.inference.detection.download import Download, Recognized, by_fold
 from shardmill.sources.detection.paired import read_text
 from shardmill.sources.files import read_start
 
-_LISTS = {"train": ("train", "trainval"), "validation": ("val", "valid"), "test": ("test",)}
+_LISTS = {
+    "train": ("train", "training", "trainval"),
+    "validation": ("val", "valid", "validation", "dev"),
+    "test": ("test", "testing"),
+}
 """The files of ImageSets/Main that may list each split, the best first."""
 _CLASS_FILES = ("classes.txt", "labels.txt", "label_list.txt")
 
@@ -31,27 +35,38 @@ def _image_folder(folder: str, files: list[str], download: Download) -> str | No
             ranks[other] = not is_of_masks, shared, download.split_of(other) == split, found
     usual = os.path.join(os.path.dirname(folder), "JPEGImages")
     fallback = usual if storage.is_folder(usual) else folder if folder in download.images else None
-    return max(ranks, key=lambda other: ranks[other], default=fallback)
+    is_nested = any(os.path.dirname(file) != folder for file in files)
+    return usual if is_nested else max(ranks, key=lambda other: ranks[other], default=fallback)
 
 
 def _image_lists(top: str) -> dict[str, str]:
-    lists = {}
+    folder, lists = os.path.join(top, "ImageSets", "Main"), {}
+    present = {name.lower(): name for name in storage.names_in(folder)}
     for split, names in _LISTS.items():
-        paths = (os.path.join(top, "ImageSets", "Main", f"{name}.txt") for name in names)
-        if path := next(filter(storage.is_file, paths), None):
-            lists[split] = path
+        if name := next((present[f"{name}.txt"] for name in names if f"{name}.txt" in present), None):
+            lists[split] = os.path.join(folder, name)
     return lists
+
+
+def _by_annotation_folder(files: list[str]) -> dict[str, list[str]]:
+    """Groups files by folder. Those at any depth in an `Annotations` that has lists and images beside it are one."""
+    groups: dict[str, list[str]] = {}
+    for folder, own in by_folder(files).items():
+        top, found, _ = folder.rpartition("/Annotations/")
+        is_nested = found and _image_lists(top) and storage.is_folder(f"{top}/JPEGImages")
+        groups.setdefault(f"{top}/Annotations" if is_nested else folder, []).extend(own)
+    return groups
 
 
 def _unlisted(files: list[str], lists: Iterable[str]) -> list[str]:
     lines = {line.strip() for path in lists for line in read_text(path, "image_list").splitlines()}
-    names = lines | set(map(stem, lines))
+    names = {*map(os.path.basename, lines), *map(stem, lines)}
     return [file for file in files if stem(file) not in names]
 
 
 def recognize(download: Download) -> Recognized:
     found = Recognized()
-    for folder, files in by_folder(download.ending(".xml")).items():
+    for folder, files in _by_annotation_folder(download.ending(".xml")).items():
         if not any(map(_looks_like_voc, sample(files))):
             continue
         images = _image_folder(folder, files, download)

@@ -102,6 +102,14 @@ def _declared(path: str, found: Recognized) -> Iterator[tuple[Source, str]]:
                     found.leave_out(path, f"only its `{key}`, since {messages.quote(entry)} was not found")
 
 
+def _listed(download: Download) -> list[tuple[Source, str]]:
+    """Makes a source of each of Darknet's lists, such as valid.txt, if any of them holds images out."""
+    lists = [path for path in download.ending(".txt") if stem(path).lower() in _SPLITS]
+    lists = [path for path in lists if is_image(os.fsdecode(read_start(path, 1024) or b"").partition("\n")[0].strip())]
+    found = [(_source_of(path, os.path.dirname(path)), _SPLITS[stem(path).lower()]) for path in lists]
+    return [(source, split) for source, split in found if source] if {split for _, split in found} - {"train"} else []
+
+
 def _numbers_as_names(folders: dict[str, str], download: Download) -> list[str]:
     labels = (file for file in download.ending(".txt") if os.path.dirname(file) in folders)
     texts = (read_start(file, storage.entry_of(file).size) or b"" for file in filter(storage.is_file, labels))
@@ -122,12 +130,12 @@ def recognize(download: Download) -> Recognized:
     else:
         names = found.classes = _numbers_as_names(folders, download)
         found.notes.append("No data.yaml or classes.txt names the classes. Write them in `names` and `classes`.")
-    for source, split in _declared(files[0], found) if files and is_yaml(files[0]) else ():
+    for source, split in _declared(files[0], found) if files and is_yaml(files[0]) else _listed(download):
         found.add(source | {"names": names}, split)
     declared = [f"{source['paths']}/" for source in found.sources]
     for folder, images in folders.items():
         if not declared:
             found.add({"format": "yolo", "paths": folder, "images": images, "names": names}, download.split_of(folder))
         elif not f"{folder}/".startswith(tuple(declared)):
-            found.leave_out(folder, f"no split of {messages.path(files[0])} has it")
+            found.leave_out(folder, "no split has it")
     return found

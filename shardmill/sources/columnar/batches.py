@@ -15,6 +15,7 @@ import pyarrow as pa
 import xxhash
 
 from shardmill import messages
+from shardmill.codec import arrow
 from shardmill.sources import nesting
 from shardmill.sources.base import (
     Chunk,
@@ -32,6 +33,9 @@ from shardmill.sources.columnar import sizing
 from shardmill.sources.columnar.logical import plain_for
 from shardmill.spec.columns import absent_columns, columns_in
 from shardmill.storage.checksums import checksum_of
+
+ROW_NUMBER = "\0row"
+"""Names the column that has each row's number in its file, from 1."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +80,11 @@ class BatchFormat(Format[SourceT, Numbered], Generic[SourceT]):
     joins_files = True
 
     @abc.abstractmethod
-    def batches(self, path: str, size: ChunkSize) -> Iterator[pa.RecordBatch]:
-        """Reads a file as Arrow batches of about that size, with at least the wanted columns."""
+    def batches(self, file: File, size: ChunkSize) -> Iterator[pa.RecordBatch]:
+        """Reads a file as Arrow batches of about that size, with at least the wanted columns.
+
+        If it leaves rows out, it adds the column ROW_NUMBER.
+        """
 
     def companions(self) -> list[str]:
         """Lists the other files that each file's rows depend on."""
@@ -98,7 +105,7 @@ class BatchFormat(Format[SourceT, Numbered], Generic[SourceT]):
         checksums = {item: checksum_of(item) for item in (path, *self.companions())}
         # It also has the columns that are not read, for the suggestion that a wrong name gets.
         header = tuple(self.header(files[0])) if self.columns_vary else ()
-        for batch in self.batches(path, size):
+        for batch in self.batches(files[0], size):
             names = tuple(map(nesting.name_of, nesting.leaf_paths(batch.schema)))
             self.check_width(path, len(names))
             content = pa.BufferOutputStream()
@@ -128,8 +135,12 @@ class BatchFormat(Format[SourceT, Numbered], Generic[SourceT]):
                 columns[name] = batch[field]
             else:
                 columns[name] = nesting.select(plain_for(wanted[name], batch[field]), tuple(steps))
+        if ROW_NUMBER in known:
+            lines = arrow.numbers(batch[ROW_NUMBER])
+        else:
+            lines = np.concatenate([item.detail.rows_before + 1 + np.arange(item.rows) for item in chunks])
         return dataclasses.replace(
             chunk.detail.rows(chunk.rows, columns),
             path=row_paths([item.detail.path for item in chunks], [item.rows for item in chunks]),
-            lines=np.concatenate([item.detail.rows_before + 1 + np.arange(item.rows) for item in chunks]),
+            lines=lines,
         )

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from shardmill import messages
 from shardmill.errors import DataError
-from shardmill.sources.base import ChunkSize
+from shardmill.sources.base import ChunkSize, File
 from shardmill.sources.columnar.arrays import check_row_bytes, to_arrow
 from shardmill.sources.columnar.batches import BatchFormat
 from shardmill.sources.files import SourceStream
@@ -20,7 +20,8 @@ from shardmill.spec.sources import FixedSource
 class FixedFormat(BatchFormat[FixedSource]):
     extensions = (".bin",)
 
-    def batches(self, path: str, size: ChunkSize) -> Iterator[pa.RecordBatch]:
+    def batches(self, file: File, size: ChunkSize) -> Iterator[pa.RecordBatch]:
+        path = file.path
         fields = [(name, np.dtype(field.dtype), field.shape) for name, field in self.source.layout.items()]
         check_row_bytes(path, sum(dtype.itemsize * math.prod(shape) for _, dtype, shape in fields), self.limits)
         row = np.dtype(fields)

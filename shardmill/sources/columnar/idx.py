@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from shardmill import messages, storage
 from shardmill.errors import DataError
-from shardmill.sources.base import ChunkSize
+from shardmill.sources.base import ChunkSize, File
 from shardmill.sources.columnar.arrays import ArrayStream, zip_arrays
 from shardmill.sources.columnar.batches import BatchFormat
 from shardmill.sources.files import SourceStream
@@ -51,7 +51,8 @@ class IdxFormat(BatchFormat[IdxSource]):
             )
         return paths
 
-    def batches(self, path: str, size: ChunkSize) -> Iterator[pa.RecordBatch]:
+    def batches(self, file: File, size: ChunkSize) -> Iterator[pa.RecordBatch]:
+        path = file.path
         with contextlib.ExitStack() as files:
             paths = dict(zip(("image", "label"), (path, *self.companions()), strict=False))
             arrays = {name: _open_array(files.enter_context(SourceStream(item))) for name, item in paths.items()}

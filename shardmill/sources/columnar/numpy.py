@@ -143,7 +143,8 @@ class NumpyFormat(BatchFormat[NumpySource]):
         with self._opened(file.path) as arrays:
             return list(nesting.paths_by_name(_fields(arrays)))
 
-    def batches(self, path: str, size: ChunkSize) -> Iterator[pa.RecordBatch]:
+    def batches(self, file: File, size: ChunkSize) -> Iterator[pa.RecordBatch]:
+        path = file.path
         with self._opened(path) as arrays:
             needed = self.needed_fields(path, _fields(arrays)) or list(arrays)
             streams = {name: _stream(path, name, arrays[name], self.limits) for name in needed}

@@ -2,35 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, BinaryIO
 
 import pyarrow as pa
 
-from shardmill import messages, storage
-from shardmill.errors import DataError
-from shardmill.sources import nesting
 from shardmill.sources.base import ChunkSize, File
 from shardmill.sources.columnar import sizing
-from shardmill.sources.columnar.batches import BatchFormat
-from shardmill.sources.partitions import Partitions, partitions_of
+from shardmill.sources.columnar.tables import OpenTable, TableFormat
 from shardmill.spec.sources import ParquetSource
 
 if TYPE_CHECKING:
     import pyarrow.parquet
-
-
-@contextlib.contextmanager
-def _opened(path: str) -> Iterator[BinaryIO]:
-    """Opens a file, and turns what Arrow has against its content into a DataError."""
-    try:
-        with storage.open_file(path) as stored:
-            yield stored
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
-        if getattr(error, "errno", None):
-            raise
-        raise DataError(f"{messages.path(path)} cannot be read as Parquet: {error}\nExport it again.") from None
 
 
 def _reader(stored: BinaryIO, **options: object) -> pyarrow.parquet.ParquetFile:
@@ -46,14 +30,6 @@ def _reader(stored: BinaryIO, **options: object) -> pyarrow.parquet.ParquetFile:
     )
 
 
-def _constants(path: str, schema: pa.Schema) -> Partitions:
-    return {name: value for name, value in partitions_of(path).items() if name not in schema.names}
-
-
-def _fields(path: str, schema: pa.Schema) -> list[pa.Field]:
-    return [*schema, *(pa.field(name, pa.string()) for name in _constants(path, schema))]
-
-
 def _read(
     stored: BinaryIO, file: pyarrow.parquet.ParquetFile, fields: list[str], size: ChunkSize
 ) -> Iterator[pa.RecordBatch]:
@@ -64,26 +40,17 @@ def _read(
         stored, metadata=file.metadata, read_dictionary=sizing.readable_as_dictionaries(file.metadata, columns)
     )
     for group in range(file.num_row_groups):
-        rows = sizing.rows_to_read(coded, group, columns, size)
-        yield from sizing.even_out(file.iter_batches(rows, [group], fields), size)
+        yield from file.iter_batches(sizing.rows_to_read(coded, group, columns, size), [group], fields)
 
 
-class ParquetFormat(BatchFormat[ParquetSource]):
+def open_parquet(stored: BinaryIO) -> OpenTable:
+    file = _reader(stored)
+    return OpenTable(file.schema_arrow, functools.partial(_read, stored, file))
+
+
+class ParquetFormat(TableFormat[ParquetSource]):
     extensions = (".parquet", ".pq")
-    columns_vary = True
+    title = "Parquet"
 
-    def header(self, file: File) -> Sequence[str]:
-        with _opened(file.path) as stored:
-            return list(nesting.paths_by_name(_fields(file.path, _reader(stored).schema_arrow)))
-
-    def batches(self, path: str, size: ChunkSize) -> Iterator[pa.RecordBatch]:
-        with _opened(path) as stored:
-            file = _reader(stored)
-            schema = file.schema_arrow
-            constants = _constants(path, schema)
-            needed = [name for name in self.needed_fields(path, _fields(path, schema)) if name not in constants]
-            # At least one, or there would be no rows to add the constants to.
-            for batch in _read(stored, file, needed or schema.names[:1], size):
-                for name, value in constants.items():
-                    batch = batch.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(batch)))
-                yield batch
+    def open(self, stored: BinaryIO, file: File) -> OpenTable:
+        return open_parquet(stored)

@@ -108,12 +108,12 @@ def even_out(batches: Iterable[pa.RecordBatch], size: ChunkSize) -> Iterator[pa.
     """Joins small batches and divides large ones, so that each is about a chunk once it is decoded."""
     held: list[pa.RecordBatch] = []
     held_bytes = held_rows = 0
-    for batch in batches:
+    for batch in filter(len, batches):
         batch_bytes = sum(map(decoded_bytes, batch.columns))
         if held_bytes + batch_bytes > size.bytes or held_rows + len(batch) > size.rows:
             yield from _joined(held)
             held, held_bytes, held_rows = [], 0, 0
-        if batch_bytes > 2 * size.bytes:
+        if batch_bytes > 2 * size.bytes or len(batch) > 2 * size.rows:
             step = size.rows_of(batch_bytes // len(batch))
             yield from (batch.slice(start, step) for start in range(0, len(batch), step))
         else:

@@ -8,18 +8,16 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 
 from shardmill import messages, storage
 from shardmill.errors import DataError
 from shardmill.sources.commits import spark
+from shardmill.sources.lakes import delta, iceberg
 from shardmill.storage.globbing import Listings
 
 IsCurrent = Callable[[str], bool]
 """Checks a file, by its path with the links to its folder followed."""
-
-_ICEBERG_METADATA = re.compile(r"(v\d+|\d+-[-\w]+)(\.gz)?\.metadata\.json(\.gz)?")
 
 
 def _is_a_table(folder: str, kind: str, fix: str) -> DataError:
@@ -51,11 +49,11 @@ class Commits:
 
     def _is_iceberg(self, folder: str) -> bool:
         names = storage.names_in(os.path.join(folder, "metadata")) if self._has_folder(folder, "metadata") else []
-        return any(map(_ICEBERG_METADATA.fullmatch, names))
+        return any(map(iceberg.METADATA_FILE.fullmatch, names))
 
     def _read_logs(self, folder: str) -> Iterator[IsCurrent]:
         if self._is_parquet:
-            if self._has_folder(folder, "_delta_log"):
+            if self._has_folder(folder, delta.LOG):
                 raise _is_a_table(folder, "a Delta", "Use `format: delta`, with the table's folder in `paths`.")
             if self._has_folder(folder, ".hoodie"):
                 raise _is_a_table(folder, "a Hudi", "Export its rows as plain Parquet, or name its current files.")

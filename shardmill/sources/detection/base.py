@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from shardmill import messages, storage
 from shardmill.errors import ConfigError
+from shardmill.media.boxes import to_corners
 from shardmill.reasons import Reason
 from shardmill.sources.base import Chunk, File, Format, Rows, Unreadable, Wanted
 from shardmill.sources.detection.sizes import size_fault
@@ -133,6 +134,13 @@ class DetectionFormat(Format[DetectionT, Known]):
     def columns(self, detail: Known) -> Sequence[str]:
         return ["image", "path", "boxes", *self.source.per_box_columns, *self.other_columns]
 
+    def _fit_only_turned(self, boxes: list[list[float]], size: list[int]) -> bool:
+        """Checks whether some box starts beyond the stated size, and all would fit if that were on its side."""
+        if max(box[0] for box in boxes) < size[0] and max(box[1] for box in boxes) < size[1]:
+            return False
+        corners = to_corners(np.array(boxes), str(self.source.box_format))
+        return bool((corners[:, 2:] <= np.add(size[::-1], 1)).all())
+
     def _check_sizes(self, rows: Sequence[Annotated], exif: str | None, files: ReferredFiles) -> None:
         """Rejects the rows whose boxes were drawn on an image of another size, and notes those images in `files`."""
         for row in rows:
@@ -140,7 +148,8 @@ class DetectionFormat(Format[DetectionT, Known]):
                 continue
             if row.image.startswith(("/", "~")) or storage.is_url(row.image) or os.pardir in row.image.split("/"):
                 continue  # Only a feature may open it, since that keeps to `limits.files_under`.
-            row.fault = size_fault(os.path.join(self.image_folder, row.image), row.size, exif, self.limits)
+            are_upright = self.source.stated_size == "stored" or self._fit_only_turned(row.cells["boxes"], row.size)
+            row.fault = size_fault(os.path.join(self.image_folder, row.image), row.size, exif, are_upright, self.limits)
             if row.fault:
                 files.find(os.fsencode(row.image), self.image_folder, lambda path: None)
 

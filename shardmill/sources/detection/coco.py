@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import os
 import re
 from array import array
 from collections import Counter, defaultdict
@@ -127,6 +128,15 @@ class CocoFile:
     def has_text_ids(self) -> bool:
         return not all(image.id is None or _WHOLE_NUMBER.fullmatch(image.id) for image in self.images)
 
+    def names_under(self, folder: str) -> list[str]:
+        """Gives the images' paths from a folder. Some tools name them by their own store, and export them flat."""
+        names = [image.name for image in self.images]
+        flat = [name.rpartition("/")[2] for name in names]
+        if flat == names or len(set(flat)) < len(set(names)) or "\0" in names[0]:
+            return names
+        is_there = not storage.is_url(names[0]) and storage.is_file(os.path.join(folder, names[0]))
+        return flat if not is_there and storage.is_file(os.path.join(folder, flat[0])) else names
+
     def _add_boxes(self, row: Annotated, indices: Sequence[int], category_ids: Sequence[str | None]) -> None:
         for index in indices:
             *box, area, crowd, slot = self._numbers[index * _NUMBERS : (index + 1) * _NUMBERS]
@@ -142,11 +152,11 @@ class CocoFile:
             for name, value in values.items():
                 row.cells.setdefault(name, []).append(value)
 
-    def rows(self) -> Iterator[Annotated]:
+    def rows(self, folder: str) -> Iterator[Annotated]:
         """Yields each image, and then a rejected row for each annotation that is of none of them."""
         counts, category_ids = Counter(image.id for image in self.images), list(self._category_slots)
-        for index, image in enumerate(self.images):
-            row = Annotated(self.path, image.line, image.name, image.size, {"image_id": image.id})
+        for index, (image, name) in enumerate(zip(self.images, self.names_under(folder), strict=True)):
+            row = Annotated(self.path, image.line, name, image.size, {"image_id": image.id})
             if image.id is None or not image.name:
                 row.fault = Reason("is an image that lacks its `id` or its `file_name`", detail=f"images[{index}]")
             elif counts[image.id] > 1:
@@ -167,9 +177,9 @@ class CocoFormat(DetectionFormat[CocoSource]):
     other_columns = ("image_id",)
 
     def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[Known] | Scanned]:
-        _ = self.image_folder  # A wrong folder is reported before a large file is read.
+        folder = self.image_folder  # A wrong folder is reported before a large file is read.
         coco = CocoFile(files[0].path, self.limits)
-        rows, known = coco.rows(), Known(has_text_ids=coco.has_text_ids)
+        rows, known = coco.rows(folder), Known(has_text_ids=coco.has_text_ids)
         row_bytes = files[0].size // max(len(coco.images), 1)
         while some := list(itertools.islice(rows, size.rows_of(row_bytes))):
             yield chunk_of(some, len(some) * row_bytes, known)

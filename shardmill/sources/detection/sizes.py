@@ -26,7 +26,8 @@ _OTHER_SIZE = Reason(
 )
 _BEFORE_TURNING = Reason(
     "states the size that its image has before its EXIF rotation",
-    "If the boxes were drawn without the rotation, set `exif: ignore` on the image.",
+    "If the boxes were drawn without the rotation, set `exif: ignore` on the image. If they were drawn on the "
+    "upright photo, as in Label Studio, set `stated_size: stored` on the source.",
 )
 _AFTER_TURNING = Reason(
     "states the size that its image has after its EXIF rotation",
@@ -55,17 +56,19 @@ def _measure_file(path: str, limits: Limits) -> tuple[tuple[int, int], bool] | N
     return measured
 
 
-def size_fault(path: str, stated: Sequence[int], exif: str | None, limits: Limits) -> Reason | None:
+def size_fault(path: str, stated: Sequence[int], exif: str | None, are_upright: bool, limits: Limits) -> Reason | None:
     """Says why boxes that were drawn at the stated width and height would not fit an image.
 
     `exif` is the option of the feature that stores the image, if that is known. A file that is missing or damaged
-    has no fault here, since that feature rejects it.
+    has no fault here, since that feature rejects it. Boxes that `are_upright` fit a turned photo whatever is stated.
     """
     measured = _measure_file(path, limits)
     if measured is None:
         return None
     (stored, is_sideways), size = measured, (stated[0], stated[1])
     upright = stored[::-1] if is_sideways else stored
+    if are_upright and size == stored:
+        size = upright
     if size in {"apply": [upright], "ignore": [stored]}.get(exif or "", [upright, stored]):
         return None
     reason = {stored: _BEFORE_TURNING, upright: _AFTER_TURNING}.get(size, _OTHER_SIZE)

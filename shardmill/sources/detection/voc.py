@@ -11,24 +11,39 @@ from xml.parsers import expat
 from shardmill.sources.base import File
 from shardmill.sources.detection.base import Annotated, BadAnnotation, stated_size, to_number
 from shardmill.sources.detection.paired import NO_IMAGE, Pair, PairedFormat
+from shardmill.spec.limits import Limits
 from shardmill.spec.sources import VocSource
 from shardmill.storage.globbing import Walker
 
-_CORNERS = {"xmin": -1, "ymin": -1, "xmax": 0, "ymax": 0}
-"""What makes an edge from 0 of each. VOC numbers the first and the last pixel of a box, from 1."""
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_MOST_ELEMENTS = 200_000
 _DIFFICULT = {"": 0, "0": 0, "false": 0, "unspecified": 0, "1": 1, "true": 1}
 
 
-def _parse_xml(data: bytes) -> Element:
+def _parse_xml(data: bytes, limits: Limits) -> Element:
     """Parses a file, and refuses any entity but XML's own. An element's one attribute is its `line`."""
     parser, builder = expat.ParserCreate(), TreeBuilder()
+    elements = depth = 0
 
     def refuse_entity(name: str, *_: object) -> NoReturn:
         remedy = "Write out the text that it stands for."
         raise BadAnnotation("has an XML entity, and those are not read", name, parser.CurrentLineNumber, remedy)
 
-    parser.StartElementHandler = lambda tag, _: builder.start(tag, {"line": str(parser.CurrentLineNumber)})
-    parser.EndElementHandler = builder.end
+    def start(tag: str, _: object) -> None:
+        nonlocal elements, depth
+        elements, depth = elements + 1, depth + 1
+        if elements > _MOST_ELEMENTS:
+            raise BadAnnotation(f"has over {_MOST_ELEMENTS:,} XML elements", line=parser.CurrentLineNumber)
+        if depth > limits.nesting:
+            raise BadAnnotation(f"is nested too deep: {limits.exceeded('nesting')}", line=parser.CurrentLineNumber)
+        builder.start(tag, {"line": str(parser.CurrentLineNumber)})
+
+    def end(tag: str) -> None:
+        nonlocal depth
+        depth -= 1
+        builder.end(tag)
+
+    parser.StartElementHandler, parser.EndElementHandler, parser.buffer_text = start, end, True
     parser.CharacterDataHandler = builder.data
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
     try:
@@ -45,7 +60,7 @@ def _text(element: Element, path: str) -> str:
     return element.findtext(path, "").strip()
 
 
-def _read_object(element: Element) -> dict[str, object]:
+def _read_object(element: Element, first_pixel: int) -> dict[str, object]:
     """Reads an object's own children, and not those of its `part`s, such as a person's head and hands."""
     line, name, difficult = int(element.attrib["line"]), _text(element, "name"), _text(element, "difficult")
     if not name:
@@ -55,11 +70,11 @@ def _read_object(element: Element) -> dict[str, object]:
     if difficult.lower() not in _DIFFICULT:
         raise BadAnnotation("has an object whose <difficult> is not 0 or 1", difficult, line)
     box = []
-    for corner, shift in _CORNERS.items():
+    for corner in _CORNERS:
         written = _text(element, f"bndbox/{corner}")
         if (number := to_number(written)) is None:
             raise BadAnnotation(f"has an object whose <{corner}> is not a number", written, line)
-        box.append(number + shift)
+        box.append(number - first_pixel if corner.endswith("min") else number)  # The last pixel is in the box.
     return {"boxes": box, "classes": name, "difficult": _DIFFICULT[difficult.lower()]}
 
 
@@ -88,13 +103,13 @@ class VocFormat(PairedFormat[VocSource]):
         for file in pair.annotations:
             row = Annotated(file.path)
             try:
-                root = _parse_xml(self.read_annotations(file))
+                root = _parse_xml(self.read_annotations(file), self.limits)
                 if root.tag != "annotation":
                     raise BadAnnotation("is not a VOC <annotation>", f"<{root.tag}>", int(root.attrib["line"]))
                 row.image = _choose_image(file, pair.images, _text(root, "filename"))
                 row.size = stated_size(_text(root, "size/width"), _text(root, "size/height"))
                 for element in root.iter("object"):
-                    for name, value in _read_object(element).items():
+                    for name, value in _read_object(element, self.source.first_pixel).items():
                         row.cells.setdefault(name, []).append(value)
             except BadAnnotation as error:
                 row.fault, row.line = error.reason, error.line

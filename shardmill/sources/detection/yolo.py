@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from shardmill import messages, storage
 from shardmill.errors import ConfigError, DataError
@@ -19,6 +20,7 @@ from shardmill.storage.globbing import Walker
 
 _NO_LABELS = re.compile(r"(?i)(classes|labels|readme.*|licen[cs]e|train|val|valid|test)\.txt")
 """The text files that tools leave among the labels."""
+MAY_BE_A_POSE = "has a line that may be a polygon, or a box and its keypoints"
 _POLYGONS = "polygons were read as their bounding boxes in {count}."
 
 
@@ -27,7 +29,24 @@ def _around(polygon: list[float]) -> list[float]:
     return [(min(xs) + max(xs)) / 2, (min(ys) + max(ys)) / 2, max(xs) - min(xs), max(ys) - min(ys)]
 
 
-def _read_labels(data: bytes, names: Names, row: Annotated) -> None:
+def _has_visibilities(points: list[float]) -> bool:
+    """Checks for a box and then keypoints that each end in 0, 1 or 2. No polygon has a 2."""
+    return len(points) % 3 == 1 and 2 in points[6::3] and set(points[6::3]) <= {0, 1, 2}
+
+
+def _may_be_a_pose(points: list[float]) -> bool:
+    """Checks whether the first four numbers make a box around all later points, but not around the second of them."""
+    x, y, width, height = points[:4]
+
+    def is_inside(point: Sequence[float]) -> bool:
+        return abs(point[0] - x) <= width / 2 and abs(point[1] - y) <= height / 2
+
+    keypoints = [point for point in zip(points[4::2], points[5::2], strict=True) if any(point)]
+    is_in_image = min(x - width / 2, y - height / 2) > -0.01 and max(x + width / 2, y + height / 2) < 1.01
+    return is_in_image and all(map(is_inside, keypoints)) and not is_inside((width, height))
+
+
+def _read_labels(data: bytes, names: Names, has_polygons: bool, row: Annotated) -> None:
     """Adds the boxes of a label file to its row."""
     if b"\0" in data:
         raise BadAnnotation("is not UTF-8 text", remedy="Save it as UTF-8, and not as UTF-16.")
@@ -39,14 +58,15 @@ def _read_labels(data: bytes, names: Names, row: Annotated) -> None:
             remedy = "Put spaces between the numbers, and write decimals with a point."
             raise BadAnnotation("has a line that is not all numbers", line, number, remedy)
         class_id, *points = values
-        if len(points) in (4, 4 + names.keypoint_numbers):
+        if len(points) in (4, 4 + names.keypoint_numbers) or _has_visibilities(points):
             box = points[:4]
         elif len(points) >= 6 and len(points) % 2 == 0 and not names.keypoint_numbers:
+            if not has_polygons and _may_be_a_pose(points):
+                remedy = "Set `polygons: true` on the source or, for poses, `kpt_shape: [KEYPOINTS, 2]`."
+                raise BadAnnotation(MAY_BE_A_POSE, line, number, remedy)
             box, row.notice = _around(points), _POLYGONS
         else:
-            remedy = (
-                "Write `class cx cy width height`, with no score. For poses, `names` is a data.yaml with `kpt_shape`."
-            )
+            remedy = "Write `class cx cy width height`, with no score. For poses, set `kpt_shape` on the source."
             raise BadAnnotation("has a line that is neither a box nor a polygon", line, number, remedy)
         if class_id not in names.by_id:
             remedy = "Add the class to `names`, whose ids count from 0."
@@ -64,8 +84,10 @@ class YoloFormat(PairedFormat[YoloSource]):
     @functools.cached_property
     def names(self) -> Names:
         if isinstance(self.source.names, str):
-            return read_names(self.shared_files()[0].path)
-        return Names(dict(enumerate(map(str, self.source.names))))
+            names = read_names(self.shared_files()[0].path)
+        else:
+            names = Names(dict(enumerate(map(str, self.source.names))))
+        return names._replace(keypoint_numbers=math.prod(self.source.kpt_shape)) if self.source.kpt_shape else names
 
     def shared_files(self) -> list[File]:
         if not isinstance(self.source.names, str):
@@ -104,7 +126,7 @@ class YoloFormat(PairedFormat[YoloSource]):
         for file in pair.annotations:
             row = Annotated(file.path)
             try:
-                _read_labels(self.read_annotations(file), self.names, row)
+                _read_labels(self.read_annotations(file), self.names, self.source.polygons, row)
             except BadAnnotation as error:
                 row.fault, row.line = error.reason, error.line
             if not pair.images:

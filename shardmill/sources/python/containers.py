@@ -17,8 +17,10 @@ from shardmill.errors import ConfigError, DataError
 from shardmill.sources.base import ChunkSize
 from shardmill.sources.columnar import sizing
 from shardmill.sources.python.columns import columns_of, columns_of_batch, unfit_column
+from shardmill.sources.python.gathering import Gatherer
+from shardmill.sources.python.needed import NeededColumns
 from shardmill.sources.python.parts import WHOLE_ROW, Part, PartColumn
-from shardmill.sources.python.values import Gatherer, as_ndarray, describe_type, for_arrow, name_of, plain_arrays
+from shardmill.sources.python.values import as_ndarray, describe_type, for_arrow, name_of, plain_arrays
 
 _GROWTH = 32
 """The rows of a frame's first part, and how many times longer than the last a part may be. Rows may grow."""
@@ -61,7 +63,7 @@ def _batches(stream: object) -> pa.RecordBatchReader:
 
 
 def _from_batches(batches: Iterable[pa.RecordBatch], size: ChunkSize) -> Iterator[Part]:
-    for batch in sizing.even_out(filter(len, batches), size):
+    for batch in sizing.even_out(batches, size):
         for start in range(0, len(batch), size.rows):
             rows = batch.slice(start, size.rows)
             columns = columns_of_batch(rows)
@@ -72,11 +74,11 @@ def _from_batches(batches: Iterable[pa.RecordBatch], size: ChunkSize) -> Iterato
 # Columns that are in memory
 
 
-def _from_objects(name: str, values: Iterable[Any], rows: int) -> list[PartColumn]:
+def _from_objects(name: str, values: Iterable[Any], rows: int, needed: NeededColumns | None) -> list[PartColumn]:
     values = values if isinstance(values, list) else list(values)
     if arrays := plain_arrays(values):
         return [PartColumn(name, array) for array in arrays]
-    gatherer = Gatherer()
+    gatherer = Gatherer(needed)
     for row, value in enumerate(values):
         gatherer.add(row, name, value)
     return gatherer.finish(rows).columns or [PartColumn(name, pa.nulls(rows))]
@@ -87,11 +89,11 @@ def _from_arrow(name: str, array: pa.Array | pa.ChunkedArray) -> list[PartColumn
     return list(columns_of(pa.field(name, array.type), array))
 
 
-def _from_series(name: str, series: Any) -> list[PartColumn]:
+def _from_series(name: str, series: Any, needed: NeededColumns | None) -> list[PartColumn]:
     if series.dtype == object:
-        return _from_objects(name, series, len(series))
+        return _from_objects(name, series, len(series), needed)
     if hasattr(series, "sparse"):
-        return _from_series(name, series.sparse.to_dense())
+        return _from_series(name, series.sparse.to_dense(), needed)
     if hasattr(series, "cat") and series.cat.categories.inferred_type not in ("string", "integer", "boolean"):
         series = series.cat.rename_categories(str)  # Such as the intervals of pandas.cut.
     try:
@@ -100,22 +102,22 @@ def _from_series(name: str, series: Any) -> list[PartColumn]:
         return [unfit_column(name, f"a value of type {series.dtype}", len(series))]
 
 
-def from_column(name: str, column: Any, rows: slice) -> list[PartColumn]:
+def from_column(name: str, column: Any, rows: slice, needed: NeededColumns | None) -> list[PartColumn]:
     """Converts some rows of an array, a series or a list."""
     if is_a(column, "pandas", "Series"):
-        return _from_series(name, column.iloc[rows])
+        return _from_series(name, column.iloc[rows], needed)
     if isinstance(column, list):
-        return _from_objects(name, values := column[rows], len(values))
+        return _from_objects(name, values := column[rows], len(values), needed)
     values = column[rows]
     if is_a(values, "polars", "Series"):
         return columns_of_batch(arrow.as_batch(_batches(values.to_frame(name)).read_all()))
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return _from_arrow(name, values)
     if is_a(values, "pandas", "Index") or is_a(values, "pandas", "Categorical"):
-        return _from_series(name, sys.modules["pandas"].Series(values))
+        return _from_series(name, sys.modules["pandas"].Series(values), needed)
     if (array := as_ndarray(values)) is not None and (typed := for_arrow(array)) is not None:
         return _from_arrow(name, arrow.from_ndarray(typed))
-    return _from_objects(name, values, len(values))
+    return _from_objects(name, values, len(values), needed)
 
 
 def _length_of(name: str, column: Any) -> int:
@@ -136,12 +138,12 @@ def _count_rows(columns: dict[str, Any]) -> int:
     return next(iter(names), 0)
 
 
-def _from_columns(named: Sequence[tuple[str, Any]], size: ChunkSize) -> Iterator[Part]:
+def _from_columns(named: Sequence[tuple[str, Any]], size: ChunkSize, needed: NeededColumns | None) -> Iterator[Part]:
     _check_names([name for name, _ in named])
     total, start, step = _count_rows(dict(named)), 0, _GROWTH
     while start < total:
         rows = slice(start, min(start + step, total))
-        converted = [from_column(name, column, rows) for name, column in named]
+        converted = [from_column(name, column, rows, needed) for name, column in named]
         _check_names([name for columns in converted for name in {column.name for column in columns}])
         part = Part(rows.stop - start, [column for columns in converted for column in columns])
         yield part
@@ -157,7 +159,7 @@ def _arrays_in(data: Mapping[Any, Any], above: str = "") -> Iterator[tuple[str, 
             yield above + name_of(key), column
 
 
-def _from_frame(frame: Any, size: ChunkSize) -> Opened:
+def _from_frame(frame: Any, size: ChunkSize, needed: NeededColumns | None) -> Opened:
     """Reads a pandas frame. Its index is stored too, unless it only numbers the rows or repeats a column."""
     named = [(name_of(key), series) for key, series in frame.items()]
     levels, notes = [], []
@@ -170,14 +172,14 @@ def _from_frame(frame: Any, size: ChunkSize) -> Opened:
         name = name_of(key) if key is not None else "index" if frame.index.nlevels == 1 else f"level_{number}"
         if not any(name == other and level.to_series(index=frame.index).equals(series) for other, series in named):
             levels.append((name, level))
-    return Opened(_from_columns(levels + named, size), notes=notes)
+    return Opened(_from_columns(levels + named, size, needed), notes=notes)
 
 
 # Dicts
 
 
-def _from_dicts(items: Iterable[Any], size: ChunkSize) -> Iterator[Part]:
-    gatherer, rows = Gatherer(), 0
+def _from_dicts(items: Iterable[Any], size: ChunkSize, needed: NeededColumns | None) -> Iterator[Part]:
+    gatherer, rows = Gatherer(needed), 0
     for number, item in enumerate(items):
         if isinstance(item, Mapping):
             for key, value in item.items():
@@ -189,15 +191,15 @@ def _from_dicts(items: Iterable[Any], size: ChunkSize) -> Iterator[Part]:
         rows += 1
         if rows == size.rows or gatherer.bytes >= _OBJECT_COST * size.bytes:
             yield gatherer.finish(rows)
-            gatherer, rows = Gatherer(), 0
+            gatherer, rows = Gatherer(needed), 0
     if rows:
         yield gatherer.finish(rows)
 
 
-def open_container(data: object, size: ChunkSize) -> Opened:
+def open_container(data: object, size: ChunkSize, needed: NeededColumns | None = None) -> Opened:
     """Prepares to read data once, in its order, as parts of about that size."""
     if is_a(data, "pandas", "DataFrame"):  # Its own Arrow stream would copy it whole, and fail on one odd value.
-        return _from_frame(data, size)
+        return _from_frame(data, size, needed)
     if is_a(data, "polars", "LazyFrame"):
         return Opened(
             _from_batches((batch for frame in cast(Any, data).collect_batches() for batch in _batches(frame)), size)
@@ -205,9 +207,9 @@ def open_container(data: object, size: ChunkSize) -> Opened:
     if hasattr(data, "__arrow_c_stream__"):
         return Opened(_from_batches(_batches(data), size))
     if isinstance(data, Mapping):
-        return Opened(_from_columns(list(_arrays_in(data)), size))
+        return Opened(_from_columns(list(_arrays_in(data)), size, needed))
     if isinstance(data, str | bytes | os.PathLike):
         raise ConfigError(f"write takes {_ACCEPTED}, and not a path. To read files, use shardmill.build.")
     if not isinstance(data, Iterable):
         raise ConfigError(f"write takes {_ACCEPTED}, and not {describe_type(data)}.")
-    return Opened(_from_dicts(data, size), has_header=False)
+    return Opened(_from_dicts(data, size, needed), has_header=False)

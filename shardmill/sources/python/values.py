@@ -14,17 +14,16 @@ import io
 import os
 import sys
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from shardmill import messages
 from shardmill.codec import arrow
 from shardmill.codec.data import Array
-from shardmill.sources.python.parts import Part, PartColumn, Role
+from shardmill.sources.python.parts import Role
 
 _PNG_MODES = ("1", "L", "LA", "I;16", "P", "RGB", "RGBA")
 _PLAIN_TYPES = {str: pa.large_string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
@@ -43,7 +42,7 @@ class Form(NamedTuple):
 
 
 _NOTHING, _BOOL, _INT, _UINT, _FLOAT = map(Form, ("null", "bool", "int64", "uint64", "double"))
-_TEXT, _BYTES, _UNFIT = Form("large_string"), Form("large_binary"), Form("large_string", role=Role.UNFIT)
+_TEXT, _BYTES, UNFIT = Form("large_string"), Form("large_binary"), Form("large_string", role=Role.UNFIT)
 
 Formed = tuple[Any, Form]
 """A value that nothing else refers to, and its form."""
@@ -87,7 +86,7 @@ def _text(value: str) -> Formed:
         try:
             value.encode()
         except UnicodeEncodeError:
-            return "a string with a lone surrogate", _UNFIT
+            return "a string with a lone surrogate", UNFIT
     return value, _TEXT
 
 
@@ -110,7 +109,7 @@ def _image(image: Image.Image) -> Formed:
         else:
             image.save(file, "TIFF")
     except (OSError, ValueError):  # Pillow reads an opened file only now.
-        return "an image that cannot be read", _UNFIT
+        return "an image that cannot be read", UNFIT
     if image.has_transparency_data:
         return file.getvalue(), _BYTES._replace(role=Role.RGBA_IMAGE)
     is_grey = Image.getmodebase(image.mode) == "L" and image.mode != "P"
@@ -120,11 +119,11 @@ def _image(image: Image.Image) -> Formed:
 def _array(array: Array) -> Formed:
     typed = None if np.ma.is_masked(array) else for_arrow(array)
     if typed is None:
-        return _formed(array.tolist())
+        return formed(array.tolist())
     if not typed.ndim and typed.dtype.kind != "b" and typed != typed:  # NaN or NaT.
         return None, _NOTHING
     if not typed.ndim and typed.dtype.kind != "M":
-        return _formed(typed.item())
+        return formed(typed.item())
     return np.array(typed), Form(typed.dtype.name, typed.ndim, is_array=True)
 
 
@@ -134,19 +133,19 @@ def _list(items: Sequence[Any]) -> Formed:
         return list(items), _FLOAT._replace(depth=1)
     if types == {int} and min(items) >= -(2**63) and max(items) < 2**63:
         return list(items), _INT._replace(depth=1)
-    formed = [_formed(item) for item in items]
-    formed = [_formed(_as_lists(value)) if form.is_array else (value, form) for value, form in formed]
-    if unfit := next((value for value, form in formed if form == _UNFIT), None):
-        return unfit, _UNFIT
-    values, forms = [value for value, _ in formed], {form for _, form in formed}
+    pairs = [formed(item) for item in items]
+    pairs = [formed(_as_lists(value)) if form.is_array else (value, form) for value, form in pairs]
+    if unfit := next((value for value, form in pairs if form == UNFIT), None):
+        return unfit, UNFIT
+    values, forms = [value for value, _ in pairs], {form for _, form in pairs}
     depth = max((form.depth for form in forms), default=0)
     leaves = {form._replace(depth=0) for form in forms} - {_NOTHING}
     if leaves == {_INT, _FLOAT}:
         values, leaves = _as_floats(values), {_FLOAT}
     if len(leaves) > 1 or any(form.depth < depth and form.leaf != "null" for form in forms):
-        return "a list that mixes types or depths", _UNFIT
+        return "a list that mixes types or depths", UNFIT
     leaf = leaves.pop() if leaves else _NOTHING
-    return (values, leaf._replace(depth=depth + 1)) if leaf.role is Role.PLAIN else ("a list of images", _UNFIT)
+    return (values, leaf._replace(depth=depth + 1)) if leaf.role is Role.PLAIN else ("a list of images", UNFIT)
 
 
 def _as_lists(array: Array) -> Any:
@@ -164,7 +163,7 @@ def _is_pandas_gap(value: object) -> bool:
     return pandas is not None and (value is pandas.NA or value is pandas.NaT)
 
 
-def _formed(value: Any) -> Formed:
+def formed(value: Any) -> Formed:
     """Copies a value, since a generator may fill one buffer again and again, and finds its form."""
     match value:
         case str():
@@ -190,66 +189,19 @@ def _formed(value: Any) -> Formed:
         case datetime.timedelta():
             return value, Form("duration[us]")
         case decimal.Decimal():
-            return (value, Form("decimal")) if value.is_finite() else _formed(float(value))
+            return (value, Form("decimal")) if value.is_finite() else formed(float(value))
         case uuid.UUID():
             return str(value), _TEXT
         case os.PathLike():
-            return _formed(os.fspath(value))
+            return formed(os.fspath(value))
         case enum.Enum():
-            return _formed(value.value)
+            return formed(value.value)
         case Image.Image():
             return _image(value)
         case np.floating():
-            return _formed(float(value))
+            return formed(float(value))
     array = as_ndarray(value)
-    return (describe_type(value), _UNFIT) if array is None else _array(array)
-
-
-def _fields(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """Takes a value apart into those of its columns: `a.b` for a dict's key, and `a[].b` across a list of dicts."""
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            yield from _fields(item, f"{name}.{name_of(key)}")
-    elif _holds_dicts(value):
-        items = [{} if item is None else dict(_fields(item, f"{name}[]")) for item in value]
-        for inner in dict.fromkeys(key for item in items for key in item):
-            yield inner.removesuffix("[]"), [item.get(inner) for item in items]
-    else:
-        yield name, value
-
-
-def _holds_dicts(value: Any) -> bool:
-    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim and value.dtype == object):
-        first = next((item for item in value if item is not None), None)
-        return isinstance(first, Mapping) or _holds_dicts(first)
-    return False
-
-
-def _size(value: Any) -> int:
-    """Estimates the memory that a copied value takes."""
-    if isinstance(value, list):
-        return sum(map(_size, value)) if value and not isinstance(value[0], int | float) else 56 + 32 * len(value)
-    return sys.getsizeof(value)
-
-
-def _to_array(values: dict[int, Any], form: Form, rows: int) -> pa.Array:
-    """Makes an array that has the values in their rows, and is null in the others."""
-    if form.is_array:
-        arrays = list(values.values())
-        present = arrow.from_ndarrays(arrays) if form.depth else arrow.from_ndarray(np.array(arrays))
-        places = np.full(rows, -1)
-        places[list(values)] = np.arange(len(values))
-        return present if len(values) == rows else present.take(pa.array(places, mask=places < 0))
-    cells = list(map(values.get, range(rows)))
-    if form.leaf == "decimal":
-        return pa.array(cells)
-    kind = pa.type_for_alias(form.leaf)
-    if form.zone:
-        kind = pa.timestamp(kind.unit, form.zone)
-    for _ in range(form.depth):
-        kind = pa.large_list(kind)
-    array = pa.array(cells, kind)
-    return arrow.whole(array) if isinstance(array, pa.ChunkedArray) else array
+    return (describe_type(value), UNFIT) if array is None else _array(array)
 
 
 def plain_arrays(values: list[Any]) -> list[pa.Array]:
@@ -267,53 +219,3 @@ def plain_arrays(values: list[Any]) -> list[pa.Array]:
         if array.null_count < len(array):
             arrays.append(array)
     return arrays
-
-
-class Gatherer:
-    """Gathers Python's values into the columns of one part."""
-
-    def __init__(self) -> None:
-        self._columns: dict[str, dict[Form, dict[int, Any]]] = {}
-        self.bytes = 0
-
-    def add(self, row: int, name: str, value: Any) -> None:
-        """Adds one cell. A dict, or a list of dicts, adds one for each key."""
-        try:
-            if type(value) in (str, int, float, bool):  # Most are, and have no fields to look for.
-                self._put(row, name, *_formed(value))
-            else:
-                for inner, item in list(_fields(value, name)):
-                    self._put(row, inner, *_formed(item))
-        except RecursionError:
-            self.add_unfit(row, name, "a value that is nested too deeply")
-
-    def add_unfit(self, row: int, name: str, description: str) -> None:
-        self._put(row, name, description, _UNFIT)
-
-    def _put(self, row: int, name: str, value: Any, form: Form) -> None:
-        forms = self._columns.setdefault(name, {})
-        if any(row in values for values in forms.values()):
-            for values in forms.values():
-                values.pop(row, None)
-            value, form = "two values", _UNFIT
-        if value is not None:
-            forms.setdefault(form, {})[row] = value
-            self.bytes += _size(value)
-
-    def _columns_of(self, name: str, rows: int) -> Iterator[PartColumn]:
-        forms = {form: values for form, values in self._columns[name].items() if values}
-        for empty in [form for form in forms if form.leaf == "null"]:  # Lists with no values suit any other lists.
-            others = (form for form in forms if form.leaf != "null" and not form.is_array)
-            if other := next((form for form in others if form.depth >= empty.depth), None):
-                forms[other] |= forms.pop(empty)
-        if not forms:
-            yield PartColumn(name, pa.nulls(rows))
-        for form, values in forms.items():
-            try:
-                yield PartColumn(name, _to_array(values, form, rows), form.role)
-            except (pa.ArrowException, OverflowError) as error:
-                description = f"a value that Arrow cannot hold ({messages.shorten(str(error))})"
-                yield PartColumn(name, _to_array(dict.fromkeys(values, description), _UNFIT, rows), Role.UNFIT)
-
-    def finish(self, rows: int) -> Part:
-        return Part(rows, [column for name in self._columns for column in self._columns_of(name, rows)])

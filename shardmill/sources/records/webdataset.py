@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -19,7 +20,7 @@ from shardmill.reasons import Reason
 from shardmill.sources import nesting
 from shardmill.sources.base import Chunk, ChunkSize, File, Format, Rows, Scanned, Unreadable, Wanted
 from shardmill.sources.files import Extent, SourceStream
-from shardmill.sources.textual.objects import Cell, Irregular, as_cell, to_column
+from shardmill.sources.textual.objects import Cell, Irregular, as_cell, is_string_at, to_column
 from shardmill.spec.limits import Limits
 from shardmill.spec.sources import WebdatasetSource
 from shardmill.storage.archives import tar_members
@@ -31,6 +32,7 @@ KEY = "__key__"
 _TEXT = {KEY, "txt", "text", "transcript", "caption", "json", "cls", "cls2", "class", "count", "index", "inx", "id"}
 """The extensions whose members hold text."""
 _METADATA = re.compile(r"__[^/]*__(/|\Z)")
+_CLUTTER = re.compile(r"(^|/)(__MACOSX|\.git|\.ipynb_checkpoints|@eaDir)(/|$)")
 _NAME_SAMPLE = 200
 _STEP = 1 << 20
 _AS_WRITTEN = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
@@ -55,7 +57,7 @@ def samples_of(members: Iterable[Member]) -> Iterator[Sample]:
     for member in members:
         folder, slash, name = member.name.rpartition("/")
         stem, dot, extension = name.partition(".")
-        if not dot or _METADATA.match(member.name) or any(map(is_hidden, member.name.split("/"))):
+        if not dot or _METADATA.match(member.name) or is_hidden(name) or _CLUTTER.search(folder):
             continue
         if sample is None or sample.key != folder + slash + stem:
             if sample:
@@ -68,6 +70,19 @@ def samples_of(members: Iterable[Member]) -> Iterator[Sample]:
         sample.members[extension] = member
         sample.end = member.offset + tar_members.padded(member.size)
     if sample:
+        yield sample
+
+
+def _checked_whole(samples: Iterable[Sample], path: str) -> Iterator[Sample]:
+    """Refuses a tar in which a key comes again with other extensions, since those members are of one sample."""
+    extensions: dict[str, frozenset[str]] = {}
+    shared = functools.cache(frozenset[str])
+    for sample in samples:
+        if extensions.setdefault(sample.key, shared(tuple(sample.members))).isdisjoint(sample.members):
+            raise DataError(
+                f"In {messages.path(path)}, the members of {messages.quote(sample.key)} are not next to each other.\n"
+                "Make the tar again with its members in order, as `tar --sort=name` does."
+            )
         yield sample
 
 
@@ -215,7 +230,7 @@ class WebdatasetFormat(Format[WebdatasetSource, Part]):
     def _parts(self, stream: SourceStream, size: ChunkSize) -> Iterator[tuple[int, int, bytes]]:
         """Divides a tar between its samples. Yields each part's offset, number of samples, and bytes."""
         tar, rows, end = TarStream(stream, self.limits, size.bytes), 0, 0
-        for sample in samples_of(tar.members()):
+        for sample in _checked_whole(samples_of(tar.members()), stream.path):
             rows, end = rows + 1, sample.end
             if rows >= size.rows or end - tar.start >= size.bytes:
                 yield tar.start, rows, tar.take(end)
@@ -253,8 +268,7 @@ class WebdatasetFormat(Format[WebdatasetSource, Part]):
         if len(path) == 1:
             return name == KEY
         filled = rows.positions[arrow.flags(rows.columns[name].is_valid())]
-        key = re.escape(str(path[-1]).encode(errors="replace"))
-        return bool(len(filled) and re.search(rb'"%s"\s*:[\s\[]*"' % key, rows.text(filled[0])))
+        return len(filled) > 0 and is_string_at(rows.text(filled[0]), path[1:])
 
     def parse(self, chunk: Chunk[Part], wanted: Wanted) -> Rows:
         content, path = self._content(chunk), chunk.detail.extent.path

@@ -19,7 +19,7 @@ from shardmill.sources.files import Extent
 from shardmill.sources.nesting import Path
 from shardmill.sources.partitions import Partitions, partitions_of
 from shardmill.sources.textual.encodings import TextStream
-from shardmill.sources.textual.lines import RowIndex, Syntax, find_rows, line_ends
+from shardmill.sources.textual.lines import QuoteError, RowIndex, Syntax, find_rows, line_ends
 from shardmill.sources.textual.repeats import Top
 from shardmill.spec.columns import fold
 from shardmill.spec.limits import Limits
@@ -52,8 +52,8 @@ def _too_long(path: str, line: int, limits: Limits) -> DataError:
     return DataError(f"{messages.path(path)}:{line}: this row is {limits.exceeded('row_bytes')}. Is the format right?")
 
 
-def _unclosed_quote(path: str, line: int, within: str = "") -> DataError:
-    return DataError(
+def _unclosed_quote(path: str, line: int, within: str = "") -> QuoteError:
+    return QuoteError(
         f"{messages.path(path)}:{line}: a quote opens in this row and does not close{within}.\n"
         "Close it or, if this file does not use quotes, set `quote: none` on the source. "
         "If it puts a backslash before a quote, set `escapes: quoted`."

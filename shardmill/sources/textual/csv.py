@@ -21,13 +21,14 @@ from shardmill.reasons import Reason
 from shardmill.sources.base import Chunk, ChunkSize, File, Rows, Scanned, Unreadable, Wanted
 from shardmill.sources.textual import decimals, escapes
 from shardmill.sources.textual.chunking import ChunkText, Head, LineFormat, Lines, partitions_beside
+from shardmill.sources.textual.delimiters import STAND_IN, DelimitedStream, restored
 from shardmill.sources.textual.dialect import Dialect, detect_dialect, widths_of
 from shardmill.sources.textual.encodings import TextStream
-from shardmill.sources.textual.lines import Quotes, Syntax, count_cells, find_rows, without_padding
+from shardmill.sources.textual.lines import QuoteError, Quotes, Syntax, count_cells, find_rows, without_padding
 from shardmill.sources.textual.repeats import Repeat, Top
 from shardmill.sources.textual.strays import find_swallowing_row
 from shardmill.spec.columns import absent_columns, columns_in, resolve_columns
-from shardmill.spec.sources import CsvSource
+from shardmill.spec.sources import WHITESPACE, CsvSource
 
 _HEADERS_REMEMBERED = 16
 _STRAY_QUOTE = Reason(
@@ -36,6 +37,7 @@ _STRAY_QUOTE = Reason(
     "If it puts a backslash before a quote, set `escapes: quoted`.",
 )
 _MAY_ESCAPE = "If a backslash escapes delimiters and line ends, as in MySQL's dumps, set `escapes: all` on the source."
+_ROW_NAMES = "If the first cells are R's row names, list every name under `columns`, and set `skip_rows: 1`."
 _JOINED = (
     "If files were joined, list them in `paths` instead. If it is data, set `repeated_headers: keep` on the source."
 )
@@ -89,7 +91,7 @@ def _with_spares(names: Sequence[str], dialect: Dialect) -> tuple[str, ...]:
 
 def _require_no_stray_quote(text: ChunkText, syntax: Syntax, width: int) -> None:
     if (row := find_swallowing_row(text.rows, syntax, width)) is not None:
-        raise DataError(
+        raise QuoteError(
             f"{messages.path(text.path(row))}:{text.lines[row]}: a quote opens here and closes on a later line, and "
             "those lines look like rows.\nIf it has no partner, correct it, or set `quote: none` on the source. "
             f"If the cell really has several lines, set `quote: '{syntax.quote}'`."
@@ -150,10 +152,12 @@ def _read_rows(
                 return _columns_of(table, wanted), positions, faults
     # Some rows may be blank, or of another width.
     widths = count_cells(rows, syntax)
+    has_row_names = (widths == width + 1).all()
     for row in np.flatnonzero(widths != width).tolist():
         # From the end of the row before, since an escaped line end leaves its backslash there.
         is_near_backslash = b"\\" in rows.data[max(rows.starts[row] - 2, 0) : rows.ends[row]]
         remedy = _MAY_ESCAPE if is_near_backslash and syntax.escapes == "none" else ""
+        remedy = remedy or (_ROW_NAMES if has_row_names else "")
         faults.setdefault(row, Reason(f"has {messages.count(widths[row], 'cell')}, not {width}", remedy))
     positions = np.delete(positions, list(faults))
     if has_escapes:
@@ -217,16 +221,27 @@ class CsvFormat(LineFormat[CsvSource]):
             return False
         return len(absent_columns(resolved, names)) < len(columns_in(resolved))
 
+    @property
+    def _long_delimiter(self) -> str | None:
+        return self.source.delimiter if len((self.source.delimiter or "").encode()) > 1 else None
+
+    def open(self, path: str) -> TextStream:
+        if not self._long_delimiter:
+            return TextStream(path, self.source.encoding)
+        quote = None if self.source.quote == "none" else self.source.quote or '"'
+        return DelimitedStream(path, self.source.encoding, self._long_delimiter, quote, self.limits.row_bytes)
+
     def read_dialect(self, stream: TextStream, head: Head) -> Dialect:
         """Detects how a file was saved, from its first lines."""
         usual = "\t" if ".tsv" in stream.path.lower()[-9:] else ","
         sample = head.whole_lines(stream, self.limits)
         first_line = sample.partition(b"\n")[0].partition(b"\r")[0]
-        self.check_width(stream.path, 1 + max(first_line.count(delimiter) for delimiter in b",;\t|"))
+        self.check_width(stream.path, 1 + max(first_line.count(delimiter) for delimiter in b",;\t|\x1f"))
         tests = (self._has_every_column, self._has_enough_columns) if self.features else ()
         fits = [functools.partial(test, stream.path) for test in tests]
 
         def detect(source: CsvSource) -> Dialect:
+            source = source.model_copy(update={"delimiter": STAND_IN}) if self._long_delimiter else source
             return detect_dialect(sample, source, usual, fits)
 
         dialect = detect(self.source)
@@ -285,7 +300,7 @@ class CsvFormat(LineFormat[CsvSource]):
         return Top() if self.source.repeated_headers == "keep" else Top.of(header, titles, dialect.syntax)
 
     def scan(self, files: Sequence[File], size: ChunkSize) -> Iterator[Chunk[Lines] | Scanned]:
-        with TextStream(files[0].path, self.source.encoding) as stream:
+        with self.open(files[0].path) as stream:
             head = Head.read(stream)
             dialect = self.read_dialect(stream, head)
             is_guessed = not self.source.escapes and b"\\" in head.data
@@ -299,7 +314,8 @@ class CsvFormat(LineFormat[CsvSource]):
             detected = list(dialect.notes)
             if mark == "," and not self.source.decimal:
                 detected.append("decimal commas")
-            yield Scanned(stream.path, stream.checksum, tuple(detected), guesses=guesses)
+            options = dialect.options | ({"decimal": mark} if mark == "," else {})
+            yield Scanned(stream.path, stream.checksum, tuple(detected), guesses=guesses, options=options)
 
     def decimal_mark(self, detail: Lines) -> str | None:
         return detail.decimal
@@ -315,13 +331,16 @@ class CsvFormat(LineFormat[CsvSource]):
                 f"named {messages.quote(odd)}.\nRename one in the header."
             )
         text = ChunkText(chunk)
-        is_for_features = bool(self.features) or wanted.as_written  # `init` leaves the question to the build.
+        # `init` can settle the question only for tabs. Otherwise it leaves it to the build.
+        is_for_features = bool(self.features) or wanted.as_written or syntax.delimiter in ("\t", STAND_IN)
         if text.has_quoted_line_ends and syntax.quote and not self.source.quote and is_for_features:
             _require_no_stray_quote(text, syntax, len(names))
         repeats = _find_repeats(text, chunk.detail)
         columns, positions, faults = _read_rows(text.rows, syntax, len(names), indices, repeats)
         cells = {names[index]: column for index, column in zip(indices, columns, strict=True)}
 
+        if self._long_delimiter:
+            cells = {name: restored(column, self._long_delimiter) for name, column in cells.items()}
         misread: list[tuple[Flags, Reason]] = []
         if not self.source.escapes and b"\\" in text.rows.data:
             misread += [(rows, _MAY_BE_NULL) for rows in _with_dump_nulls(cells, wanted)]
@@ -329,9 +348,13 @@ class CsvFormat(LineFormat[CsvSource]):
             cells[name] = standardized
             misread.append((wrong, _OTHER_MARK))
         kept = np.ones(len(positions), np.bool_)
-        for rows, reason in misread:
-            faults |= dict.fromkeys(positions[rows].tolist(), reason)
-            kept &= ~rows
+        for wrong, reason in misread:
+            faults |= dict.fromkeys(positions[wrong].tolist(), reason)
+            kept &= ~wrong
         if not kept.all():
             cells, positions = {name: column.filter(kept) for name, column in cells.items()}, positions[kept]
-        return text.parsed(cells, positions, [Unreadable(*item) for item in faults.items()])
+        rows = text.parsed(cells, positions, [Unreadable(*item) for item in faults.items()])
+        if self._long_delimiter:
+            written, delimiter = rows.text, self._long_delimiter.replace(WHITESPACE, " ").encode()
+            rows.text = lambda row: written(row).replace(STAND_IN.encode(), delimiter)
+        return rows

@@ -60,6 +60,15 @@ class Dialect:
     """The rows after the header."""
     notes: list[str]
 
+    @property
+    def options(self) -> dict[str, str | int]:
+        """The keys of a source that would give this dialect, but for those that have their usual values."""
+        delimiter, quote, _, escapes, _ = self.syntax
+        found = {"delimiter": delimiter or ",", "quote": quote or "none", "escapes": escapes}
+        usual = {"delimiter": ",", "quote": '"', "escapes": "none"}
+        titles = {"skip_rows": self.lines_before} if self.lines_before else {}
+        return {**{key: value for key, value in found.items() if value != usual[key]}, **titles}
+
 
 @dataclass(frozen=True)
 class _Reading:
@@ -102,7 +111,7 @@ def _is_plain(lines: list[str], syntax: Syntax) -> bool:
 def _read(lines: list[str], start: int, syntax: Syntax) -> _Reading:
     """Reads the first rows that are not blank: strictly if that works, and otherwise leniently."""
 
-    delimiter, quote, padded, escapes = syntax
+    delimiter, quote, padded, escapes, _ = syntax
     assert delimiter is not None
     if escapes == "quoted" and quote:  # Python's `escapechar` would act outside quotes too.
         lines = [

@@ -13,17 +13,37 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from shardmill import messages
 from shardmill.errors import DataError
 from shardmill.sources.textual.encodings import TextStream
+from shardmill.sources.textual.objects import STRING
 from shardmill.spec.limits import Limits
 
 _WINDOW_BYTES = 1 << 20
+_LONG_ITEM = 4 << 20
 _MARGIN = 16
 """A token that stops this near the window's end may go on beyond it, as `1` does in `1e+5`."""
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")  # Joined files have byte order marks between them.
 _CUT_TOKEN = re.compile(r"[-+.\w\\]{1,16}")
 _COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*(?=\{)")
+
+
+def _is_open(text: str) -> bool:
+    """Checks whether the brackets that some JSON starts with stay open. Parsing could take twenty times its size.
+
+    >>> _is_open('[[], "]"'), _is_open('[[], "]"], [')
+    (True, False)
+    """
+    bare, depth = STRING.sub(b"", text.encode("ascii", "replace")), 0
+    for start in range(0, len(bare), _WINDOW_BYTES):
+        codes = np.frombuffer(bare[start : start + _WINDOW_BYTES], np.uint8) | 0x20  # `[` becomes `{`.
+        depths = depth + np.cumsum((codes == ord("{")).astype(np.int32) - (codes == ord("}")))
+        if depths.min() <= 0:
+            return False
+        depth = int(depths[-1])
+    return depth > 0
 
 
 class Item(NamedTuple):
@@ -150,6 +170,11 @@ class Document:
             if len(self._window) - self._at > self._limits.row_bytes + _MARGIN:
                 raise self._too_long()
             self._read_on()
+            longest = self._limits.row_bytes + _MARGIN
+            while len(self._window) > _LONG_ITEM and not self._is_final and _is_open(self._window[:longest]):
+                if len(self._window) > longest:
+                    raise self._too_long()
+                self._read_on()
         text = self._window[self._at : end]
         most = self._limits.row_bytes
         if len(text) > most // 4 and len(text.encode(errors="surrogateescape")) > most:

@@ -27,13 +27,12 @@ from shardmill.sources.nesting import Path
 from shardmill.sources.textual.chunking import ChunkText, Head, LineFormat, Lines
 from shardmill.sources.textual.encodings import TextStream
 from shardmill.sources.textual.lines import Syntax, find_rows
-from shardmill.sources.textual.objects import Cell, Irregular, as_cell, to_column
+from shardmill.sources.textual.objects import STRING, Cell, Irregular, as_cell, is_string_at, to_column
 from shardmill.spec.features import AnyFeature
 from shardmill.spec.sources import JsonlSource
 
 NAME_SAMPLE, _TYPE_SAMPLE = 200, 8
 _KERNEL_MEMBERS = 8
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 AS_WRITTEN = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 
 
@@ -43,7 +42,7 @@ def _too_deep(rows: Spans, limit: int) -> list[int]:
     openings = np.flatnonzero(codes | 0x20 == ord("{"))  # And `[`.
     deep = []
     for row in np.flatnonzero(np.diff(np.searchsorted(openings, rows.ends), prepend=0) > limit).tolist():
-        bare = np.frombuffer(_STRING.sub(b"", rows.data[rows.starts[row] : rows.ends[row]]), np.uint8) | 0x20
+        bare = np.frombuffer(STRING.sub(b"", rows.data[rows.starts[row] : rows.ends[row]]), np.uint8) | 0x20
         if np.cumsum((bare == ord("{")).astype(np.int32) - (bare == ord("}"))).max(initial=0) > limit:
             deep.append(row)
     return deep
@@ -160,8 +159,8 @@ class ObjectsFormat(LineFormat[SourceT]):
     def is_string(self, name: str, rows: Rows) -> bool:
         """Checks whether the column's first value is written in quotes."""
         filled = rows.positions[arrow.flags(rows.columns[name].is_valid())]
-        key = re.escape(name.rpartition(".")[2].encode(errors="replace"))
-        return bool(len(filled) and re.search(rb'"%s"\s*:[\s\[]*"' % key, rows.text(filled[0])))
+        paths = [(name,), nesting.find_path(name, {})]
+        return len(filled) > 0 and any(is_string_at(rows.text(filled[0]), path) for path in paths)
 
     def parse(self, chunk: Chunk[Lines], wanted: Wanted) -> Rows:
         text, known = ChunkText(chunk), chunk.detail.paths

@@ -12,8 +12,13 @@ import numpy as np
 
 from shardmill import codec
 from shardmill.codec.data import Array, Flags, Integers, Spans
+from shardmill.errors import DataError
 
 _CR, _LF = b"\r\n"
+
+
+class QuoteError(DataError):
+    """A quote does not close where it should."""
 
 
 class Syntax(NamedTuple):
@@ -25,6 +30,8 @@ class Syntax(NamedTuple):
     """Whether spaces after a delimiter are no part of the cell."""
     escapes: Literal["none", "quoted", "all"] = "none"
     """In which cells a backslash makes the next character plain text."""
+    comment: str | None = None
+    """The character that starts a line which is no row."""
 
 
 class RowIndex(NamedTuple):
@@ -100,7 +107,7 @@ class Quotes:
         """Finds the rows where a cell goes on after its closing quote, as when that quote should open another."""
         if not len(self._closings):
             return self._closings
-        after = _past_spaces(self._codes, self._closings, 1)
+        after = self._closings if ord(" ") in self._breaks else _past_spaces(self._codes, self._closings, 1)
         after = after[after < len(self._codes)]
         return np.unique(np.searchsorted(rows.starts, after[~np.isin(self._codes[after], self._breaks)], "right") - 1)
 
@@ -136,7 +143,7 @@ def _has_content(codes: Array, starts: Integers, ends: Integers, syntax: Syntax)
     if len(doubtful):
         bounds = np.column_stack([starts[doubtful], ends[doubtful]]).ravel()
         filled[doubtful] = np.logical_or.reduceat(np.append(solid[codes], False), bounds)[::2]
-    return filled
+    return filled & (codes.take(starts, mode="clip") != ord(syntax.comment)) if syntax.comment else filled
 
 
 def find_rows(data: bytes, syntax: Syntax, *, final: bool) -> RowIndex:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import re
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from shardmill.codec import arrow
+from shardmill.sources import nesting
 
+STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 Cell = tuple[Any, int]
 """A value with bytes for its leaves, and how deep in lists they are."""
 
@@ -48,3 +52,14 @@ def to_column(cells: list[Cell]) -> pa.Array:
         return children[0]
     which = np.searchsorted(depths, [depth for _, depth in cells]).astype(np.int8)
     return pa.UnionArray.from_sparse(arrow.number_array(which), children)
+
+
+def is_string_at(text: bytes, path: nesting.Path) -> bool:
+    """Checks whether the first JSON object in some text has a string at a path, or a list that starts with one."""
+    with contextlib.suppress(ValueError, RecursionError):
+        document = text[text.index(b"{") :].decode(errors="replace")
+        value = nesting.select_json(json.JSONDecoder().raw_decode(document)[0], path)
+        while isinstance(value, list):
+            value = next((item for item in value if item not in (None, [])), None)
+        return isinstance(value, str)
+    return False

@@ -179,6 +179,7 @@ def _input_changes(config: Config, sources: Sequence[Sequence[File]], records: l
     now = {(storage.relative(f.path, config.folder), index): f for index, files in enumerate(sources) for f in files}
     before = {(record.path, record.source): record for record in records if record.source is not None}
     resized = [key[0] for key, file in now.items() if key in before and before[key].bytes not in (None, file.size)]
+    resized += [key[0] for key, file in now.items() if key in before and before[key].view != file.view_digest]
     listed = {path: file for (path, _), file in now.items()}
     if now.keys() == before.keys() and not resized:
         resized = _changed_files(config, listed, records)

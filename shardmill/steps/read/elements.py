@@ -15,9 +15,11 @@ from shardmill.errors import ConfigError, DataError
 from shardmill.sources import nesting, to_read
 from shardmill.sources.base import ChunkSize, Rows, Wanted, describe_row
 from shardmill.sources.nesting import paths_by_name
+from shardmill.sources.python.gathering import Gatherer
+from shardmill.sources.python.needed import NeededColumns
 from shardmill.sources.python.parts import Part, parse_part
-from shardmill.sources.python.values import Gatherer, name_of
-from shardmill.spec.columns import columns_in, resolve_columns, without_indices
+from shardmill.sources.python.values import name_of
+from shardmill.spec.columns import columns_in, resolve_columns
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
 from shardmill.steps.read.blocks import Block, ParsedRows, parse_block
@@ -46,18 +48,18 @@ class Batcher:
 
     def __init__(self, features: Features, size: ChunkSize) -> None:
         self._features, self._size = features, size
-        self._gatherer, self._rows = Gatherer(), 0
+        self._gatherer: Gatherer | None = None
+        self._rows = 0
 
     @functools.cached_property
-    def _keys(self) -> set[object]:
-        columns = columns_in(_keys_of(self._features))
-        return {key for name in columns for key in (name, without_indices(name), *nesting.find_path(name, {})[:1])}
+    def _needed(self) -> NeededColumns:
+        return NeededColumns(columns_in(_keys_of(self._features)))
 
     def add(self, element: Any) -> Iterator[Element]:
         if isinstance(element, Mapping):
+            self._gatherer = self._gatherer or Gatherer(self._needed)
             for key, value in element.items():
-                if (name := name_of(key)) in self._keys:
-                    self._gatherer.add(self._rows, name, value)
+                self._gatherer.add(self._rows, name_of(key), value)
             self._rows += 1
             if self._rows >= min(self._size.rows, _MOST_DICTS) or self._gatherer.bytes >= self._size.bytes:
                 yield from self.flush()
@@ -69,8 +71,8 @@ class Batcher:
             raise DataError(f"WriteDataset takes dicts, Arrow batches or Blocks, and not {type(element).__name__}.")
 
     def flush(self) -> Iterator[Element]:
-        if self._rows:
-            part, self._gatherer, self._rows = self._gatherer.finish(self._rows), Gatherer(), 0
+        if self._gatherer:
+            part, self._gatherer, self._rows = self._gatherer.finish(self._rows), None, 0
             yield part
 
 

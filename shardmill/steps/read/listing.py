@@ -12,6 +12,7 @@ from shardmill.sources import format_of
 from shardmill.sources.base import File
 from shardmill.sources.listing import check_days, list_files
 from shardmill.spec.config import Config
+from shardmill.spec.sources import LakeSource
 from shardmill.storage.globbing import Listings, Walker, split_glob
 
 _THREADS = 16
@@ -43,7 +44,7 @@ def is_slow_to_list(config: Config) -> bool:
 def find_branches(config: Config) -> Iterator[Branch]:
     """Divides the listing: by the days of a window, and otherwise by the folders where a pattern starts."""
     for source in config.sources:
-        for day, pattern in source.patterns(config.date):
+        for day, pattern in () if isinstance(source, LakeSource) else source.patterns(config.date):
             if day:
                 yield Branch(*split_glob(pattern, config.folder), {})
                 continue

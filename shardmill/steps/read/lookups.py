@@ -39,7 +39,10 @@ def _as_in_its_files(name: str, feature: AnyFeature, lookup: str) -> AnyFeature:
 
 
 def _digests(files: list[File], folder: str) -> Digests:
-    return {storage.relative(file.path, folder): digest_of(storage.entry_of(file.path)) for file in files}
+    return {
+        storage.relative(file.path, folder): digest_of(storage.entry_of(file.path)) + (file.view_digest or "")
+        for file in files
+    }
 
 
 @dataclass(frozen=True)

@@ -165,7 +165,8 @@ def _input_files(input: Input, scanned: Scanned, folder: str) -> Iterator[InputF
         if digest is None:
             yield InputFile(relative(path), source)
         else:
-            yield InputFile(relative(path), source, file.size, f"{digest:032x}", file.stamp)
+            view = listed[path].view_digest if path in listed else None
+            yield InputFile(relative(path), source, file.size, f"{digest:032x}", file.stamp, view)
 
 
 def _scan_result(input: Input, scanned: Scanned, rows: int, header: Header, config: Config) -> ScanResult:

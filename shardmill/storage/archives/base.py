@@ -16,6 +16,8 @@ from shardmill.storage.base import Entry
 MOST_EXPANSION, ALWAYS_ALLOWED = 500, 256_000_000
 """Compressed data may expand to so many times its size, or to so many bytes if that is more."""
 
+MOST_DEPTH = 200
+"""The most folders that a file may lie in, below a source's own folder or in an archive."""
 LINK = "is a link or a device in its archive, and those are not followed"
 EXPANDS = f"expands to over {MOST_EXPANSION} times its compressed size"
 
@@ -47,6 +49,13 @@ def expansion_limit(stored_size: int) -> int:
     return max(ALWAYS_ALLOWED, MOST_EXPANSION * stored_size)
 
 
+def check_expansion(entry: Entry, end: int, name: str = "") -> None:
+    """Refuses an archive whose content reaches as far as `end`, if that is too far."""
+    if end > expansion_limit(entry.size):
+        path = f"{entry.path}/{name}" if name else entry.path
+        raise DataError(f"{messages.path(path)} {EXPANDS}.\nIf it really is data, unpack the archive.")
+
+
 def damaged_error(path: str, cause: object) -> DataError:
     return DataError(f"{messages.path(path)} is a cut or damaged archive: {cause}.\nDownload or copy it again.")
 
@@ -67,6 +76,11 @@ class Archive(abc.ABC):
         self.folders: dict[str, list[str]] = {"": []}
         """The names directly in each folder."""
         for name in self.members:
+            if name.count("/") > MOST_DEPTH:
+                raise DataError(
+                    f"{messages.path(entry.path)} has a member that is over {MOST_DEPTH} folders deep: "
+                    f"{messages.quote(name)}.\nMake the archive again without it."
+                )
             self._add(name)
         if both := self.folders.keys() & self.members.keys():
             raise damaged_error(entry.path, f"{messages.quote(min(both))} is both a file and a folder")

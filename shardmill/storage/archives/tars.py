@@ -12,10 +12,8 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-from shardmill import messages
-from shardmill.errors import DataError
 from shardmill.storage.archives import tar_members
-from shardmill.storage.archives.base import EXPANDS, Archive, Member, damaged_error, expansion_limit
+from shardmill.storage.archives.base import Archive, Member, check_expansion, damaged_error
 from shardmill.storage.archives.scratch import Scratch
 from shardmill.storage.base import Entry, RangeFile, Readable
 
@@ -46,13 +44,6 @@ def _read_stream(path: str, stream: IO[bytes], size: int) -> bytes:
 def is_tar(path: str, file: io.BufferedReader) -> bool:
     block = _read_stream(path, _decompressed(file) or file, len(tar_members.END))
     return tar_members.is_header(block) or block == tar_members.END
-
-
-def check_expansion(entry: Entry, end: int, name: str = "") -> None:
-    """Refuses a compressed tar whose content reaches as far as `end`, if that is too far."""
-    if end > expansion_limit(entry.size):
-        path = f"{entry.path}/{name}" if name else entry.path
-        raise DataError(f"{messages.path(path)} {EXPANDS}.\nIf it really is data, unpack the archive.")
 
 
 class _Copy:

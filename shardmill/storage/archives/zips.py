@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import bz2
 import contextlib
+import copy
 import io
 import lzma
+import re
 import shutil
 import stat
 import struct
@@ -13,12 +16,14 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import IO
 
+from shardmill import messages
 from shardmill.storage.archives.base import (
     EXPANDS,
     LINK,
     Archive,
     Member,
     MemberError,
+    check_expansion,
     damaged_error,
     expansion_limit,
     plain_name,
@@ -26,12 +31,14 @@ from shardmill.storage.archives.base import (
 from shardmill.storage.archives.scratch import Scratch
 from shardmill.storage.base import Entry, RangeFile, Readable
 
-SIGNATURES = (b"PK\3\4", b"PK\5\6")
+SIGNATURES = (b"PK\3\4", b"PK\5\6", b"PK\7\x08", b"PK00")
+"""How a zip starts: with a member, with none, or with the mark of one that could have been split."""
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 """Its signature, and the lengths of the name and of the extra fields that follow it."""
 _USUAL_EXTRA = 64
 _ENCRYPTED, _UTF8 = 0x1, 0x800
+_UNICODE_PATH = 0x7075
 _QUICK_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _METHODS = (*_QUICK_METHODS, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _OTHER_METHODS = {9: "Deflate64", 93: "Zstandard", 95: "XZ", 98: "PPMd"}
@@ -42,13 +49,41 @@ _MOST_SKIPPED = 16 << 10
 """The bytes between two members that cost less to read than another request."""
 
 
+def _unicode_path(info: zipfile.ZipInfo) -> str | None:
+    """Reads the extra field in which some programs repeat a name as UTF-8."""
+    extra = info.extra
+    while len(extra) >= 4:
+        kind, size = struct.unpack_from("<HH", extra)
+        if kind == _UNICODE_PATH and extra[5:9] == zlib.crc32(info.orig_filename.encode("cp437")).to_bytes(4, "little"):
+            return extra[9 : 4 + size].decode()
+        extra = extra[4 + size :]
+    return None
+
+
 def _name(info: zipfile.ZipInfo) -> str:
-    """A Mac writes UTF-8 without saying so, and some programs on Windows write backslashes."""
+    """A Mac writes UTF-8 without saying so, and some programs on Windows write backslashes. Raises ValueError."""
     name = info.filename
     if not info.flag_bits & _UTF8 and not name.isascii():
-        with contextlib.suppress(UnicodeError):
-            name = name.encode("cp437").decode()
-    return plain_name(name.replace("\\", "/"))
+        try:
+            name = _unicode_path(info) or info.orig_filename.encode("cp437").decode()
+        except UnicodeError:  # In a Chinese or Japanese code page, a character's second byte may be a backslash's.
+            if "/" in name:
+                return name
+            if re.search(r"[^\0-\x7f]\\", name):
+                raise ValueError(f"the name {messages.quote(name)} is in a code page that it does not state") from None
+    return name.replace("\\", "/")
+
+
+def _bounded(file: IO[bytes], info: zipfile.ZipInfo) -> IO[bytes]:
+    """Decompresses bzip2 or LZMA a little at a time. `zipfile` would expand all that it reads, whatever the size."""
+    if info.compress_type == zipfile.ZIP_BZIP2:
+        return bz2.BZ2File(file)
+    _, options, window = struct.unpack("<IBI", file.read(9))
+    settings = {"lc": options % 9, "lp": options // 9 % 5, "pb": options // 45}
+    window = min(window, max(info.file_size, 1 << 12))
+    return lzma.LZMAFile(
+        file, format=lzma.FORMAT_RAW, filters=[{"id": lzma.FILTER_LZMA1, "dict_size": window, **settings}]
+    )
 
 
 def _fault(info: zipfile.ZipInfo) -> str:
@@ -87,15 +122,19 @@ class _Content:
     def _from_start(self) -> zipfile.ZipExtFile:
         self._file.seek(self._info.header_offset)
         self._file.seek(self._info.header_offset + _data_start(self._file.read(_LOCAL_HEADER.size)))
-        return zipfile.ZipExtFile(self._file, "r", self._info)
+        if self._info.compress_type in _QUICK_METHODS:
+            return zipfile.ZipExtFile(self._file, "r", self._info)
+        plain = copy.copy(self._info)
+        plain.compress_type, plain.compress_size = zipfile.ZIP_STORED, plain.file_size
+        return zipfile.ZipExtFile(_bounded(self._file, self._info), "r", plain)
 
     def read(self, offset: int, size: int) -> bytes:
         try:
             self._stream = self._stream or self._from_start()
             if self._copy is None and offset != self._stream.tell():
-                copy = Scratch()
-                shutil.copyfileobj(self._from_start(), copy, _STEP)
-                self._copy = copy
+                scratch = Scratch()
+                shutil.copyfileobj(self._from_start(), scratch, _STEP)
+                self._copy = scratch
             data = self._copy.read(offset, size) if self._copy else self._stream.read(size)
             if len(data) != size:
                 raise EOFError
@@ -109,13 +148,15 @@ class Zip(Archive):
         self._store = store
         try:
             with store.open(entry.path) as file, zipfile.ZipFile(file) as archive:
-                infos = [info for info in archive.infolist() if not info.filename.endswith(("/", "\\"))]
+                named = [(name, info) for info in archive.infolist() if not (name := _name(info)).endswith("/")]
         except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
             cause = "its list of members is missing" if "not a zip" in str(error) else error
             raise damaged_error(entry.path, cause) from None
+        infos = [info for _, info in named]
         if sum(info.compress_size for info in infos) > entry.size:
             raise damaged_error(entry.path, "its members overlap, or parts of it are in other files")
-        members = [Member(_name(info), info.file_size, info.header_offset, _fault(info)) for info in infos]
+        members = [Member(plain_name(name), info.file_size, info.header_offset, _fault(info)) for name, info in named]
+        check_expansion(entry, sum(member.size for member in members if not member.fault))
         self._stored = {m.name: (i.compress_type, i.compress_size, i.CRC) for m, i in zip(members, infos, strict=True)}
         """Each member's method, stored size and CRC. A ZipInfo for each would take several times the memory."""
         super().__init__(entry, members)

@@ -31,7 +31,10 @@ _MAY_BE_RESPELT = re.compile(r"(?i)[0-9]|true|false")
 
 
 def _replace(array: pa.Array, where: Flags, one: pa.Array) -> pa.Array:
-    return pc.if_else(pa.array(where), one.cast(array.type)[0], array)
+    if not arrow.is_list(array.type):
+        return pc.if_else(pa.array(where), one.cast(array.type)[0], array)
+    # Arrow's choice between lists copies one value at a time.
+    return pa.concat_arrays([array, one.cast(array.type)]).take(np.where(where, len(array), np.arange(len(array))))
 
 
 def _places_of(missing: Flags, row_splits: Integers, absent: Flags) -> tuple[Integers, Integers]:
