@@ -7,6 +7,7 @@ from harness import HERE, Bench, measure
 
 PARTS = (
     "build",
+    "everyday",
     "read",
     "views",
     "scale",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import concurrent.futures
 import contextlib
+import dataclasses
 import logging
 import tempfile
 import time
@@ -11,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.options.pipeline_options import DirectOptions
 
 from shardmill import storage
 from shardmill.errors import ConfigError, ShardmillError
@@ -24,10 +26,12 @@ from shardmill.steps.freshness.recipe import recipe_of
 from shardmill.steps.monitor import Progress, Stopped, watch
 from shardmill.steps.publish.describe import Launch
 from shardmill.steps.read.lookups import Lookups
+from shardmill.steps.read.probing import probe_transform
 from shardmill.steps.remember import recall
 from shardmill.steps.reuse.plan import plan_reuse
 from shardmill.steps.stash import Stash
 from shardmill.steps.tuning import CLUSTER, Tuning
+from shardmill.steps.usercode.processes import PooledTransform, TransformPool
 from shardmill.steps.usercode.transform import UserTransform
 from shardmill.transforms.internals import worker_loggers
 from shardmill.transforms.job import Job
@@ -110,6 +114,23 @@ def _stash(draft: Draft, on_disk: bool, cleanup: contextlib.ExitStack) -> Stash:
     return Stash(draft.scratch() if on_disk else None, draft.scratch())
 
 
+def _fitted_to(
+    transform: UserTransform,
+    tuning: Tuning,
+    config: Config,
+    lookups: Lookups,
+    runner: Runner,
+    cleanup: contextlib.ExitStack,
+) -> tuple[UserTransform, Tuning]:
+    """Sizes the chunks for a `transform` and, in a local build, gives it a pool of processes."""
+    size, seconds = probe_transform(config, transform, lookups, tuning.chunk_size(config.features))
+    tuning = dataclasses.replace(tuning, chunk_rows=size.rows, image_chunk_rows=size.rows)
+    if not runner.is_local:
+        return transform, tuning
+    pool = TransformPool(runner.options.view_as(DirectOptions).direct_num_workers, seconds)
+    return PooledTransform(**vars(transform), pool=cleanup.enter_context(contextlib.closing(pool))), tuning
+
+
 def _close(draft: Draft) -> None:
     try:
         draft.close()
@@ -160,9 +181,12 @@ def build_version(
         cleanup.callback(storage.close_archives)
         draft = draft or Draft.following(output, output.target_of(LATEST))
         config, memory = recall(config, refit)
+        is_tuned, tuning = tuning is not None, tuning or (Tuning() if runner.is_local else CLUSTER)
+        if transform and not is_tuned:
+            transform, tuning = _fitted_to(transform, tuning, config, lookups, runner, cleanup)
         job = Job(
             config=config,
-            tuning=tuning or (Tuning() if runner.is_local else CLUSTER),
+            tuning=tuning,
             stash=_stash(draft, runner.is_local if stash_on_disk is None else stash_on_disk, cleanup),
             is_local=runner.is_local,
             transform=transform,

@@ -3,6 +3,7 @@
 The kernel must never crash, and must agree with the reference codec on every input.
 """
 
+import contextlib
 import importlib.util
 import io
 import json
@@ -187,7 +188,12 @@ def fuzz(rounds, seed):
             arrow.to_column("a", lists),
             arrow.to_column("b", arrow.binary_array(exact(record), np.array([0, len(record)]))),
         )
-        return codec.encode(columns, 1, np.arange(1))[0], codec.hash_rows(columns, 1, 0).tolist()
+        [packed], names = codec.pack(columns, 1).tolist(), Spans.of([b"a", b"b" * 40])
+        if codec is native:
+            with contextlib.suppress(ValueError):
+                codec.expand(whole(mutate(packed, rng)), names)
+            codec.read_numbers(whole(b"-1234567.89"[: len(record) % 12]), np.dtype(np.float64))
+        return bytes(codec.expand(whole(packed), Spans.of([b"a", b"b"]))[0]), codec.hash_rows(columns, 1, 0).tolist()
 
     rng, outcomes = random.Random(seed), Counter()
     for _ in range(rounds):

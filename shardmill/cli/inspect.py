@@ -39,7 +39,7 @@ def _summary(subject: Subject) -> dict[str, Any]:
     splits = {
         name: {
             "bytes": subject.bytes_in(name),
-            "shards": [vars(file) for file in subject.files[name]],
+            "shards": [file._asdict() for file in subject.files[name]],
             **split.model_dump(exclude_none=True),
         }
         for name, split in subject.splits.items()

@@ -12,8 +12,12 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from types import ModuleType
+from typing import Any
+
+import numpy as np
 
 from shardmill.codec.data import (
+    FRAME_OVERHEAD,
     Array,
     Buffer,
     Column,
@@ -28,6 +32,8 @@ from shardmill.codec.data import (
     Spans,
     Taps,
 )
+
+_VARINT_STEPS = 1 << np.arange(7, 35, 7)
 
 
 @functools.cache
@@ -54,9 +60,39 @@ def _by_name(columns: Iterable[Column]) -> tuple[Column, ...]:
     return tuple(sorted(columns, key=lambda column: column.name))
 
 
-def encode(columns: Iterable[Column], rows: int, order: Integers) -> tuple[bytes, Integers]:
+def pack(columns: Iterable[Column], rows: int) -> Spans:
+    """Packs each row's values as an Example would store them, but without the features' names or a frame."""
+    return backend().pack(_by_name(columns), rows)
+
+
+def expand(rows: Spans, names: Iterable[bytes]) -> tuple[Buffer, Integers, Integers]:
+    """Expands packed rows into framed Examples, given the names of the columns that they were packed from.
+
+    Returns the frames end to end, the offsets between them, and where each packed row ends. Its span may go on.
+    """
+    return backend().expand(rows, _listed(tuple(names)))
+
+
+@functools.lru_cache(16)
+def _listed(names: tuple[bytes, ...]) -> Spans:
+    return Spans.of(sorted(names))
+
+
+def frame_sizes(rows: Spans) -> Integers:
+    """Measures the frames that packed rows will become."""
+    sizes = np.frombuffer(join(rows._replace(ends=rows.starts + 4)), "<u4").astype(np.int64)
+    return sizes + np.searchsorted(_VARINT_STEPS, sizes, "right") + (2 + FRAME_OVERHEAD)
+
+
+def encode(columns: Sequence[Column], rows: int, order: Integers) -> tuple[bytes, Integers]:
     """Encodes the rows named by `order` as framed Examples. Returns them end to end, and the offsets between them."""
-    return backend().encode(_by_name(columns), rows, order)
+    frames, offsets, _ = expand(pack(columns, rows).select(order), (column.name for column in columns))
+    return bytes(frames), offsets
+
+
+def read_numbers(cells: Spans, dtype: np.dtype[Any]) -> tuple[Array, Flags]:
+    """Parses cells such as `-12` or `2.50` as int64 or float64, and flags those that it has read. It may leave any."""
+    return backend().read_numbers(cells, dtype)
 
 
 def hash_rows(columns: Iterable[Column], rows: int, seed: int) -> Hashes:

@@ -34,12 +34,24 @@ join = _kernel.join
 
 _PLACES = 1 << 18
 _NO_STEPS = np.empty(0, np.int64)
+_allocate_bytes = functools.partial(np.empty, dtype=np.uint8)
 _allocate_objects = functools.partial(np.empty, dtype=object)
 
 
-def encode(columns: tuple[Column, ...], rows: int, order: Integers) -> tuple[bytes, Integers]:
-    offsets = np.empty(len(order) + 1, np.int64)
-    return _kernel.encode(columns, rows, order, offsets), offsets
+def pack(columns: tuple[Column, ...], rows: int) -> Spans:
+    offsets = np.empty(rows + 1, np.int64)
+    return Spans.between(_kernel.pack(columns, offsets, _allocate_bytes)[: offsets[-1]], offsets)
+
+
+def expand(rows: Spans, names: Spans) -> tuple[Buffer, Integers, Integers]:
+    offsets, ends = np.empty(rows.size + 1, np.int64), np.empty(rows.size, np.int64)
+    return memoryview(_kernel.expand(rows, names, offsets, ends))[: offsets[-1]], offsets, ends
+
+
+def read_numbers(cells: Spans, dtype: np.dtype[Any]) -> tuple[Array, Flags]:
+    values, are_read = np.zeros(cells.size, np.int64), np.empty(cells.size, np.bool_)
+    _kernel.read_numbers(cells, dtype.kind == "f", values, are_read)
+    return values.view(dtype), are_read
 
 
 def hash_rows(columns: tuple[Column, ...], rows: int, seed: int) -> Hashes:

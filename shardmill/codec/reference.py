@@ -14,7 +14,7 @@ import numpy as np
 import xxhash
 from google.protobuf.message import DecodeError
 
-from shardmill.codec import protos
+from shardmill.codec import packing, protos
 from shardmill.codec.data import (
     FRAME_FOOTER,
     FRAME_HEADER,
@@ -62,21 +62,23 @@ def _row_values(column: Column, row: int) -> Any:
     return Spans.between(column.values, column.value_offsets[first : last + 1]).tolist()
 
 
-def _serialize(columns: Sequence[Column], row: int) -> bytes:
-    features = protos.Map()
-    for column in columns:
-        values = _row_values(column, row)
-        if values is not None:
-            listed = values if column.kind is Kind.BYTES else values.tolist()
-            feature = protos.Feature(**{protos.LIST_FIELDS[column.kind]: {"value": listed}})
-            features.entry.add(key=column.name, value=feature.SerializeToString())
-    return protos.Record(features=[features.SerializeToString()]).SerializeToString()
+def pack(columns: tuple[Column, ...], rows: int) -> Spans:
+    """Packs each row."""
+    values = ([(column.name, column.kind, _row_values(column, row)) for column in columns] for row in range(rows))
+    return Spans.of(list(map(packing.pack_row, values)))
 
 
-def encode(columns: tuple[Column, ...], rows: int, order: Integers) -> tuple[bytes, Integers]:
-    """Encodes the rows named by `order` as framed Examples. Returns them end to end, and the offsets between them."""
-    frames = [frame(_serialize(columns, row)) for row in order.tolist()]
-    return b"".join(frames), offsets_of(np.array([len(item) for item in frames], np.int64))
+def expand(rows: Spans, names: Spans) -> tuple[Buffer, Integers, Integers]:
+    """Expands packed rows into frames."""
+    listed = names.tolist()
+    expanded = [packing.expand_row(row, listed) for row in rows.tolist()]
+    frames = Spans.of([frame(example) for example, _ in expanded])
+    return frames.data, np.append(0, frames.ends), rows.starts + np.array([size for _, size in expanded], np.int64)
+
+
+def read_numbers(cells: Spans, dtype: np.dtype[Any]) -> tuple[Array, Flags]:
+    """Declines every cell, as `read_integers` does."""
+    return np.zeros(cells.size, dtype), np.zeros(cells.size, np.bool_)
 
 
 def hash_rows(columns: tuple[Column, ...], rows: int, seed: int) -> Hashes:

@@ -6,9 +6,11 @@ import copy
 import functools
 import zlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, NamedTuple
 
-from shardmill import codec, messages, storage
+from shardmill import codec, machine, messages, storage
+from shardmill.codec import members
 from shardmill.codec.data import FRAME_HEADER, Buffer, Spans
 from shardmill.errors import AGAIN, DataLossError
 
@@ -28,25 +30,39 @@ class DamagedStream(Exception):
 
 
 class Compressor:
-    """Writes one gzip or zlib member, whose bytes do not depend on how the input was divided."""
+    """Compresses a stream, into bytes that do not depend on how it was divided."""
 
     def __init__(self, compression: str, write: Callable[[Buffer], object]) -> None:
-        self._write = write
-        self._deflate = None if compression == "none" else zlib.compressobj(wbits=_WINDOW_BITS[compression])
-        self._pending = bytearray()
+        self._compression, self._write = compression, write
+        self._zlib = zlib.compressobj() if compression == "zlib" else None
+        self._pending, self._is_empty = b"", True
+
+    def _compress(self, data: memoryview) -> None:
+        step = _PART_BYTES if self._zlib else members.MEMBER_BYTES
+        parts = [data[start : start + step] for start in range(0, len(data), step)]
+        if self._zlib:
+            self._write(b"".join(map(self._zlib.compress, parts)))
+        else:
+            with ThreadPoolExecutor(machine.cores(), "shardmill-gzip") as pool:  # A split may have only one shard.
+                self._write(b"".join(pool.map(members.compress_member, parts)))
 
     def write(self, data: Buffer) -> None:
-        if self._deflate is None:
+        if self._compression == "none":
             self._write(data)
             return
-        self._pending += memoryview(data)
-        while len(self._pending) >= _PART_BYTES:
-            self._write(self._deflate.compress(self._pending[:_PART_BYTES]))
-            del self._pending[:_PART_BYTES]
+        joined = memoryview(b"".join([self._pending, data]))
+        whole = len(joined) - len(joined) % _PART_BYTES
+        self._pending, self._is_empty = bytes(joined[whole:]), self._is_empty and not joined
+        if whole:
+            self._compress(joined[:whole])
 
     def finish(self) -> None:
-        if self._deflate is not None:
-            self._write(self._deflate.compress(self._pending) + self._deflate.flush())
+        if self._compression != "none":
+            self._compress(memoryview(self._pending))
+        if self._zlib:
+            self._write(self._zlib.flush())
+        elif self._compression == "gzip" and self._is_empty:
+            self._write(members.compress_member(b""))
 
 
 def detect_compression(head: bytes) -> str:
@@ -85,6 +101,12 @@ class Inflater:
     def read(self, file: BinaryIO) -> bytes:
         """Decompresses the next part, which is empty at the end. Raises EOFError or zlib.error."""
         while True:
+            file.seek(self.stored_offset)
+            if self._member is None and (content := members.read_member(file)) is not None:
+                self.stored_offset, self.offset = file.tell(), self.offset + len(content)
+                if content:
+                    return content
+                continue
             file.seek(self.stored_offset)
             stored = file.read(_STORED_PART_BYTES)
             if not stored and self._member is None:

@@ -40,6 +40,7 @@ _SEVERAL = r"\[|[0-9.]\s+[-0-9.]|,\s|,.*,"
 _DATE_OR_GAP = r"\w[-/. ]\w+[-/., ]+\w|\A[^0-9]{0,6}\z"
 _IMAGE_PATH = r"(?i)\.(jpe?g|png|webp|tiff?|bmp|gif)\s*\z"
 MOST_DISTINCT = 1000
+_FIRST_ROWS = 256
 
 _CANDIDATES: dict[str, Any] = {
     "int64": spec.Int64(type="int64"),
@@ -210,7 +211,8 @@ class ColumnProfile:
             present = arrow.numbers(converted)[~missing]
             fit.low, fit.high = min(fit.low, present.min()), max(fit.high, present.max())
         if name.startswith("float32"):
-            lossy = _lossy_example(items.values, converted, ~missing)
+            is_settled = fit.lossy and np.abs(arrow.numbers(converted)[~missing]).max(initial=0) < COARSE_FLOAT32
+            lossy = None if is_settled else _lossy_example(items.values, converted, ~missing)
             fit.lossy = fit.lossy or lossy
             if lossy and abs(lossy) >= COARSE_FLOAT32:
                 self._drop(name)
@@ -234,6 +236,12 @@ class ColumnProfile:
 
     def update(self, column: pa.Array, folder: str) -> None:
         """Takes in the column's cells from one chunk. Paths in them are relative to `folder`."""
+        if not self.filled and len(column) > _FIRST_ROWS:  # They rule out most candidates, at little cost.
+            self._update(column[:_FIRST_ROWS], folder)
+            column = column[_FIRST_ROWS:]
+        self._update(column, folder)
+
+    def _update(self, column: pa.Array, folder: str) -> None:
         self.rows += len(column)
         if pa.types.is_union(column.type):
             self.problem = "it is a list in some rows, and not in others"

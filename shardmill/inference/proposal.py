@@ -15,6 +15,7 @@ from shardmill.codec import arrow
 from shardmill.inference.column import MOST_DISTINCT, ColumnProfile
 from shardmill.sources.textual.escapes import DUMP_NULL
 from shardmill.spec.features import present_name, shape_name
+from shardmill.validation import text
 
 _MOST_CLASSES = 20
 _FEWEST_PIXELS = 64
@@ -51,8 +52,8 @@ def _type_options(profile: ColumnProfile, best: str, shape: list[int | None]) ->
             return {"type": "string"}
         if profile.fits[best].unit != "s":
             options["unit"] = profile.fits[best].unit
-        if profile.orders.order:
-            options["format"] = profile.orders.order
+        if text.is_text(profile.kind):  # It saves the build a pass over the rows.
+            options["format"] = profile.orders.order or "iso"
     return options
 
 

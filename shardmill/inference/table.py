@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -117,6 +119,16 @@ def chunks_of(format: Format[Any, Any], size: ChunkSize, scans: list[Scanned]) -
                 scans.append(item)
 
 
+def _surveyed(format: Format[Any, Any], chunks: Iterator[Chunk[Any]]) -> Iterator[tuple[Chunk[Any], Rows | None]]:
+    """Surveys the next chunk in a thread, while this one is profiled."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = ((chunk, thread.submit(format.survey, chunk)) for chunk in chunks)
+        held = list(itertools.islice(coming, 1))
+        while held:
+            (chunk, survey), held = held[0], list(itertools.islice(coming, 1))
+            yield chunk, survey.result()
+
+
 def _keyed_by_data(names: Collection[str], first: Collection[str]) -> set[str]:
     """Finds the objects whose keys are data, such as ratings by item: they have many, and later rows bring most.
 
@@ -157,8 +169,9 @@ def profile_sources(
         format = format_for(options)
         rows_before = table.rows
         table.scans.append([])
-        for chunk in chunks_of(format, size, table.scans[-1]):
-            rows = format.parse(chunk, Wanted(dict.fromkeys(_columns_to_profile(format, chunk, table))))
+        for chunk, surveyed in _surveyed(format, chunks_of(format, size, table.scans[-1])):
+            if table.left_out or not (rows := surveyed):
+                rows = format.parse(chunk, Wanted(dict.fromkeys(_columns_to_profile(format, chunk, table))))
             is_delimited = isinstance(chunk.detail, Lines) and chunk.detail.syntax.delimiter
             table.add(rows, format, chunk.detail if is_delimited else None)
             on_progress(table.rows)

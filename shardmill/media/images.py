@@ -301,3 +301,13 @@ def to_file(image: Image.Image, encoding: str) -> bytes:
     file = io.BytesIO()
     image.save(file, encoding, **({"quality": JPEG_QUALITY} if encoding == "jpeg" else {}))
     return file.getvalue()
+
+
+def to_jpeg(pixels: Array) -> bytes:
+    """Encodes RGB pixels to the bytes that `to_file` gives, without holding the GIL."""
+    return simplejpeg.encode_jpeg(pixels, JPEG_QUALITY, colorsubsampling="420")
+
+
+def resize_roughly(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+    """Resizes as `resize` does to within two grey levels, which is less than a JPEG loses, and several times as fast."""
+    return Image.fromarray(resize_pixels(np.asarray(image), size)) if image.mode == "RGB" else resize(image, size)

@@ -12,11 +12,9 @@ import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec
 
-import numpy as np
-
 from shardmill.errors import ConfigError
 from shardmill.reader.arguments import Paths, match_files, prefetch_depth, thread_count, whole_number
-from shardmill.reader.context import Randomness, ReadContext
+from shardmill.reader.context import Randomness
 from shardmill.reader.cursors import call_user
 from shardmill.reader.devices import find_device
 from shardmill.reader.elements import structure
@@ -24,6 +22,7 @@ from shardmill.reader.elements.crops import Cropping
 from shardmill.reader.elements.padding import Padding
 from shardmill.reader.iterator import DatasetIterator, next_epoch
 from shardmill.reader.locating import locate
+from shardmill.reader.lookahead import Lookahead
 from shardmill.reader.nodes import IndexedNode, Node, StreamNode, all_indexed, require_indexed
 from shardmill.reader.ops.batch import Batch, Share, StreamBatch, Unbatch
 from shardmill.reader.ops.buckets import Buckets
@@ -96,7 +95,7 @@ class Dataset:
     """
 
     def __init__(self, node: Node) -> None:
-        self._node = node
+        self._node, self._lookahead = node, Lookahead()
 
     def _then(
         self,
@@ -361,7 +360,7 @@ class Dataset:
         structure, and may leave features out.
 
         Examples:
-            >>> Dataset.range(1, 3).map(lambda n: np.full(n, 7)).padded_batch(2)[0].tolist()
+            >>> Dataset.range(1, 3).map(lambda n: [7] * n).padded_batch(2)[0].tolist()
             [[7, 0], [7, 7]]
         """
         padding = Padding(padded_shapes, padding_values)
@@ -375,7 +374,7 @@ class Dataset:
         it changes their members and their order. See [Views](../views.md#batch_by_length).
 
         Examples:
-            >>> texts = Dataset.range(1, 6).map(lambda n: {"ids": np.full(n, n)})
+            >>> texts = Dataset.range(1, 6).map(lambda n: {"ids": [n] * n})
             >>> [batch["ids"].tolist() for batch in texts.batch_by_length("ids", max_tokens=6)]
             [[[1]], [[3, 3, 3], [2, 2, 0]], [[4, 4, 4, 4]], [[5, 5, 5, 5, 5]]]
         """
@@ -614,9 +613,7 @@ class Dataset:
             index += len(self)
         if not 0 <= index < node.limit:
             raise IndexError(f"There is no element {position} in a dataset of {node.size:,}.")
-        with ReadContext(next_epoch(node)) as context:
-            [element] = node.fetch(np.array([index]), context).elements()
-        return element
+        return self._lookahead.element(node, next_epoch(node), index)
 
     def __repr__(self) -> str:
         return f"<Dataset {'.'.join(node.name for node in self._node.walk())}>"

@@ -258,6 +258,10 @@ class Format(abc.ABC, Generic[SourceT, DetailT]):
         """Finds every column of a chunk, even if that means reading all its rows."""
         return self.columns(chunk.detail)
 
+    def survey(self, chunk: Chunk[DetailT]) -> Rows | None:
+        """Parses every column for `init`, if it has a faster way than `discover` and `parse`."""
+        return None
+
     def decimal_mark(self, detail: DetailT) -> str | None:
         """Gives the decimal mark of a chunk's numbers, where its file has shown one or the source names one."""
         return None

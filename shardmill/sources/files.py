@@ -6,10 +6,8 @@ import contextlib
 import errno
 import functools
 import io
-import lzma
 import os
 import re
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -54,6 +52,11 @@ class _Checksummed(io.RawIOBase):
         self.hash.update(data)
         return data
 
+    def readinto(self, buffer: Any) -> int:
+        count = self.file.readinto(buffer)
+        self.hash.update(memoryview(buffer)[:count])
+        return count
+
 
 def _open_only_member(path: str) -> io.BufferedReader | None:
     """Opens the file in a zip of one file. Returns None for any other zip."""
@@ -97,7 +100,7 @@ class SourceStream:
         """Reads `size` bytes of content, or fewer at the end."""
         try:
             return self._content.read(size)
-        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        except tars.DAMAGE as error:
             if getattr(error, "errno", None):
                 raise
             raise DataError(

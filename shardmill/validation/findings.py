@@ -25,6 +25,12 @@ class Fault(NamedTuple):
     where: Flags
     reason: Reason
 
+    def among(self, places: Integers, size: int) -> Fault:
+        """Turns a fault of the values at some places into one of all the values."""
+        where = np.zeros(size, np.bool_)
+        where[places] = self.where
+        return Fault(where, self.reason)
+
 
 class Least(enum.IntEnum):
     """How many of a dataset's records a notice must be true of, for it to count."""

@@ -1,4 +1,4 @@
-"""Parses text as numbers. A clean column takes one Arrow cast, and any other is sorted out cell by cell in Arrow."""
+"""Parses text as numbers. The kernel takes the plain ones, and Arrow sorts out the rest, at once if they are clean."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardmill import codec
 from shardmill.codec import arrow
 from shardmill.codec.data import Array, Flags
 from shardmill.reasons import Reason
@@ -130,6 +131,17 @@ def parse_numbers(cells: pa.Array, dtype: np.dtype[Any]) -> Numbers:
     if cells.type in arrow.DTYPES:
         return _from_numbers(cells, wide)
     cells = text.from_any(cells)
+    if wide.kind == "u":
+        return _from_text(cells, wide)
+    values, are_plain = codec.read_numbers(arrow.spans(cells), wide)
+    missing = text.is_empty(cells)
+    if not len(others := np.flatnonzero(~(are_plain | missing))):
+        return Numbers(values, missing, [])
+    values[others], missing[others], faults = _from_text(cells.take(arrow.number_array(others)), wide)
+    return Numbers(values, missing, [fault.among(others, len(cells)) for fault in faults])
+
+
+def _from_text(cells: pa.Array, wide: np.dtype[Any]) -> Numbers:
     missing = text.is_empty(cells)
     values = _try_cast(cells, missing, wide)
     if values is None:

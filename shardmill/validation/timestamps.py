@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
@@ -87,6 +88,27 @@ def _lower(cells: pa.Array) -> pa.Array:
     return text.as_binary(pc.ascii_lower(text.as_string(text.trim(cells))))
 
 
+def _from_typed(times: pa.Array) -> _Instants:
+    times = times.cast(pa.timestamp("ms")) if pa.types.is_date(times.type) else times
+    per_second = TIME_UNITS[times.type.unit]
+    seconds, rest = np.divmod(arrow.numbers(times.cast(pa.int64())), per_second)
+    return _Instants(seconds, rest * (10**9 // per_second), arrow.flags(times.is_valid()))
+
+
+def _cast_iso(cells: pa.Array) -> _Instants | None:
+    """Has Arrow parse cells that are all in ISO 8601, or empty. It gives None for any others."""
+    (data, starts, ends), is_empty = arrow.spans(cells), text.is_empty(cells)
+    lengths = ends - starts
+    if is_empty.all() or not ((lengths == 10) | (np.take(data, starts + 13, mode="clip") == ord(":")) | is_empty).all():
+        return None  # Arrow also takes an hour with no minutes.
+    for zone in (None, "UTC"):
+        with contextlib.suppress(pa.ArrowInvalid):
+            present, kind = text.as_string(arrow.with_nulls(cells, is_empty)), pa.timestamp("us", zone)
+            present.slice(int(is_empty.argmin()), 1).cast(kind)  # A cast that fails is slow, so it tries one first.
+            return _from_typed(present.cast(kind))
+    return None
+
+
 def _recognize(cells: pa.Array, missing: Flags, order: str | None) -> _Instants:
     """Tries each known form of date on the cells that no earlier form has fitted."""
     found = _Instants(np.zeros(len(cells), np.int64), np.zeros(len(cells), np.int64), np.zeros(len(cells), np.bool_))
@@ -101,7 +123,7 @@ def _recognize(cells: pa.Array, missing: Flags, order: str | None) -> _Instants:
 
 
 def _by_format(cells: pa.Array, format: TimeFormat) -> tuple[_Instants, Flags]:
-    """Parses each distinct spelling once, and also flags the cells whose zone is unknown.
+    """Parses each cell in Python, and also flags the cells whose zone is unknown.
 
     Arrow's own strptime takes the 31st of February.
     """
@@ -113,9 +135,8 @@ def _by_format(cells: pa.Array, format: TimeFormat) -> tuple[_Instants, Flags]:
             return 0, 0, False, isinstance(error, UnknownZone)
         return int(moment.replace(microsecond=0).timestamp()), moment.microsecond * 1000, True, False
 
-    spellings = text.trim(cells).fill_null(b"").dictionary_encode()
-    table = np.array(list(map(parse, spellings.dictionary.to_pylist())), np.int64).reshape(-1, 4)
-    seconds, nanoseconds, valid, unknown_zone = table[arrow.numbers(spellings.indices)].T
+    table = np.array(list(map(parse, text.trim(cells).fill_null(b"").to_pylist())), np.int64).reshape(-1, 4)
+    seconds, nanoseconds, valid, unknown_zone = table.T
     return _Instants(seconds, nanoseconds, valid > 0), unknown_zone > 0
 
 
@@ -134,19 +155,25 @@ def parse_timestamps(cells: pa.Array, feature: spec.Timestamp) -> tuple[Numbers,
     """Parses cells as times. Also gives the nanoseconds of each that were finer than the unit."""
     unknown_zone = np.zeros(len(cells), np.bool_)
     if pa.types.is_temporal(cells.type) and not pa.types.is_time(cells.type) and not pa.types.is_duration(cells.type):
-        cells = cells.cast(pa.timestamp("ms")) if pa.types.is_date(cells.type) else cells
-        missing, per_second = arrow.flags(cells.is_null()), TIME_UNITS[cells.type.unit]
-        seconds, rest = np.divmod(arrow.numbers(cells.cast(pa.int64())), per_second)
-        found = _Instants(seconds, rest * (10**9 // per_second), ~missing)
+        found = _from_typed(cells)
+        missing = ~found.valid
     elif feature.format == "epoch":
         return _since_epoch(cells, feature), np.zeros(len(cells), np.int64)
+    elif "%" not in (feature.format or "") and (cast := _cast_iso(text.from_any(cells))):
+        found, missing = cast, ~cast.valid
     else:
-        cells = text.from_any(cells)
+        spellings = text.from_any(cells).dictionary_encode(null_encoding="encode")  # Each is parsed once.
+        cells, which = spellings.dictionary, arrow.numbers(spellings.indices)
         missing = text.is_empty(cells) | text.is_among(text.trim(cells), (*text.NO_NUMBER, "nat"))
         if feature.format and "%" in feature.format:
             found, unknown_zone = _by_format(cells, TimeFormat(feature.format))
         else:
             found = _recognize(cells, missing, feature.format)
+        found, missing, unknown_zone = (
+            _Instants(found.seconds[which], found.nanoseconds[which], found.valid[which]),
+            missing[which],
+            unknown_zone[which],
+        )
     per_second = TIME_UNITS[feature.unit]
     ticks, finer = np.divmod(found.nanoseconds, 10**9 // per_second)
     outside = found.valid & (np.abs(found.seconds) >= (2**63 - 1) // per_second)
@@ -189,8 +216,8 @@ def find_orders(cells: pa.Array) -> DateOrders:
     """Looks through cells for dates that show whether the day comes first."""
     if pa.types.is_temporal(cells.type):
         return DateOrders()
-    cells = _lower(text.from_any(cells))
-    cells = cells.filter(text.matches(cells, r"\A\d\d?[-/.]"))
+    cells = text.from_any(cells)
+    cells = _lower(cells.filter(text.matches(cells, r"\A\s*\d\d?[-/.]")).unique())
     if not len(cells):
         return DateOrders()
     day, month = (_match(cells, date).valid for date in _ORDERS.values())

@@ -261,11 +261,10 @@ def test_the_cache_is_bounded(large, tmp_path):
     assert (tmp_path / "mine.txt").exists()
 
 
-def test_what_spark_and_delta_leave_in_a_bucket_is_not_read(project, bucket):
+def test_what_spark_leaves_in_a_bucket_is_not_read(project, bucket):
     for n, name in enumerate(["k=1/new", "k=1/old", "k=1/_temporary/0/part"]):
         pyarrow.parquet.write_table(pa.table({"n": [n]}), project.write(f"t/{name}.parquet", ""))
-    log = '{"protocol": {"minReaderVersion": 1}}\n{"metaData": {"id": "t"}}\n{"add": {"path": "k=1/new.parquet"}}'
-    project.write(f"t/_delta_log/{0:020}.json", log)
+    project.write("t/_spark_metadata/0", 'v1\n{"path": "s3://was/k=1/new.parquet"}')
     bucket.upload(project.folder)
     built = project.build({"n": "int64"}, {"format": "parquet", "paths": bucket / "t/k=1"})
     assert (built.column("n"), "_temporary" in built.warnings[0], "old.parquet" in built.warnings[1]) == ([0], 1, 1)

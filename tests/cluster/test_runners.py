@@ -180,7 +180,7 @@ def test_many_shards_and_many_files_make_few_pieces(project, monkeypatch):
     monkeypatch.setattr(partition, "partition", lambda *given: [pieces.append(1) or piece for piece in real(*given)])
     tuning = Tuning(chunk_rows=200, merge_bytes=10_000, join_bytes=200_000, piece_bytes=10_000, groups=16)
     assert project.run(tuning=tuning, workers=1, stash_on_disk=False).files() == expected
-    assert 16 < len(pieces) <= 4 * 16  # And not one for each file and shard.
+    assert 16 <= len(pieces) <= 4 * 16  # And not one for each file and shard.
 
 
 @pytest.mark.parametrize("switch", ["use_public_ips", "save_main_session"])

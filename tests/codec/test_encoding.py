@@ -1,5 +1,6 @@
 """The kernel against the reference codec, and both against protobuf, crc32c and xxhash."""
 
+import decimal
 import struct
 
 import crc32c
@@ -41,9 +42,12 @@ def columns_of(table):
 def test_records_round_trip_through_protobuf_and_both_codecs_write_the_same_bytes(drawn, random):
     rows, table = drawn
     order = np.array(random.sample(range(rows), random.randint(0, rows)), np.int64)
-    data, offsets = native.encode(columns_of(table), rows, order)
-    expected_data, expected_offsets = reference.encode(columns_of(table), rows, order)
-    assert (data, offsets.tolist()) == (expected_data, expected_offsets.tolist())
+    packed, names = native.pack(columns_of(table), rows).select(order), Spans.of(sorted(map(str.encode, table)))
+    assert packed.tolist() == reference.pack(columns_of(table), rows).select(order).tolist()
+    data, offsets, ends = native.expand(packed, names)
+    assert (data, ends.tolist()) == (reference.expand(packed, names)[0], packed.ends.tolist())
+    assert np.diff(offsets).tolist() == codec.frame_sizes(packed).tolist()
+    data = bytes(data)
     for row, record in zip(order, Spans.between(data, offsets).payloads().tolist(), strict=True):
         cells = {name: array[row].as_py() for name, array in table.items() if array[row].is_valid}
         assert example_values(record) == {k: v if isinstance(v, list) else [v] for k, v in cells.items()}
@@ -96,25 +100,31 @@ BYTES, THREE = np.zeros(4, np.uint8), np.zeros(3, np.int64)
 
 
 @pytest.mark.parametrize(
-    ("column", "order"),
+    "column",
     [
-        (Column(b"x", Kind.INT64, THREE), [0]),
-        (Column(b"x", Kind.INT64, THREE[:2]), [2]),
-        (Column(b"x", Kind.INT64, THREE[:2]), [-1]),
-        (Column(b"x", Kind.INT64, THREE[:2]), [1, 1]),
-        (Column(b"x", Kind.INT64, THREE, row_splits=np.array([0, 2, 4])), [0]),
-        (Column(b"x", Kind.INT64, THREE, row_splits=np.array([0, 3, 2])), [0]),
-        (Column(b"x", Kind.BYTES, BYTES, np.array([-1, 2, 4])), [0]),
-        (Column(b"x", Kind.BYTES, BYTES, np.array([0, 2, 5])), [0]),
-        (Column(b"x", Kind.INT64, THREE[:2], present=np.ones(1, bool)), [0]),
+        Column(b"x", Kind.INT64, THREE),
+        Column(b"x", Kind.INT64, THREE, row_splits=np.array([0, 2, 4])),
+        Column(b"x", Kind.INT64, THREE, row_splits=np.array([0, 3, 2])),
+        Column(b"x", Kind.BYTES, BYTES, np.array([-1, 2, 4])),
+        Column(b"x", Kind.BYTES, BYTES, np.array([0, 2, 5])),
+        Column(b"x", Kind.INT64, THREE[:2], present=np.ones(1, bool)),
     ],
 )
-def test_the_kernel_refuses_columns_that_would_take_it_out_of_bounds(column, order):
+def test_the_kernel_refuses_columns_that_would_take_it_out_of_bounds(column):
     with pytest.raises(ValueError, match=r"rows|offsets|flag"):
-        native.encode((column,), 2, np.array(order))
+        native.pack((column,), 2)
 
 
 @pytest.mark.parametrize(("start", "end"), [(-1, 2), (3, 2), (0, 5)])
 def test_the_kernel_refuses_spans_outside_their_data(start, end):
     with pytest.raises(ValueError, match="outside"):
         native.join(Spans(b"abcd", np.array([start]), np.array([end])))
+
+
+@given(st.lists(st.from_regex(r"-?[0-9]{0,19}\.?[0-9]{0,9}x?", fullmatch=True)))
+def test_the_numbers_that_the_kernel_reads_are_pythons(cells):
+    spans = Spans.of([cell.encode() for cell in [*cells, "-2.0"]])
+    for dtype, parse in ((np.int64, decimal.Decimal), (np.float64, float)):
+        values, are_read = native.read_numbers(spans, np.dtype(dtype))
+        assert values[are_read].tolist() == [parse(cell.decode()) for cell in spans.select(are_read).tolist()]
+        assert are_read[-1]

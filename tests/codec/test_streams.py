@@ -44,7 +44,7 @@ def test_compressed_bytes_do_not_depend_on_how_the_input_is_divided(compression)
         compressor.finish()
         outputs.append(b"".join(parts))
     assert outputs[0] == outputs[1]
-    assert zlib.decompress(outputs[0], wbits=47) == FRAMES
+    assert (gzip if compression == "gzip" else zlib).decompress(outputs[0]) == FRAMES
 
 
 @pytest.mark.parametrize("pack", PACKERS.values(), ids=PACKERS)

@@ -111,7 +111,7 @@ def test_each_parquet_file_builds_to_its_values_or_names_the_column_and_why(proj
         ('"[0.5, 2]"', '"[1, 2]"', {"type": "float32", "shape": [2]}),
         ("01/02/2024", "01/13/2024", {"type": "timestamp", "format": "month-first"}),
         ("01/02/2024", "01/03/2024", {"type": "string"}),
-        ("2024-01-02", "2024-01-02 10:00:00.5", {"type": "timestamp", "unit": "ms"}),
+        ("2024-01-02", "2024-01-02 10:00:00.5", {"type": "timestamp", "unit": "ms", "format": "iso"}),
     ],
 )
 def test_the_last_row_counts(project, cells, last, feature):

@@ -197,3 +197,17 @@ def test_thousands_of_shards_need_few_descriptors_and_no_framework(project):
     )
     result = subprocess.run([sys.executable, "-c", code], cwd=project.folder, capture_output=True, text=True)
     assert result.stdout.split() == [str(sum(range(6000))), "6000", "set()"], result.stderr
+
+
+def test_indexing_in_a_loop_gives_each_element_once_and_meets_damage_only_at_its_record(project):
+    project.write("data.csv", "n\n" + "".join(f"{n}\n" for n in range(40)))
+    built = project.build({"n": {"type": "int64", "shape": [1]}})
+    [shard] = built.folder.glob("*.tfrecord")
+    shard.write_bytes(shard.read_bytes()[:-1] + b"?")
+    data = shardmill.load(project.output)
+    for position in (*range(20), 19, 5, 6, 7, 7, 8, *range(9, 39)):
+        element = data[position]
+        assert element["n"].tolist() == [position]
+        element["n"] += 100
+    with pytest.raises(shardmill.DataLossError, match="record 39"):
+        data[39]

@@ -13,6 +13,8 @@ from tests.support import invoke_json
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/fingerprints.json"))
 RENAMED = {("91773c5", "jobs/detection.yaml"): "jobs/objects.yaml"}
 """Where a released config is now, if another has taken its name."""
+RECOMPRESSED = {"digits.yaml": "777c47cf2701017a9e4263882fbaeaa4"}
+"""The changelog says why gzip shards have other bytes."""
 
 
 def recorded(file):
@@ -46,7 +48,7 @@ def test_there_are_releases_to_compare_with():
 @pytest.mark.parametrize(("release", "name", "fingerprint"), recorded("fingerprints.json"))
 def test_a_released_config_keeps_its_fingerprint(configs, tmp_path, release, name, fingerprint):
     config = configs[RENAMED.get((release.name, name), name)]
-    assert shardmill.build(config, output=tmp_path)["fingerprint"] == fingerprint
+    assert shardmill.build(config, output=tmp_path)["fingerprint"] == RECOMPRESSED.get(name, fingerprint)
 
 
 @pytest.mark.parametrize(("release", "name", "saved"), recorded("states.json"))

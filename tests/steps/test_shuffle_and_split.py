@@ -2,14 +2,14 @@ import math
 import os
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy import stats
 
-from shardmill import DataError
-from shardmill.codec import reference
-from shardmill.codec.data import Spans
+from shardmill import DataError, codec
+from shardmill.codec import arrow
 from shardmill.steps import hashing
-from shardmill.steps.shuffle.writer import frame_order
+from shardmill.steps.shuffle.writer import record_order
 from shardmill.steps.tuning import Tuning
 from tests.support import TINY
 
@@ -78,9 +78,8 @@ def test_with_a_key_the_order_of_rows_does_not_matter(project):
 
 
 def test_records_whose_keys_collide_are_ordered_by_their_bytes():
-    frames = Spans.of([reference.frame(payload) for payload in (b"c", b"z", b"ab", b"b")])
-    order = frame_order(np.array([5, 1, 5, 5], np.uint64), frames)
-    assert frames.select(order).payloads().tolist() == [b"z", b"ab", b"b", b"c"]
+    rows = codec.pack([arrow.to_column("x", pa.array(["c", "z", "a", "b"]))], 4)
+    assert record_order(np.array([5, 1, 5, 5], np.uint64), rows, [b"x"]).tolist() == [1, 2, 3, 0]
 
 
 def test_shard_size_decides_the_count_and_source_order_is_kept(project):

@@ -40,4 +40,4 @@ def test_dedupe_stratify_and_a_vocabulary_add_little_to_the_shuffle_of_clicks(pr
     features["c0"] = {"type": "string", "vocabulary": True}
     with_rules = shuffled_bytes(project, features, dedupe=True, stratify="y")
     assert project.latest.manifest["dropped"] == {"duplicate": 500}
-    assert 500 * ROWS < plain < with_rules < 1.5 * plain
+    assert 250 * ROWS < plain < with_rules < 1.5 * plain < 500 * ROWS

@@ -157,4 +157,4 @@ def test_sigterm_does_not_wait_for_a_stuck_transform(project):
             time.sleep(0.05)
         process.send_signal(signal.SIGTERM)
         assert "Interrupted" in process.communicate(timeout=200)[1]
-    assert (process.returncode, os.listdir(project.output)) == (1, [])
+    assert (process.returncode, list(project.output.glob("*"))) == (1, [])

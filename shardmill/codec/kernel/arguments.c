@@ -82,8 +82,7 @@ static bool borrow_column(Scope *scope, PyObject *tuple, size_t rows, Column *co
         !borrow_bytes(scope, values, PyBUF_SIMPLE, &bytes))
         return false;
     column->kind = (Kind)kind;
-    size_t size = span_size(column->name), room = sizeof column->short_name;
-    if (size <= room) memcpy(column->short_name + room - size, column->name.at, size);
+    column->values_end = bytes.end;
     column->values = bytes.at;
     size_t count = span_size(bytes) / (kind == INT64 ? 8 : 4);
     if (kind == BYTES && !(column->value_offsets = borrow_offsets(scope, value_offsets, span_size(bytes), &count)))

@@ -19,11 +19,12 @@ static inline size_t read_digits_singly(Span *text, uint64_t *value) {
     return (size_t)(text->at - first);
 }
 
-/* The same, for numbers whose lengths vary. */
-static inline size_t read_digits(Span *text, uint64_t *value) {
-    if (span_size(*text) >= 8) { /* Eight at once, with no branch on how many there are. */
+/* The same, for numbers whose lengths vary. `limit` is where the memory around the text ends. */
+static inline size_t read_digits_within(Span *text, const uint8_t *limit, uint64_t *value) {
+    if (limit - text->at >= 8) { /* Eight at once, with no branch on how many there are. */
         uint64_t word = load64(text->at) ^ 0x3030303030303030u;
         uint64_t others = (word | ((word & 0x7F7F7F7F7F7F7F7Fu) + 0x7676767676767676u)) & 0x8080808080808080u;
+        if (span_size(*text) < 8) others |= (uint64_t)0x80 << 8 * span_size(*text);
         size_t count = others ? (size_t)__builtin_ctzll(others) >> 3 : 0;
         if (count) {
             word <<= 64 - 8 * count;
@@ -36,5 +37,7 @@ static inline size_t read_digits(Span *text, uint64_t *value) {
     }
     return read_digits_singly(text, value);
 }
+
+static inline size_t read_digits(Span *text, uint64_t *value) { return read_digits_within(text, text->end, value); }
 
 #endif

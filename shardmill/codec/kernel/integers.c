@@ -1,4 +1,4 @@
-/* Lists of integers in text, such as `5 6 8` or `[5, 6, 8]`. */
+/* Plain numbers in text, and lists of integers such as `5 6 8` or `[5, 6, 8]`. */
 #include "digits.h"
 
 int64_t read_integers(Span text, int64_t *values) {
@@ -19,4 +19,20 @@ int64_t read_integers(Span text, int64_t *values) {
         values[count++] = negative ? -(int64_t)value : (int64_t)value;
     }
     return count;
+}
+
+bool read_number(Span text, const uint8_t *limit, bool as_double, int64_t *value) {
+    static const uint64_t POWERS[] = {1, 10, 100, 1000, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+    bool negative = text.at < text.end && *text.at == '-';
+    text.at += negative;
+    uint64_t whole, fraction = 0;
+    size_t digits = read_digits_within(&text, limit, &whole), decimals = 0;
+    if (text.at < text.end && *text.at == '.') text.at++, decimals = read_digits_within(&text, limit, &fraction);
+    if (text.at != text.end || !digits || digits + decimals > (as_double ? 15 : MAX_DIGITS)) return false;
+    if (!as_double) return *value = negative ? -(int64_t)whole : (int64_t)whole, !fraction;
+    /* Both numbers are exact as doubles, so their quotient is rounded once. */
+    double quotient = (double)(int64_t)(whole * POWERS[decimals] + fraction) / (double)(int64_t)POWERS[decimals];
+    memcpy(value, &quotient, sizeof quotient);
+    *value |= (int64_t)((uint64_t)negative << 63);
+    return true;
 }

@@ -66,7 +66,7 @@ typedef struct {
     const int64_t *value_offsets; /* BYTES only: where each value starts */
     const int64_t *row_splits;    /* each row's first value, or NULL for one value a row */
     const uint8_t *present;       /* NULL if every row has the feature */
-    uint8_t short_name[16];       /* the name at its end, if it fits */
+    const uint8_t *values_end;
 } Column;
 
 typedef struct {
@@ -87,13 +87,30 @@ static inline Span column_bytes(const Column *column, int64_t value) {
     return (Span){column->values + offsets[0], column->values + offsets[1]};
 }
 
-/* encode.c */
+/* pack.c */
 
-void encode_sizes(const Column *columns, size_t count, size_t rows, int64_t *sizes);
-enum { ENCODED_TOGETHER = 16 };
-/* Writes the frames of up to so many rows, from `first` on, a column at a time. Each ends at its offset in `out`, and
- * one whose end is 0 is left out. */
-void encode_rows(const Column *columns, size_t count, size_t first, size_t rows, const int64_t *ends, uint8_t *out);
+enum { PACKED_HEADER = 4, SLACK = 64 };
+
+/* The most bytes that some rows can take when they are packed, with SLACK. */
+size_t pack_bound(const Column *columns, size_t count, size_t rows);
+
+/* Also writes the offset of each row, and of the last one's end. Returns false if a record would be over 2 GiB. */
+bool pack_rows(const Column *columns, size_t count, size_t rows, uint8_t *out, int64_t *offsets);
+
+/* A feature's name, and the start of its entry in an Example, if that is short. */
+typedef struct {
+    Span name;
+    uint8_t start[32];
+} Key;
+
+void prepare_key(Key *key, Span name);
+
+/* The size of the frame that a packed row says it becomes. */
+size_t expanded_size(Span packed);
+
+/* Writes that frame, and leaves in `packed` whatever follows the row. Returns false if the row is not as it says.
+ * `limit` is where the memory around the row ends. */
+bool expand_row(Span *packed, const uint8_t *limit, const Key *keys, size_t count, Span frame);
 
 /* hash.c */
 
@@ -121,6 +138,10 @@ void index_find(const Index *index, const uint8_t *data, const int64_t *starts, 
 /* Returns how many there are, or -1 if the text is anything but plain integers of up to 18 digits.
  * `values` needs room for half the text's size, rounded up. */
 int64_t read_integers(Span text, int64_t *values);
+
+/* Reads a number such as `-12` or `2.50`, as an int64 or else as a double, if it is one of those exactly or is certain
+ * to be rounded rightly. It returns false for any other text. */
+bool read_number(Span text, const uint8_t *limit, bool as_double, int64_t *value);
 
 /* cells.c */
 

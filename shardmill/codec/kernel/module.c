@@ -5,48 +5,89 @@
 
 #define FUNCTION(name) static PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *args)
 
-FUNCTION(encode) {
+FUNCTION(pack) {
     SCOPE(scope);
-    PyObject *column_tuple, *order_object, *offsets_object;
-    Py_ssize_t row_count;
-    Integers order, offsets;
-    if (!PyArg_ParseTuple(args, "O!nOO", &PyTuple_Type, &column_tuple, &row_count, &order_object, &offsets_object) ||
-        !borrow_integers(&scope, order_object, PyBUF_SIMPLE, &order) ||
+    PyObject *column_tuple, *offsets_object, *allocate;
+    Integers offsets;
+    if (!PyArg_ParseTuple(args, "O!OO", &PyTuple_Type, &column_tuple, &offsets_object, &allocate) ||
         !borrow_integers(&scope, offsets_object, PyBUF_WRITABLE, &offsets) ||
-        !require(row_count >= 0 && offsets.count == order.count + 1, "expected one more offset than rows"))
+        !require(offsets.count > 0, "expected one more offset than rows"))
         return NULL;
-    size_t rows = (size_t)row_count, count = (size_t)PyTuple_Size(column_tuple);
+    size_t rows = offsets.count - 1, count = (size_t)PyTuple_Size(column_tuple);
     Column *columns = borrow_columns(&scope, column_tuple, rows);
-    int64_t *sizes = columns ? scope_allocate(&scope, rows, 2 * sizeof *sizes) : NULL;
-    if (!sizes) return NULL;
-
-    int64_t *ends = sizes + rows, total = 0; /* An end of 0 marks a row that is left out. */
-    bool distinct = true;
-    Py_BEGIN_ALLOW_THREADS
-    encode_sizes(columns, count, rows, sizes);
-    offsets.items[0] = 0;
-    for (size_t i = 0; distinct && i < order.count; i++) {
-        uint64_t row = (uint64_t)order.items[i];
-        distinct = row < rows && !ends[row];
-        if (distinct) offsets.items[i + 1] = ends[row] = total += sizes[row];
+    if (!columns) return NULL;
+    size_t bound = pack_bound(columns, count, rows);
+    PyObject *result = PyObject_CallFunction(allocate, "n", (Py_ssize_t)bound);
+    Span out;
+    bool done = result && borrow_bytes(&scope, result, PyBUF_WRITABLE, &out) && require(span_size(out) >= bound, "expected room");
+    if (done) {
+        Py_BEGIN_ALLOW_THREADS
+        done = pack_rows(columns, count, rows, (uint8_t *)out.at, offsets.items);
+        Py_END_ALLOW_THREADS
+        require(done, "a record would be over 2 GiB");
     }
-    Py_END_ALLOW_THREADS
-    if (!require(distinct, "the order must name distinct rows")) return NULL;
-
-    PyObject *result = PyBytes_FromStringAndSize(NULL, total);
-    if (!result) return NULL;
-    uint8_t *out = (uint8_t *)PyBytes_AsString(result);
-    Py_BEGIN_ALLOW_THREADS
-    /* Rows are read in turn and scattered, since they have many more streams to read than to write. */
-    for (size_t row = 0; row < rows; row += ENCODED_TOGETHER) {
-        size_t next = row + ENCODED_TOGETHER < rows ? row + ENCODED_TOGETHER : rows;
-        for (size_t ahead = next; ahead < next + ENCODED_TOGETHER && ahead < rows; ahead++)
-            for (int64_t back = 1; ends[ahead] && back < sizes[ahead] + 64 && back < 1024; back += 64)
-                __builtin_prefetch((void *)((uintptr_t)out + (uintptr_t)(ends[ahead] - back)), 1);
-        encode_rows(columns, count, row, next - row, ends + row, out);
-    }
-    Py_END_ALLOW_THREADS
+    if (!done) Py_CLEAR(result);
     return result;
+}
+
+FUNCTION(expand) {
+    SCOPE(scope);
+    PyObject *row_tuple, *name_tuple, *offsets_object, *ends_object;
+    Spans rows, names;
+    Integers offsets, ends;
+    if (!PyArg_ParseTuple(args, "O!O!OO", &PyTuple_Type, &row_tuple, &PyTuple_Type, &name_tuple, &offsets_object, &ends_object) ||
+        !borrow_spans(&scope, row_tuple, &rows) || !borrow_spans(&scope, name_tuple, &names) ||
+        !borrow_integers(&scope, offsets_object, PyBUF_WRITABLE, &offsets) ||
+        !borrow_integers(&scope, ends_object, PyBUF_WRITABLE, &ends) ||
+        !require(ends.count == rows.starts.count && offsets.count == ends.count + 1, "expected one more offset than rows"))
+        return NULL;
+    size_t count = names.starts.count, most = FRAME_OVERHEAD + 16 + span_size(names.data) + 64 * count, total = 0;
+    Key *keys = scope_allocate(&scope, count, sizeof *keys);
+    if (!keys) return NULL;
+    bool fits = true;
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t i = 0; i < count; i++) prepare_key(keys + i, spans_get(&names, i));
+    offsets.items[0] = 0;
+    for (size_t i = 0; i < ends.count; i++) {
+        if (i + PREFETCH_DISTANCE < ends.count) __builtin_prefetch(spans_get(&rows, i + PREFETCH_DISTANCE).at);
+        size_t size = expanded_size(spans_get(&rows, i));
+        fits &= size <= most + span_size(spans_get(&rows, i));
+        offsets.items[i + 1] = (int64_t)(total += size);
+    }
+    Py_END_ALLOW_THREADS
+    if (!require(fits, "these are not packed rows")) return NULL;
+    PyObject *result = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(total + SLACK));
+    if (!result) return NULL;
+    const uint8_t *out = (uint8_t *)PyBytes_AsString(result);
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t i = 0; fits && i < ends.count; i++) {
+        Span ahead = spans_get(&rows, i + 4 < ends.count ? i + 4 : i), row = spans_get(&rows, i);
+        for (size_t line = 0; line < span_size(ahead) + 63 && line < 1024; line += 64) __builtin_prefetch((void *)((uintptr_t)ahead.at + line));
+        fits = expand_row(&row, rows.data.end, keys, count, (Span){out + offsets.items[i], out + offsets.items[i + 1]});
+        ends.items[i] = row.at - rows.data.at;
+    }
+    Py_END_ALLOW_THREADS
+    if (!require(fits, "these are not packed rows")) Py_CLEAR(result);
+    return result;
+}
+
+FUNCTION(read_numbers) {
+    SCOPE(scope);
+    PyObject *tuple, *values_object, *flags_object;
+    Spans cells;
+    Integers values;
+    Span are_read;
+    int as_doubles;
+    if (!PyArg_ParseTuple(args, "O!pOO", &PyTuple_Type, &tuple, &as_doubles, &values_object, &flags_object) ||
+        !borrow_spans(&scope, tuple, &cells) || !borrow_integers(&scope, values_object, PyBUF_WRITABLE, &values) ||
+        !borrow_bytes(&scope, flags_object, PyBUF_WRITABLE, &are_read) ||
+        !require(values.count == cells.starts.count && span_size(are_read) == values.count, "expected a value for each cell"))
+        return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t i = 0; i < values.count; i++)
+        ((uint8_t *)are_read.at)[i] = read_number(spans_get(&cells, i), cells.data.end, as_doubles, values.items + i);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
 
 FUNCTION(hash_rows) {
@@ -634,10 +675,10 @@ FUNCTION(crc32c) {
 #define METHOD(name) {#name, py_##name, METH_VARARGS, NULL}
 
 static PyMethodDef methods[] = {
-    METHOD(check),     METHOD(crc32c), METHOD(encode), METHOD(find),          METHOD(gather),
+    METHOD(check),     METHOD(crc32c), METHOD(pack),  METHOD(find),          METHOD(gather),
     METHOD(hash_rows), METHOD(join),   METHOD(parse),  METHOD(permute),       METHOD(read_integers),
     METHOD(read_jpeg), METHOD(resize), METHOD(scan),   METHOD(read_json),     METHOD(index_values),
-    METHOD(read_files),
+    METHOD(read_files), METHOD(expand), METHOD(read_numbers),
     METHOD(open_libjpeg), METHOD(measure_jpegs), METHOD(crop_jpegs), METHOD(pad),
     METHOD(key_order), METHOD(split_cells),
     METHOD(find_values), METHOD(count_integers), {NULL, NULL, 0, NULL},

@@ -113,7 +113,7 @@ class BatchFormat(Format[SourceT, Numbered], Generic[SourceT]):
                 writer.write(batch)
             if batch.num_rows:
                 detail = Numbered(path, rows, header or names, schema=_schema_hash(batch.schema))
-                yield Chunk(batch.num_rows, batch.nbytes, detail, content.getvalue().to_pybytes())
+                yield Chunk(batch.num_rows, batch.nbytes, detail, memoryview(content.getvalue()))
             rows += batch.num_rows
         yield Scanned(path, sum(checksums.values()), digests=checksums)
 

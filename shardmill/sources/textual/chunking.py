@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import math
 import os
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -205,10 +206,11 @@ class LineFormat(Format[SourceT, Lines], Generic[SourceT]):
             is_in_long_quote = index.unclosed and not index.consumed
             self._check_rows(stream.path, head, index)
             starts = index.rows.starts
-            first = 0
+            # Equal chunks, since the local runner deals them out in turn, and one worker could get all the large ones.
+            first, most_rows = 0, math.ceil(len(starts) / max(math.ceil(len(starts) / size.rows), 1))
             while first < len(starts):
                 start = int(starts[first])
-                last = min(first + size.rows, int(np.searchsorted(starts, start + size.bytes)))
+                last = min(first + most_rows, int(np.searchsorted(starts, start + size.bytes)))
                 content = memoryview(head.data)[start : starts[last] if last < len(starts) else index.consumed]
                 extent = Extent.of(stream.path, head.offset + start, content)
                 lines = Lines(extent, head.line + int(index.lines[first]), syntax, names, **more)
@@ -236,7 +238,7 @@ class ChunkText:
         ]
         self.lines: Integers = self._index.lines + np.repeat(shifts, self._counts)
         self.path = row_paths([detail.extent.path for detail in self._details], self._counts)
-        self.has_quoted_line_ends = self._index.has_quoted_line_ends
+        self.has_quoted_line_ends, self.quotes = self._index.has_quoted_line_ends, self._index.quotes
 
     def _partition(self, name: str, positions: Integers) -> pa.Array:
         values = (detail.partitions[name] for detail in self._details)

@@ -137,10 +137,11 @@ def _split_by_kernel(rows: Spans, syntax: Syntax, width: int, wanted: Sequence[i
 
 
 def _read_rows(
-    rows: Spans, syntax: Syntax, width: int, wanted: Sequence[int], repeats: dict[int, Reason]
+    text: ChunkText, syntax: Syntax, width: int, wanted: Sequence[int], repeats: dict[int, Reason]
 ) -> tuple[list[pa.Array], Integers, dict[int, Reason]]:
     """Parses the rows that are well formed. Returns their columns, their positions, and the faults of the others."""
-    faults = dict.fromkeys(Quotes(rows.data, syntax).rows_with_strays(rows).tolist(), _STRAY_QUOTE) | repeats
+    rows = text.rows
+    faults = dict.fromkeys(text.quotes.rows_with_strays(rows).tolist(), _STRAY_QUOTE) | repeats
     positions = np.arange(rows.size)
     has_escapes = syntax.escapes != "none" and b"\\" in rows.data
     if not faults and not has_escapes:
@@ -336,7 +337,7 @@ class CsvFormat(LineFormat[CsvSource]):
         if text.has_quoted_line_ends and syntax.quote and not self.source.quote and is_for_features:
             _require_no_stray_quote(text, syntax, len(names))
         repeats = _find_repeats(text, chunk.detail)
-        columns, positions, faults = _read_rows(text.rows, syntax, len(names), indices, repeats)
+        columns, positions, faults = _read_rows(text, syntax, len(names), indices, repeats)
         cells = {names[index]: column for index, column in zip(indices, columns, strict=True)}
 
         if self._long_delimiter:

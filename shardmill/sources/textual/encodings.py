@@ -5,6 +5,8 @@ from __future__ import annotations
 import codecs
 from typing import NamedTuple
 
+import numpy as np
+
 from shardmill import messages
 from shardmill.errors import DataError
 from shardmill.sources.files import SourceStream
@@ -82,6 +84,11 @@ class NotUtf8Error(DataError):
         return error
 
 
+def _is_ascii(data: bytes) -> bool:
+    """Unlike `bytes.isascii`, it lets other threads run."""
+    return bool(np.frombuffer(data, np.uint8).max(initial=0) < 0x80)
+
+
 class TextStream(SourceStream):
     """Reads a file's content as UTF-8. Call `start` before `read`."""
 
@@ -125,7 +132,7 @@ class TextStream(SourceStream):
         try:
             if not self._is_utf8:
                 return self._decoder.decode(data, final).encode(errors="surrogateescape")
-            if not self._encoding and (not data.isascii() or self._decoder.getstate()[0]):
+            if not self._encoding and (not _is_ascii(data) or self._decoder.getstate()[0]):
                 self._decoder.decode(data, final)
             return data
         except UnicodeError as error:

@@ -24,6 +24,7 @@ from shardmill.reasons import Reason
 from shardmill.sources import nesting
 from shardmill.sources.base import Chunk, ChunkSize, File, Rows, Scanned, SourceT, Unreadable, Wanted
 from shardmill.sources.nesting import Path
+from shardmill.sources.textual import surveying
 from shardmill.sources.textual.chunking import ChunkText, Head, LineFormat, Lines
 from shardmill.sources.textual.encodings import TextStream
 from shardmill.sources.textual.lines import Syntax, find_rows
@@ -38,10 +39,9 @@ AS_WRITTEN = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str
 
 def _too_deep(rows: Spans, limit: int) -> list[int]:
     """Finds the rows whose objects and lists are nested beyond the limit."""
-    codes = np.frombuffer(rows.data, np.uint8)
-    openings = np.flatnonzero(codes | 0x20 == ord("{"))  # And `[`.
+    openings = sum(np.searchsorted(codec.find(rows.data, code), rows.ends) for code in b"{[")
     deep = []
-    for row in np.flatnonzero(np.diff(np.searchsorted(openings, rows.ends), prepend=0) > limit).tolist():
+    for row in np.flatnonzero(np.diff(openings, prepend=0) > limit).tolist():
         bare = np.frombuffer(STRING.sub(b"", rows.data[rows.starts[row] : rows.ends[row]]), np.uint8) | 0x20
         if np.cumsum((bare == ord("{")).astype(np.int32) - (bare == ord("}"))).max(initial=0) > limit:
             deep.append(row)
@@ -103,18 +103,11 @@ def _parse_by_kernel(rows: Spans, paths: dict[str, Path]) -> dict[str, pa.Array]
 
 def _parse_by_arrow(rows: Spans, paths: dict[str, Path], wanted: Wanted) -> dict[str, pa.Array]:
     """Parses rows that all have the types of the first few. Raises Irregular or ArrowInvalid if they have not."""
-    codes = np.frombuffer(rows.data, np.uint8)
-    if not paths or not ((codes[rows.starts] == ord("{")) & (codes[rows.ends - 1] == ord("}"))).all():
+    if not paths:
         raise Irregular
     first = list(_objects(rows.select(slice(_TYPE_SAMPLE)), [], json.JSONDecoder()))
     schema = pa.schema(list(_predict(first, [(path, wanted[name]) for name, path in paths.items()])))
-    table = pyarrow.json.read_json(
-        pa.BufferReader(rows.data),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(rows.data) + 1),
-        pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
-    )
-    if table.num_rows != rows.size:
-        raise Irregular
+    table = surveying.read_table(rows, schema, "ignore")
     return {name: nesting.select(arrow.whole(table[path[0]]), path[1:]) for name, path in paths.items()}
 
 
@@ -155,6 +148,11 @@ class ObjectsFormat(LineFormat[SourceT]):
 
     def discover(self, chunk: Chunk[Lines]) -> Sequence[str]:
         return list(self.paths_in(ChunkText(chunk).rows) | chunk.detail.partitions)
+
+    def survey(self, chunk: Chunk[Lines]) -> Rows | None:
+        text = ChunkText(chunk)
+        columns = None if _too_deep(text.rows, self.limits.nesting) else surveying.survey(text.rows)
+        return text.parsed(columns, np.arange(chunk.rows), []) if columns else None
 
     def is_string(self, name: str, rows: Rows) -> bool:
         """Checks whether the column's first value is written in quotes."""

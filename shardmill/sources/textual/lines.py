@@ -47,6 +47,7 @@ class RowIndex(NamedTuple):
     unclosed: bool
     """Whether the text ends inside quotes."""
     has_quoted_line_ends: bool
+    quotes: Quotes
 
 
 def _past_spaces(codes: Array, positions: Integers, direction: int) -> Integers:
@@ -85,31 +86,35 @@ class Quotes:
         if not syntax.quote or not syntax.delimiter or syntax.quote.encode() not in data:
             return
         codes = self._codes = np.frombuffer(data, np.uint8)
-        self._breaks = [ord(syntax.delimiter), _LF, _CR]
-        quotes = np.flatnonzero(codes == ord(syntax.quote))
+        self._is_break = np.zeros(256, np.bool_)
+        self._is_break[[ord(syntax.delimiter), _LF, _CR]] = True
+        quotes = codec.find(data, ord(syntax.quote))
         if len(escaped):
             quotes = np.setdiff1d(quotes, escaped, assume_unique=True)
         firsts = np.flatnonzero(np.diff(quotes, prepend=-2) != 1)
         self._groups, lengths = quotes[firsts], np.diff(firsts, append=len(quotes))
-        starts_cell = (self._groups == 0) | np.isin(codes[self._groups - 1], self._breaks)
+        starts_cell = (self._groups == 0) | self._is_break.take(codes.take(self._groups - 1))
         if syntax.padded:
             before = _past_spaces(codes, self._groups - 1, -1)
             starts_cell |= (before >= 0) & (codes[before] == ord(syntax.delimiter))
         if len(self._plain):
             starts_cell &= ~np.isin(self._groups - 1, self._plain)
-        odd = lengths % 2 == 1
-        toggles = np.cumsum(odd & starts_cell)
-        since_reset = toggles - np.maximum.accumulate(np.where(odd & ~starts_cell, toggles, 0))
-        self._inside = np.concatenate([[False], since_reset % 2 == 1])
+        odd = (lengths & 1).astype(np.bool_)
+        self._inside = np.concatenate([[False], np.logical_xor.accumulate(odd)])
+        if (odd & ~starts_cell & ~self._inside[:-1]).any():  # Some quote is plain text, so they do not just alternate.
+            toggles = np.cumsum(odd & starts_cell)
+            self._inside[1:] = (toggles - np.maximum.accumulate(np.where(odd & ~starts_cell, toggles, 0))) & 1
         self._closings = (self._groups + lengths)[(self._inside[:-1] | starts_cell) & ~self._inside[1:]]
 
     def rows_with_strays(self, rows: Spans) -> Integers:
         """Finds the rows where a cell goes on after its closing quote, as when that quote should open another."""
         if not len(self._closings):
             return self._closings
-        after = self._closings if ord(" ") in self._breaks else _past_spaces(self._codes, self._closings, 1)
+        after = self._closings if self._is_break[ord(" ")] else _past_spaces(self._codes, self._closings, 1)
         after = after[after < len(self._codes)]
-        return np.unique(np.searchsorted(rows.starts, after[~np.isin(self._codes[after], self._breaks)], "right") - 1)
+        return np.unique(
+            np.searchsorted(rows.starts, after[~self._is_break.take(self._codes.take(after))], "right") - 1
+        )
 
     def outside(self, positions: Integers) -> Flags | slice:
         """Selects those of the positions that are neither between quotes nor escaped."""
@@ -128,7 +133,7 @@ def line_ends(data: bytes) -> tuple[Integers, Integers]:
         ends = codec.find(data, _LF)
         return ends, ends + 1
     codes = np.frombuffer(data, np.uint8)
-    marks = np.flatnonzero((codes == _LF) | (codes == _CR))
+    marks = np.sort(np.append(codec.find(data, _LF), codec.find(data, _CR)), kind="stable")
     pairs = (codes[marks[:-1]] == _CR) & (codes[marks[1:]] == _LF) & (np.diff(marks) == 1)
     return marks[~np.append(False, pairs)], marks[~np.append(pairs, False)] + 1
 
@@ -165,7 +170,8 @@ def find_rows(data: bytes, syntax: Syntax, *, final: bool) -> RowIndex:
     filled = _has_content(codes, starts, ends, syntax)
     if not filled.all():
         starts, ends, lines = starts[filled], ends[filled], lines[filled]
-    return RowIndex(Spans(data, starts, ends), lines, consumed, consumed_lines, quotes.unclosed, has_quoted_line_ends)
+    rows = Spans(data, starts, ends)
+    return RowIndex(rows, lines, consumed, consumed_lines, quotes.unclosed, has_quoted_line_ends, quotes)
 
 
 def _delimiters(data: bytes, syntax: Syntax) -> Integers:

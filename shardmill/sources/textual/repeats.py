@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from shardmill.codec import arrow
-from shardmill.codec.data import Spans
+from shardmill.codec.data import Integers, Spans
 from shardmill.sources.textual import decimals
 from shardmill.sources.textual.lines import Syntax
 
@@ -91,11 +91,22 @@ class Top:
             starts.append(any_of(self.header[:_MOST_NAMES]) * min(len(self.header), 3))
         return rf"(?is)\A(?:{'|'.join(starts)})"
 
+    def _by_first_byte(self, rows: Spans, syntax: Syntax) -> Integers:
+        """Picks out the rows whose first byte, or the one after a quote, could start one of these lines."""
+        delimiter, codes = str(syntax.delimiter).encode(), np.frombuffer(rows.data, np.uint8)
+        starts = b"".join(cell[:1] or delimiter for cell in (*self.header, *(title[0] for title in self.titles)))
+        may_start = np.zeros(256, np.bool_)
+        may_start[list(starts.lower() + starts.upper() + _ignored(syntax))] = True
+        is_quoted = codes.take(rows.starts) == ord(syntax.quote or "\n")
+        return np.flatnonzero(may_start.take(codes.take(rows.starts + is_quoted, mode="clip")))
+
     def repeats_in(self, rows: Spans, syntax: Syntax) -> dict[int, Repeat]:
         """Finds the rows that repeat one of these lines. Python sees only those that a pattern picks out."""
         if not (self.header or self.titles) or not rows.size:
             return {}
+        likely = self._by_first_byte(rows, syntax)
         with_line_ends = arrow.binary_array(rows.data, np.append(rows.starts, rows.ends[-1]))
-        likely = np.flatnonzero(arrow.flags(pc.match_substring_regex(with_line_ends, self._pattern(syntax))))
+        some = with_line_ends if len(likely) == rows.size else with_line_ends.take(arrow.number_array(likely))
+        likely = likely[arrow.flags(pc.match_substring_regex(some, self._pattern(syntax)))] if len(likely) else likely
         kinds = (self._classify(_cells(line, syntax)) for line in rows.select(likely).tolist())
         return {row: kind for row, kind in zip(likely.tolist(), kinds, strict=True) if kind}

@@ -71,6 +71,12 @@ def in_records(features: Features) -> Features:
     return listed
 
 
+def record_keys(features: Features) -> list[str]:
+    """Lists every name that a record may have."""
+    listed = in_records(features)
+    return [*listed, *(shape_name(name) for name, feature in listed.items() if feature.stores_shape)]
+
+
 def as_read(features: Features) -> Features:
     """Gives the features by which the columns of some features are found and parsed."""
     return {name: read for name, feature in features.items() if (read := feature.as_read(name))}

@@ -74,7 +74,9 @@ def encoder_of(config: Config) -> dict[str, Any]:
     encoder: dict[str, Any] = {"shardmill": ENCODER}
     if any(isinstance(feature, Image) for feature in config.features.values()):
         encoder["pillow"] = PIL.__version__
-    if config.compression != "none":
+    if config.compression == "gzip":
+        encoder["deflate"] = importlib.metadata.version("deflate")
+    if config.compression == "zlib":
         encoder["zlib"] = zlib.ZLIB_RUNTIME_VERSION
     if any(expressions_of(config)):
         encoder["duckdb"] = importlib.metadata.version("duckdb")

@@ -26,7 +26,7 @@ from shardmill.steps.freshness.recipe import Recipe, resolved
 from shardmill.steps.read.blocks import Block, chunk_of
 from shardmill.steps.rules import checked_features
 
-_PACKS = 3
+_PACKS = 4
 """Raise it whenever a step yields something else for the same Block, or a type in a pack gains or loses a field."""
 
 _SELF_CONTAINED = (LineFormat, BatchFormat, TfrecordFormat, FileRowsFormat, WebdatasetFormat)

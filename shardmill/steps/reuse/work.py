@@ -57,8 +57,8 @@ def _moved_run(run: Run, distance: int, config: Config, stash: Stash) -> Run:
         moved = run.read_entries().copy()
         moved["key"] = moved["key"].astype(np.int64) + distance
         [entries] = stash.put(moved.view(np.uint8))
-    frames = _restashed(run.frames, stash)
-    return dataclasses.replace(run, first_row=run.first_row + distance, entries=entries, frames=frames)
+    rows = _restashed(run.rows, stash)
+    return dataclasses.replace(run, first_row=run.first_row + distance, entries=entries, rows=rows)
 
 
 @dataclass(frozen=True)

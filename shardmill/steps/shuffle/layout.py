@@ -12,7 +12,7 @@ from shardmill.errors import ConfigError
 from shardmill.spec.config import MAX_SHARDS, Config
 from shardmill.steps.monitor import Monitor, Phase
 from shardmill.steps.rows.splits import check_split_count
-from shardmill.steps.shuffle.runs import ENTRY, RunSize
+from shardmill.steps.shuffle.runs import RunSize
 from shardmill.steps.tuning import Tuning
 
 NOTES = "(notes)"
@@ -52,7 +52,7 @@ def _ceiling(amount: int, unit: int) -> int:
 
 def _divide(runs: Sequence[RunSize], shards: int, tuning: Tuning, run_offsets: dict[int, int] | None) -> SplitLayout:
     size = sum(run.bytes for run in runs)
-    ranges = _ceiling(size + sum(run.place_bytes for run in runs), shards * tuning.merge_bytes)
+    ranges = _ceiling(max(size, sum(run.stashed_bytes for run in runs)), shards * tuning.merge_bytes)
     groups = min(tuning.groups, _ceiling(size, tuning.merge_bytes // 4))
     return SplitLayout(sum(run.records for run in runs), size, shards, ranges, _ceiling(shards, groups), run_offsets)
 
@@ -74,7 +74,7 @@ def _lay_out_split(name: str, runs: list[RunSize], config: Config, tuning: Tunin
 
 def lay_out_notes(runs: Sequence[RunSize], tuning: Tuning, monitor: Monitor) -> Layout:
     """Divides a rule's notes into ranges that fit in memory. Their entries count too, since notes may be tiny."""
-    sizes = [run._replace(bytes=run.bytes + run.records * ENTRY.itemsize) for run in runs]
+    sizes = [run._replace(bytes=run.stashed_bytes) for run in runs]
     ranges = _ceiling(sum(run.bytes for run in sizes), tuning.merge_bytes)
     monitor.expect_more(Phase.COMPARE, sum(run.records for run in runs))
     return Layout({NOTES: _divide(sizes, ranges, tuning, None)} if runs else {}, time.time())

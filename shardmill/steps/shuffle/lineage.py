@@ -1,4 +1,4 @@
-"""With `lineage`, each record's line and source follow its frame through the shuffle, until it is written."""
+"""With `lineage`, each record's line and source follow its packed row through the shuffle, until it is written."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 
 from shardmill import codec
 from shardmill.codec import arrow
-from shardmill.codec.data import FRAME_OVERHEAD, Buffer, Integers, Spans, offsets_of
+from shardmill.codec.data import Integers, Spans
 from shardmill.shards.lineage import Places
 
 _NUMBER = np.dtype("<i8")
-"""The type of a line, and of the length that starts a frame."""
+"""The type of a line."""
 
 
 def encode_places(sources: pa.Array, lines: Integers) -> pa.Array:
@@ -25,23 +25,12 @@ def _side_by_side(first: pa.Array, second: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(first, second.cast(first.type), pa.scalar(b"", first.type))
 
 
-def attach_places(frames: Buffer, offsets: Integers, places: pa.Array) -> tuple[Buffer, Integers]:
-    """Puts a place after each frame. Returns the pairs end to end, and the offsets between them."""
-    pairs = arrow.spans(_side_by_side(arrow.binary_array(frames, offsets), places))
-    return pairs.data, offsets_of(pairs.ends - pairs.starts)
+def attach_places(rows: Spans, places: pa.Array) -> Spans:
+    """Puts a place after each of some rows that lie end to end."""
+    return arrow.spans(_side_by_side(arrow.binary_array(rows.data, np.append(0, rows.ends)), places))
 
 
-def _numbers_at(data: Buffer, starts: Integers) -> Integers:
-    return np.frombuffer(codec.join(Spans(data, starts, starts + _NUMBER.itemsize)), _NUMBER)
-
-
-def frame_sizes(pairs: Spans) -> Integers:
-    """Measures the frames alone."""
-    return _numbers_at(pairs.data, pairs.starts) + FRAME_OVERHEAD
-
-
-def detach_places(pairs: Spans) -> tuple[Spans, Places]:
-    """Splits frames from their places, without copying either."""
-    middles = pairs.starts + frame_sizes(pairs)
-    sources = pairs._replace(starts=middles + _NUMBER.itemsize)
-    return pairs._replace(ends=middles), Places(sources, _numbers_at(pairs.data, middles))
+def read_places(places: Spans) -> Places:
+    """Undoes `encode_places`, without copying the sources' names."""
+    middles = places.starts + _NUMBER.itemsize
+    return Places(places._replace(starts=middles), np.frombuffer(codec.join(places._replace(ends=middles)), _NUMBER))

@@ -18,12 +18,12 @@ from shardmill.steps.stash import InFile, Stash
 from shardmill.steps.tuning import Tuning
 
 KeyRange = tuple[Hashes, Spans]
-"""The keys and the frames of the records in one range, unsorted."""
+"""The keys and the packed rows of the records in one range, unsorted."""
 
 
 def _joined(runs: list[Run], spool: BinaryIO) -> Piece:
-    entries, frames = join_runs(runs)
-    return Piece(runs[0].holding(InFile.append(spool, entries), InFile.append(spool, frames)))
+    entries, rows = join_runs(runs)
+    return Piece(runs[0].holding(InFile.append(spool, entries), InFile.append(spool, rows)))
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,12 @@ class Merger:
         held = 0
         for piece in pieces:
             run = piece.run
-            if piece.position is not None or run.frames.size >= least:
-                on_disk = dataclasses.replace(run, entries=run.entries.on_disk(spool), frames=run.frames.on_disk(spool))
+            if piece.position is not None or run.rows.size >= least:
+                on_disk = dataclasses.replace(run, entries=run.entries.on_disk(spool), rows=run.rows.on_disk(spool))
                 yield Piece(on_disk, piece.position)
                 continue
             small.append(run)
-            held += run.frames.size
+            held += run.rows.size
             if held >= self.tuning.join_bytes:
                 yield _joined(small, spool)
                 small, held = [], 0
@@ -63,5 +63,5 @@ class Merger:
             for index in range(len(ranges)):
                 filled = np.flatnonzero(bounds[:, index, 0] < bounds[:, index + 1, 0]).tolist()
                 runs = [held[row].run.part(*bounds[row, index : index + 2].tolist()) for row in filled]
-                entries, frames = read_runs(runs)
-                yield np.ascontiguousarray(entries["key"]), frames
+                entries, rows = read_runs(runs)
+                yield np.ascontiguousarray(entries["key"]), rows

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shardmill.codec.data import Hashes, Integers, offsets_of
+from shardmill.codec.data import Hashes, Integers
 from shardmill.steps.shuffle.layout import Layout, SplitLayout
-from shardmill.steps.shuffle.runs import Run, join_runs
+from shardmill.steps.shuffle.runs import Run, join_runs, offsets_in
 from shardmill.steps.stash import Stash
 from shardmill.steps.tuning import Tuning
 
@@ -47,7 +47,7 @@ def find_bounds(piece: Piece, split: SplitLayout, parts: int, wanted: range) -> 
     is a record's index and its offset.
     """
     entries = piece.run.read_entries()
-    offsets = offsets_of(entries["size"])
+    offsets = offsets_in(entries)
     if piece.position is None:
         span, positions = 2**64, entries["key"]
     else:
@@ -60,11 +60,13 @@ def partition(run: Run, split: SplitLayout) -> Iterator[tuple[GroupKey, Piece]]:
     start = None if split.run_offsets is None else split.run_offsets[run.first_row]
     first_shards = range(0, split.shards, split.group_size)
     bounds = find_bounds(Piece(run, start), split, split.shards, first_shards).tolist()
-    in_shard = run.shard_offsets(run.read_entries()) if start is not None and run.has_places else None
+    in_shard = None if start is None else run.shard_offsets(run.read_entries()) + start
     for group, (first, last) in enumerate(itertools.pairwise(bounds)):
         if first != last:
-            offset = first[1] if in_shard is None else int(in_shard[first[0]])
-            yield (run.split, group), Piece(run.part(first, last), None if start is None else start + offset)
+            yield (
+                (run.split, group),
+                Piece(run.part(first, last), None if in_shard is None else int(in_shard[first[0]])),
+            )
 
 
 class Partitioner:
@@ -77,12 +79,12 @@ class Partitioner:
 
     def add(self, run: Run) -> Iterator[tuple[GroupKey, Piece]]:
         split = self._layout.splits[run.split]
-        is_large = run.frames.size >= split.groups * self._tuning.piece_bytes
+        is_large = run.rows.size >= split.groups * self._tuning.piece_bytes
         if is_large or split.groups == 1 or split.run_offsets is not None:
             yield from partition(run, split)
             return
         self._waiting.setdefault(run.split, []).append(run)
-        self._held += run.frames.size
+        self._held += run.rows.size
         if self._held >= self._tuning.join_bytes:
             yield from self.flush()
 

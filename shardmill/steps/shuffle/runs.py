@@ -1,4 +1,4 @@
-"""Runs: records of one split, sorted by shuffle key. They are what passes through the shuffle."""
+"""Runs: packed rows of one split, sorted by shuffle key. They are what passes through the shuffle."""
 
 from __future__ import annotations
 
@@ -11,12 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from shardmill import codec
-from shardmill.codec import arrow
 from shardmill.codec.data import Array, Column, Hashes, Integers, Spans, offsets_of
-from shardmill.steps.shuffle.lineage import attach_places, frame_sizes
+from shardmill.steps.shuffle.lineage import attach_places
 from shardmill.steps.stash import Stash, Stashed, read_together
 
-ENTRY = np.dtype([("key", "<u8"), ("size", "<i8")])
+ENTRY = np.dtype([("key", "<u8"), ("size", "<u4")])
+
+
+def offsets_in(entries: Array) -> Integers:
+    return offsets_of(entries["size"].astype(np.int64))
 
 
 class RunSize(NamedTuple):
@@ -25,8 +28,8 @@ class RunSize(NamedTuple):
     """The first of the rows that the run was made from. It orders runs, and tells them apart."""
     records: int
     bytes: int
-    place_bytes: int = 0
-    """What its records' places take, which no shard holds."""
+    """What its records will take in a shard."""
+    stashed_bytes: int
 
 
 @dataclass(frozen=True)
@@ -35,24 +38,22 @@ class Run:
     first_row: int
     entries: Stashed
     """An ENTRY for each record."""
-    frames: Stashed
-    has_places: bool = dataclasses.field(default=False, kw_only=True)
-    """Whether each frame is followed by its record's place, which the entry's `size` then includes."""
+    rows: Stashed
+    shard_bytes: int = dataclasses.field(default=0, kw_only=True)
+    """What its rows will take in a shard. A part of a run, or several that were joined, no longer knows."""
 
     @property
     def size(self) -> RunSize:
-        stored = int(self.shard_offsets(self.read_entries())[-1]) if self.has_places else self.frames.size
-        records = self.entries.size // ENTRY.itemsize
-        return RunSize(self.split, self.first_row, records, stored, self.frames.size - stored)
+        records, stashed = self.entries.size // ENTRY.itemsize, self.entries.size + self.rows.size
+        return RunSize(self.split, self.first_row, records, self.shard_bytes, stashed)
 
     def shard_offsets(self, entries: Array) -> Integers:
-        """Gives the offsets between its frames as a shard would hold them, which is without any places."""
-        offsets = offsets_of(entries["size"])
-        return offsets_of(frame_sizes(Spans.between(self.frames.view(), offsets))) if self.has_places else offsets
+        """Gives the offsets between its records as a shard would hold them."""
+        return offsets_of(codec.frame_sizes(Spans.between(self.rows.view(), offsets_in(entries))))
 
-    def holding(self, entries: Stashed, frames: Stashed) -> Run:
-        """Makes a run of the same split and kind, for the result of `join_runs`."""
-        return Run(self.split, 0, entries, frames, has_places=self.has_places)
+    def holding(self, entries: Stashed, rows: Stashed) -> Run:
+        """Makes a run of the same split, for the result of `join_runs`."""
+        return Run(self.split, 0, entries, rows)
 
     def read_entries(self) -> Array:
         return np.frombuffer(self.entries.read(), ENTRY)
@@ -60,7 +61,7 @@ class Run:
     def part(self, start: Sequence[int], end: Sequence[int]) -> Run:
         """Takes the records between two bounds, each of which is a record's index and its offset."""
         entries = self.entries.part(start[0] * ENTRY.itemsize, end[0] * ENTRY.itemsize)
-        return dataclasses.replace(self, entries=entries, frames=self.frames.part(start[1], end[1]))
+        return Run(self.split, self.first_row, entries, self.rows.part(start[1], end[1]))
 
 
 def _sorted_rows(keys: Hashes, rows: Integers) -> Integers:
@@ -75,33 +76,28 @@ def make_runs(
     stash: Stash,
     places: pa.Array | None = None,
 ) -> Iterator[Run]:
-    """Encodes the rows that `splits` names, as a run for each split that has any. `places` go with their records."""
-    orders = {name: _sorted_rows(keys, rows) for name, rows in splits.items() if len(rows)}
-    if not orders:
-        return
-    order = np.concatenate(list(orders.values()))
-    frames, offsets = codec.encode(columns, len(keys), order)
+    """Packs the rows that `splits` names, as a run for each split that has any. Each is followed by its place."""
+    packed = codec.pack(columns, len(keys))
+    sizes = codec.frame_sizes(packed)
     if places is not None:
-        frames, offsets = attach_places(frames, offsets, arrow.pick(places, order))
-    entries = np.empty(len(order), ENTRY)
-    entries["key"], entries["size"] = keys.take(order), np.diff(offsets)
-    start = 0
-    for name, rows in orders.items():
-        end = start + len(rows)
-        own_frames = memoryview(frames)[offsets[start] : offsets[end]]
-        stashed_entries, stashed_frames = stash.put(entries[start:end].view(np.uint8), own_frames)
-        yield Run(name, first_row, stashed_entries, stashed_frames, has_places=places is not None)
-        start = end
+        packed = attach_places(packed, places)
+    for name, members in splits.items():
+        if len(members):
+            ordered = packed.select(order := _sorted_rows(keys, members))
+            entries = np.empty(len(order), ENTRY)
+            entries["key"], entries["size"] = keys.take(order), ordered.ends - ordered.starts
+            stashed_entries, stashed_rows = stash.put(entries.view(np.uint8), codec.join(ordered))
+            yield Run(name, first_row, stashed_entries, stashed_rows, shard_bytes=int(sizes[members].sum()))
 
 
 def read_runs(runs: Sequence[Run]) -> tuple[Array, Spans]:
-    """Reads the entries and the frames of some runs, end to end."""
+    """Reads the entries and the rows of some runs, end to end."""
     entries = np.frombuffer(read_together([run.entries for run in runs]), ENTRY)
-    return entries, Spans.between(read_together([run.frames for run in runs]), offsets_of(entries["size"]))
+    return entries, Spans.between(read_together([run.rows for run in runs]), offsets_in(entries))
 
 
 def join_runs(runs: Sequence[Run]) -> tuple[Array, bytes]:
-    """Sorts the records of some runs together, and gives the entries and the frames of one run that has them all."""
-    entries, frames = read_runs(runs)
+    """Sorts the records of some runs together, and gives the entries and the rows of one run that has them all."""
+    entries, rows = read_runs(runs)
     order = codec.key_order(entries["key"])
-    return entries[order].view(np.uint8), codec.join(frames.select(order))
+    return entries[order].view(np.uint8), codec.join(rows.select(order))

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from shardmill import codec
-from shardmill.codec.data import Hashes, Spans, offsets_of
+from shardmill.codec.data import Hashes, Spans
 from shardmill.statistics.sample import FEW_RECORDS, sample_size
 from shardmill.steps.hashing import hash_numbers
 from shardmill.steps.shuffle.layout import SplitLayout
-from shardmill.steps.shuffle.runs import ENTRY, Run, read_runs
+from shardmill.steps.shuffle.runs import ENTRY, Run, offsets_in, read_runs
 from shardmill.steps.stash import Stash
 
 _SPARE = 12
@@ -45,7 +45,7 @@ def read_sample(runs: Sequence[Run], split: SplitLayout) -> Spans:
         singles = []
         for run in runs:
             entries = run.read_entries()
-            offsets = offsets_of(entries["size"]).tolist()
+            offsets = offsets_in(entries).tolist()
             for index, key in enumerate(entries["key"].tolist()):
                 singles.append((key, run.part((index, offsets[index]), (index + 1, offsets[index + 1]))))
         runs = [run for _, run in sorted(singles, key=lambda single: single[0])[:wanted]]

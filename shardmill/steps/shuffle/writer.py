@@ -12,14 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from shardmill import codec
-from shardmill.codec.data import Hashes, Integers, Spans, offsets_of
+from shardmill.codec.data import Hashes, Integers, Spans
 from shardmill.shards.files import ShardPart, shard_name, write_shard
 from shardmill.shards.lengths import list_names
 from shardmill.spec.config import Config
-from shardmill.spec.features import in_records
+from shardmill.spec.features import in_records, record_keys
 from shardmill.steps.monitor import Monitor, Phase
 from shardmill.steps.shuffle.layout import Layout, SplitLayout
-from shardmill.steps.shuffle.lineage import detach_places
+from shardmill.steps.shuffle.lineage import read_places
 from shardmill.steps.shuffle.merge import KeyRange, Merger
 from shardmill.steps.shuffle.partition import Group
 from shardmill.steps.shuffle.runs import Run
@@ -37,18 +37,19 @@ class WrittenShard:
     finished: float
 
 
-def frame_order(keys: Hashes, frames: Spans) -> Integers:
-    """Orders frames by key. Different `key` values can share a hash, and then their records' bytes decide."""
+def record_order(keys: Hashes, rows: Spans, names: Sequence[bytes]) -> Integers:
+    """Orders packed rows by key. Different `key` values can share a hash, and then their records' bytes decide."""
     order = codec.key_order(keys)
     ordered = keys.take(order)
     for key in np.unique(ordered[1:][ordered[1:] == ordered[:-1]]):
         tied = order[np.searchsorted(ordered, key) : np.searchsorted(ordered, key, "right")]
-        tied[:] = [index for _, index in sorted(zip(frames.select(tied).payloads().tolist(), tied, strict=True))]
+        records = Spans.between(*codec.expand(rows.select(tied), names)[:2]).payloads().tolist()
+        tied[:] = [index for _, index in sorted(zip(records, tied, strict=True))]
     return order
 
 
 def _one_ahead(parts: Iterator[ShardPart]) -> Generator[ShardPart, None, None]:
-    """Sorts the next range in a thread while this one is written, so that the disk and a core work at once."""
+    """Makes the next range in a thread while this one is written, so that the disk and a core work at once."""
     with ThreadPoolExecutor(1, "shardmill-sort") as thread:
         coming = thread.submit(next, parts, None)
         while (part := coming.result()) is not None:
@@ -65,15 +66,18 @@ class ShardWriter:
 
     def _write_shard(self, name: str, number: int, ranges: Iterable[KeyRange], split: SplitLayout) -> WrittenShard:
         sample, compression = [], self.config.compression
+        names = [name.encode() for name in record_keys(self.config.features)]
 
         def sorted_ranges() -> Generator[ShardPart, None, None]:
-            for keys, stashed in ranges:
-                frames, places = detach_places(stashed) if self.config.lineage else (stashed, None)
-                if taken := take_sample(keys, frames, split, self.config.shuffle, self.merger.stash):
+            for keys, rows in ranges:
+                ordered = rows.select(order := record_order(keys, rows, names))
+                data, offsets, ends = codec.expand(ordered, names)
+                frames = Spans.between(data, offsets)
+                if taken := take_sample(keys.take(order), frames, split, self.config.shuffle, self.merger.stash):
                     sample.append(taken)
-                order = frame_order(keys, frames)
-                ordered, ordered_places = frames.select(order), None if places is None else places.select(order)
-                yield ShardPart(codec.join(ordered), offsets_of(ordered.ends - ordered.starts), ordered_places)
+                yield ShardPart(
+                    data, offsets, read_places(ordered._replace(starts=ends)) if self.config.lineage else None
+                )
                 self.monitor.advance(Phase.WRITE, len(keys))
 
         file_name = shard_name(name, number, split.shards, compression)

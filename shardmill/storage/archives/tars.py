@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import bz2
 import functools
-import gzip
 import io
 import lzma
 import re
-import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any
+
+from isal import igzip, isal_zlib
 
 from shardmill.storage.archives import tar_members
 from shardmill.storage.archives.base import Archive, Member, check_expansion, damaged_error
@@ -18,12 +18,14 @@ from shardmill.storage.archives.scratch import Scratch
 from shardmill.storage.base import Entry, RangeFile, Readable
 
 DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b\x08": gzip.open,
+    rb"\x1f\x8b\x08": igzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
     rb"\xfd7zXZ\0": lzma.open,
 }
 """What opens a compressed file, by a pattern for its first bytes."""
 
+DAMAGE: tuple[Any, ...] = (EOFError, OSError, isal_zlib.error, lzma.LZMAError)
+"""What those raise for a cut or damaged file."""
 _STEP = 1 << 20
 
 
@@ -35,7 +37,7 @@ def _decompressed(file: io.BufferedReader) -> IO[bytes] | None:
 def _read_stream(path: str, stream: IO[bytes], size: int) -> bytes:
     try:
         return stream.read(size)
-    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+    except DAMAGE as error:
         if getattr(error, "errno", None):
             raise
         raise damaged_error(path, error) from None

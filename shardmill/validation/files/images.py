@@ -90,6 +90,10 @@ def _convert(data: bytes, digest: bytes, feature: spec.Image, limits: Limits) ->
     needs_no_pillow = jpeg and not jpeg.has_metadata and jpeg.height * jpeg.width <= limits.image_pixels
     if jpeg and needs_no_pillow and _is_plain("jpeg", images.MODES[jpeg.channels], jpeg[:2], feature):
         return _as_it_is(data, digest, jpeg[:2], feature)
+    stays_jpeg = jpeg and jpeg.channels == feature.channels == 3 and feature.encoding in ("original", "jpeg")
+    if jpeg and needs_no_pillow and stays_jpeg and (pixels := images.decode_plain_jpeg(data, 3)) is not None:
+        pixels = images.resize_pixels(pixels, feature.stored_size(jpeg[:2]))
+        return Loaded(images.to_jpeg(pixels), pixels.shape, digest, source_size=jpeg[1::-1])
     image: Image.Image = images.open_image(data)
     if image.width * image.height > limits.image_pixels:
         raise images.UnsupportedImage(_too_many_pixels(limits))
@@ -114,7 +118,8 @@ def _convert(data: bytes, digest: bytes, feature: spec.Image, limits: Limits) ->
     image = images.to_channels(images.upright(image) if turn else image, feature.channels)
     source_size = image.size
     if feature.resize:
-        image = images.resize(image, feature.stored_size((image.height, image.width)))
+        resize = images.resize_roughly if encoding == "jpeg" else images.resize
+        image = resize(image, feature.stored_size((image.height, image.width)))
     stored = image.tobytes() if encoding == "raw" else images.to_file(image, encoding)
     shape = image.height, image.width, feature.channels
     return Loaded(stored, shape, digest, notices, source_size=source_size)
