@@ -12,6 +12,7 @@ PARTS = (
     "views",
     "scale",
     "choosing",
+    "events",
     "fitting",
     "text",
     "nights",

@@ -98,7 +98,7 @@ def _summarize(version: Version) -> dict[str, Any]:
         "rows_read": manifest.rows_read,
         "records": manifest.records,
         "rejected": manifest.rejected,
-        **({"dropped": manifest.dropped} if manifest.dropped else {}),
+        **manifest.model_dump(include={"rows_kept", "dropped", "lookups"}, exclude_defaults=True),
         **({"truncated": manifest.truncated} if manifest.truncated else {}),
         "splits": splits,
         "bytes": sum(split["bytes"] for split in splits.values()),

@@ -17,6 +17,7 @@ from apache_beam.metrics import Metrics
 from shardmill.sources import split_column, to_read
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
+from shardmill.spec.grouping import as_grouped
 from shardmill.statistics.totals import add_up
 from shardmill.steps.counts import RowReport
 from shardmill.steps.encode.encoder import encode_held
@@ -30,6 +31,7 @@ from shardmill.steps.read.elements import Batcher
 from shardmill.steps.read.plan import Plan
 from shardmill.steps.rows.held import HeldRows
 from shardmill.steps.rules import row_rules
+from shardmill.steps.rules.base import RowRule
 from shardmill.steps.rules.counting import CountValues
 from shardmill.steps.rules.keys import CheckKeys, require_unique
 from shardmill.steps.rules.overlap import CountOverlap
@@ -64,10 +66,28 @@ class Chosen(NamedTuple):
 def choose_rows(rows: PCollection, job: Job, plan: PCollection, features: FeaturesSoFar, fitters: Fitters) -> Chosen:
     """Validates rows, applies `where`, and holds the rest while the rules decide about them."""
     items = rows | job.wiring.each(job.reuser.hold_rows, features=features, fitters=fitters, stash=job.stash)
-    held = items | pick("Held", HeldRows)
-    for rule in row_rules(job.config):
-        held |= RunRule(rule, features, plan, job.wiring, job.merger)
-    return Chosen(held, items | pick("Reports", BlockReport))
+    chosen = Chosen(items | pick("Held", HeldRows), items | pick("Reports", BlockReport))
+    return _after_rules(
+        chosen, [rule for rule in row_rules(job.config) if not rule.follows_fitting], job, plan, features
+    )
+
+
+def _after_rules(
+    chosen: Chosen, rules: Sequence[RowRule], job: Job, plan: PCollection, features: FeaturesSoFar
+) -> Chosen:
+    held, reports = chosen.rows, [chosen.reports]
+    for rule in rules:
+        items = held | RunRule(rule, features, plan, job)
+        held = items | pick(f"HeldAfter{rule.label}", HeldRows)
+        reports.append(items | pick(f"ReportsOf{rule.label}", RowReport))
+    return Chosen(held, reports | "AllReports" >> beam.Flatten() if rules else chosen.reports)
+
+
+@stage
+def group_rows(rows: Chosen, job: Job, plan: PCollection, features: FeaturesSoFar) -> tuple[Chosen, PCollection]:
+    """Makes a record of each group. It also gives the features of those records, as a PCollection of one element."""
+    grouped = _after_rules(rows, [rule for rule in row_rules(job.config) if rule.follows_fitting], job, plan, features)
+    return grouped, plan | job.wiring.once(as_grouped, features=features, group=job.config.group)
 
 
 @stage
@@ -92,9 +112,9 @@ def fit_features(
 def fit_vocabularies(rows: PCollection | Chosen, job: Job, plan: PCollection, features: FeaturesSoFar) -> Any:
     """Writes each vocabulary into the draft. Its one element is the features, with their vocabularies."""
     steps, rule = job.wiring, CountValues(job.config)
-    candidates = plan | flat_map("EachFeature", functools.partial(vocabularies.no_counts, names=rule.needs))
+    candidates = plan | flat_map("EachFeature", functools.partial(vocabularies.no_counts, names=rule.leaders))
     if isinstance(rows, Chosen) and rule.is_needed:
-        counts = rows.rows | RunRule(rule, features, plan, steps, job.merger)
+        counts = rows.rows | RunRule(rule, features, plan, job)
         candidates = (candidates, counts | steps.each(vocabularies.stash_counts, stash=job.stash)) | beam.Flatten()
     by_feature = candidates | "ByFeature" >> beam.GroupByKey()
     fitted = by_feature | steps.each(vocabularies.write_vocabulary, memory=job.memory, draft=job.draft)
@@ -155,15 +175,17 @@ def encode_rows(rows: PCollection | Chosen, job: Job, plan: PCollection, feature
 
 
 @stage
-def check_rows(encoded: Encoded, job: Job, features: FeaturesSoFar) -> tuple[PCollection | None, PCollection | None]:
+def check_rows(
+    items: PCollection, job: Job, layout: PCollection, features: FeaturesSoFar
+) -> tuple[PCollection | None, PCollection | None]:
     """Runs the checks that compare rows. It gives an element that says that no `key` repeats, and the overlaps."""
-    held, steps = encoded.items | pick("Held", HeldRows), job.wiring
+    held, steps = items | pick("Held", HeldRows), job.wiring
     keys, overlaps = (
-        held | RunRule(rule, features, encoded.layout, steps, job.merger) if rule.is_needed else None
+        held | RunRule(rule, features, layout, job) if rule.is_needed else None
         for rule in (CheckKeys(job.config), CountOverlap(job.config))
     )
     if keys is not None:
-        keys = encoded.layout | steps.once(
+        keys = layout | steps.once(
             require_unique, repeats=every(keys), held=every(held), features=features, config=job.config
         )
     return keys, overlaps

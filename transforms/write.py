@@ -21,6 +21,7 @@ from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.remember import recall
 from shardmill.steps.reuse.plan import plan_reuse
 from shardmill.steps.rules import checked_features, row_rules
+from shardmill.steps.rules.base import LocalRule
 from shardmill.steps.stash import Stash
 from shardmill.steps.usercode.transform import UserTransform
 from shardmill.steps.visibility import WorkerCheck
@@ -68,7 +69,7 @@ class WriteDataset(beam.PTransform):
                 "Name the features that identify a row. If it holds the Blocks of one ReadSources, annotate each "
                 "step in between with `-> Block`."
             )
-        if origin_of(rows) is None and row_rules(self._config):
+        if origin_of(rows) is None and any(not isinstance(rule, LocalRule) for rule in row_rules(self._config)):
             raise ConfigError(
                 "This PCollection has no row order, which rules such as `dedupe` and `stratify` need.\n"
                 "Write the Blocks of a ReadSources, or use `shardmill.write`."
@@ -138,9 +139,10 @@ class WriteDataset(beam.PTransform):
             features = rows | stages.fit_features(job, plan, features, fit.on_chosen)
         if fit.vocabularies:
             features = rows | stages.fit_vocabularies(job, plan, features)
-        encoded = rows | stages.encode_rows(job, plan, features)
-        keys_checked, overlaps = (
-            encoded | stages.check_rows(job, features) if checked_features(config) else (None, None)
-        )
+        records, stored = rows | stages.group_rows(job, plan, features) if config.group else (rows, features)
+        encoded, keys_checked, overlaps = records | stages.encode_rows(job, plan, stored), None, None
+        if checked_features(config):
+            held = rows.rows if fit.holds_rows else encoded.items
+            keys_checked, overlaps = held | stages.check_rows(job, encoded.layout, features)
         shards = encoded | stages.shuffle_into_shards(job, after=keys_checked)
-        return shards | stages.publish(job, origin, features, encoded, overlaps)
+        return shards | stages.publish(job, origin, stored, encoded, overlaps)

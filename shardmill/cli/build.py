@@ -8,11 +8,11 @@ from typing import Any
 from shardmill import messages
 from shardmill.cli import display, process
 from shardmill.errors import ShardmillError
-from shardmill.inspection.accounting import RowAccount
+from shardmill.inspection.accounting import RowAccount, describe_matches
 from shardmill.pipelines.nightly import prepare, regenerate
 from shardmill.spec.overrides import parse_override
 from shardmill.steps.reuse import reasons
-from shardmill.versions.manifest import REJECTS
+from shardmill.versions.manifest import REJECTS, Matches
 
 _MOST_REASONS_SHOWN = 10
 
@@ -38,7 +38,13 @@ def _show_reuse(summary: dict[str, Any]) -> None:
 
 
 def _show_built(summary: dict[str, Any]) -> None:
-    account = RowAccount(summary["rows_read"], summary["records"], summary["rejected"], summary.get("dropped", {}))
+    account = RowAccount(
+        summary["rows_read"],
+        summary["records"],
+        summary["rejected"],
+        summary.get("dropped", {}),
+        summary.get("rows_kept"),
+    )
     display.say(f"Built {summary['name']} in {summary['seconds']:.1f} s: {account}.", "bold")
     _show_splits(summary["splits"])
     if summary["rejects"]:
@@ -50,6 +56,8 @@ def _show_built(summary: dict[str, Any]) -> None:
     display.say("")
     for name, count in summary.get("truncated", {}).items():
         display.say(f"Truncated {name!r} to its `max_length` in {messages.count(count, 'record')}.")
+    for line in describe_matches({name: Matches(**found) for name, found in summary.get("lookups", {}).items()}):
+        display.say(line)
     _show_reuse(summary)
     for found in summary["detected"]:
         display.say(f"Detected in {found}")

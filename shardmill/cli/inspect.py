@@ -9,7 +9,7 @@ from shardmill import messages, storage
 from shardmill.cli import display
 from shardmill.errors import ConfigError
 from shardmill.inspection import fits, foreign, wording
-from shardmill.inspection.accounting import RowAccount, counts_of_dropping
+from shardmill.inspection.accounting import RowAccount, counts_of_dropping, describe_matches
 from shardmill.inspection.remarks import remarks_on
 from shardmill.inspection.subject import Subject, open_subject
 from shardmill.spec.features import AnyFeature
@@ -59,6 +59,7 @@ def _summary(subject: Subject) -> dict[str, Any]:
     manifest = subject.version.manifest
     identity = {"version": subject.version.name, "path": subject.place, "fingerprint": manifest.fingerprint}
     counts = {"rejected": manifest.rejected, **counts_of_dropping(manifest)}
+    counts |= manifest.model_dump(include={"lookups"}, exclude_defaults=True)
     return (
         identity
         | summary
@@ -126,6 +127,8 @@ def _show(subject: Subject, split: str | None) -> None:
             say(f"{RowAccount.of(manifest)}.")
         else:
             say(f"{identity} {messages.count(manifest.rejected, 'row')} rejected.")
+        for line in describe_matches(manifest.lookups):
+            say(line)
     rows = (
         (name, f"{item.records:,}", f"{len(subject.files[name]):,}", messages.size(subject.bytes_in(name)))
         for name, item in subject.splits.items()

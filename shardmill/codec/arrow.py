@@ -146,12 +146,16 @@ def union_members(union: pa.UnionArray) -> tuple[Integers, list[pa.Array]]:
     return numbers(codes).astype(np.int64), [union.field(index) for index in range(union.type.num_fields)]
 
 
-def to_file(batch: pa.RecordBatch) -> bytes:
+def to_buffer(batch: pa.RecordBatch) -> pa.Buffer:
     """Writes a batch as an Arrow IPC file."""
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, batch.schema) as writer:
         writer.write_batch(batch)
-    return bytes(sink.getvalue())
+    return sink.getvalue()
+
+
+def to_file(batch: pa.RecordBatch) -> bytes:
+    return bytes(to_buffer(batch))
 
 
 def from_file(content: bytes) -> pa.RecordBatch:

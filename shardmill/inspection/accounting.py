@@ -7,9 +7,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardmill import messages
-from shardmill.versions.manifest import Manifest
+from shardmill.versions.manifest import Manifest, Matches
 
-_DROPPED = {"where": "dropped by `where`", "duplicate": "dropped as duplicates", "too_long": "dropped as too long"}
+_DROPPED = {
+    "where": "dropped by `where`",
+    "duplicate": "dropped as duplicates",
+    "rare": "dropped by `min_rows`",
+    "no_future": "dropped since their `future` is not all there",
+    "qualify": "dropped by `qualify`",
+    "too_old": "dropped by `group.last`",
+    "too_long": "dropped as too long",
+}
 
 
 def _dropped_for(reason: str) -> str:
@@ -26,15 +34,18 @@ class RowAccount:
     rejected: int
     dropped: Mapping[str, int]
     """The rows for each reason that the config has, even where there were none."""
+    rows_kept: int | None = None
+    """The rows in the records, if each record is a group."""
 
     @classmethod
     def of(cls, manifest: Manifest) -> RowAccount:
-        return cls(manifest.rows_read, manifest.records, manifest.rejected, manifest.dropped)
+        return cls(manifest.rows_read, manifest.records, manifest.rejected, manifest.dropped, manifest.rows_kept)
 
     def fates(self) -> dict[str, int]:
         """Counts the rows by what became of them, in words. The counts add up to `rows_read`."""
         dropped = {_dropped_for(reason): count for reason, count in self.dropped.items()}
-        return {"written": self.records, "rejected": self.rejected, **dropped}
+        written = "written" if self.rows_kept is None else "written in groups"
+        return {written: self.rows_kept or self.records, "rejected": self.rejected, **dropped}
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -42,7 +53,7 @@ class RowAccount:
             "records": self.records,
             "rejected": self.rejected,
             "dropped": dict(self.dropped),
-        }
+        } | ({"rows_kept": self.rows_kept} if self.rows_kept else {})
 
     def __str__(self) -> str:
         fates = ", ".join(f"{count:,} {fate}" for fate, count in self.fates().items())
@@ -52,3 +63,7 @@ class RowAccount:
 def counts_of_dropping(manifest: Manifest) -> dict[str, Any]:
     """Gives the counts that a command adds to its JSON, which are none where the config had no rule that drops rows."""
     return RowAccount.of(manifest).to_json() if manifest.dropped else {}
+
+
+def describe_matches(lookups: Mapping[str, Matches]) -> list[str]:
+    return [f"The look-up {name!r} matched {found}." for name, found in lookups.items()]

@@ -6,7 +6,7 @@ import datetime
 
 from shardmill import messages
 from shardmill.spec import features as spec
-from shardmill.spec.features.timestamps import TIME_UNITS
+from shardmill.spec.dates import TIME_UNITS
 from shardmill.statistics.model import Distribution, FeatureStatistics
 
 

@@ -309,5 +309,5 @@ def to_jpeg(pixels: Array) -> bytes:
 
 
 def resize_roughly(image: Image.Image, size: tuple[int, int]) -> Image.Image:
-    """Resizes as `resize` does to within two grey levels, which is less than a JPEG loses, and several times as fast."""
+    """Resizes as `resize` does to within two grey levels, less than a JPEG loses, and several times as fast."""
     return Image.fromarray(resize_pixels(np.asarray(image), size)) if image.mode == "RGB" else resize(image, size)

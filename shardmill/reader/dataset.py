@@ -55,7 +55,7 @@ from shardmill.reader.ops.views.by_length import BatchByLength
 from shardmill.reader.ops.views.fold import fold
 from shardmill.reader.sources.files import Files, ListedFiles, TFRecords
 from shardmill.reader.sources.memory import Generated, Range, TensorSlices
-from shardmill.reader.sources.version import Load
+from shardmill.reader.sources.version import Load, fixed_features
 from shardmill.reader.threads import AUTOTUNE
 from shardmill.versions.locate import Version
 from shardmill.versions.vocabularies import vocabulary_of
@@ -352,18 +352,30 @@ class Dataset:
         return self._then(Batch, StreamBatch, whole_number("batch_size", batch_size, 1), drop_remainder, None)
 
     def padded_batch(
-        self, batch_size: int, padded_shapes: Any = None, padding_values: Any = None, drop_remainder: bool = False
+        self,
+        batch_size: int,
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        drop_remainder: bool = False,
+        *,
+        side: str = "right",
+        lengths: bool = False,
     ) -> Dataset:
         """Makes batches as `batch` does, but pads each to its longest element, with zeros or empty bytes.
 
         `padded_shapes` and `padding_values` give other sizes and values to pad with. They follow the elements'
-        structure, and may leave features out.
+        structure, and may leave features out. `side="left"` pads before the values. `lengths=True` adds `NAME_length`
+        for each feature whose length varies, which tells padding from a real 0.
 
         Examples:
             >>> Dataset.range(1, 3).map(lambda n: [7] * n).padded_batch(2)[0].tolist()
             [[7, 0], [7, 7]]
         """
-        padding = Padding(padded_shapes, padding_values)
+        if side not in ("left", "right"):
+            raise ConfigError(f"side is 'left' or 'right', not {side!r}.")
+        padding = Padding(
+            padded_shapes, padding_values, side == "left", fixed_features(self._node) if lengths else None
+        )
         return self._then(Batch, StreamBatch, whole_number("batch_size", batch_size, 1), drop_remainder, padding)
 
     def batch_by_length(self, feature: str, max_tokens: int, *, padding_values: Any = None) -> Dataset:

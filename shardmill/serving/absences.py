@@ -43,7 +43,7 @@ class Absences:
     def __init__(
         self,
         needed: Mapping[str, Collection[str]],
-        lists: Collection[str],
+        required: Mapping[str, str],
         features: Mapping[str, str],
         known: Iterable[str],
         knows_all: bool,
@@ -52,7 +52,8 @@ class Absences:
 
         Args:
             needed: The columns to read, each with the other names that it has had.
-            lists: Those of them that must be there, although they may be empty lists.
+            required: Those of them that must be there, even if they are empty, each with advice for a row that lacks
+                it.
             features: The column that each feature reads.
             known: The names that are no slips, since the sources had them.
             knows_all: Whether those are all that the sources had. If not, only a very near name is taken for a slip.
@@ -60,7 +61,7 @@ class Absences:
         self._lineages = {name: _lineage(name) for name in needed}
         self._spellings = {name: {fold(name), self._lineages[name][-1], *map(fold, needed[name])} for name in needed}
         self._parents = {parent for lineage in self._lineages.values() for parent in lineage[:-1]}
-        self._lists, self._features = lists, {fold(name): column for name, column in features.items()}
+        self._required, self._features = required, {fold(name): column for name, column in features.items()}
         self._least_likeness = LIKENESS if knows_all else 0.9
         self._known = {item for name in known for item in (fold(name), *_lineage(name))}.union(
             *self._spellings.values()
@@ -83,7 +84,7 @@ class Absences:
     def check_names(self, keys: Collection[str], row: int) -> None:
         """Raises RowFault, for one row's folded names."""
         unknown = set(keys) - self._known
-        for name in self._spellings if unknown else self._lists:
+        for name in self._spellings if unknown else self._required:
             if not self._spellings[name].isdisjoint(keys):
                 continue
             if slip := self._slip_for(name, unknown):
@@ -92,8 +93,8 @@ class Absences:
                     f"it has {messages.quote(slip)}, and not the column {messages.quote(name)}.\n"
                     f"Use that name. If the row has no value for it, give it as None.",
                 )
-            if name in self._lists and self._parents.isdisjoint({*keys} & {*self._lineages[name]}):
-                raise RowFault(row, f"it has no column {messages.quote(name)}.\nIf its list is empty, give it as [].")
+            if name in self._required and self._parents.isdisjoint({*keys} & {*self._lineages[name]}):
+                raise RowFault(row, f"it has no column {messages.quote(name)}.\n{self._required[name]}")
 
     def check_table(self, names: Iterable[object]) -> None:
         self.check_names({item for name in map(name_of, names) for item in (fold(name), *_lineage(name))}, 0)

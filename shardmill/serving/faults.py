@@ -9,7 +9,7 @@ import pyarrow as pa
 from shardmill import messages
 from shardmill.codec import arrow
 from shardmill.spec.choosing.sections import written_columns
-from shardmill.steps.encode.rejects import cell_text
+from shardmill.steps.rejects import cell_text
 from shardmill.validation.table import Cells
 from shardmill.validation.validated import Validated
 
@@ -34,11 +34,12 @@ def _value_in(columns: Sequence[pa.Array], row: int) -> list[bytes]:
 
 def require_accepted(part: Validated, cells: Cells) -> None:
     """Raises RowFault for the first row that was rejected."""
-    if part.findings.accepted.all():
+    if not part.findings.rejected.any():
         return
     row, name, reason = part.findings.rejects()[0]
-    values, read = _value_in(part.columns_of(name, cells), row), written_columns(name, part.features[name])
-    problem = f"feature {name!r} {reason.text}"
+    values = _value_in(part.columns_of(name, cells), row)
+    read = written_columns(name, part.features[name]) if name in part.features else []
+    problem = f"{name if name.startswith('`') else f'feature {name!r}'} {reason.text}"
     if any(values):
         problem += f": {messages.listing(values, 30)}"
     if read and read != [name]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from shardmill import messages
 from shardmill.codec import arrow
+from shardmill.codec.data import Integers
 from shardmill.errors import ConfigError
 from shardmill.serving.absences import Absences, folded
 from shardmill.serving.faults import RowFault, first_value
@@ -37,6 +38,9 @@ class Given(NamedTuple):
     def column(self, name: str) -> pa.Array:
         """Joins a column's arrays into one, which is all null if no row has a value."""
         return merge_types(self.arrays[name]) if self.arrays[name] else pa.nulls(self.size)
+
+    def take(self, rows: Integers) -> Given:
+        return Given(len(rows), {name: [item.take(rows) for item in own] for name, own in self.arrays.items()})
 
     def row(self, index: int) -> Given:
         """Takes one row, whose columns then have one type each."""

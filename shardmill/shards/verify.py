@@ -97,7 +97,9 @@ def _manifest_problems(version: Version) -> Iterator[str]:
         if split.records != sum(shard.records for shard in split.shards):
             yield f"{place}: the records of split {name!r} are not the sum of its shards'."
     counts = {name: split.records for name, split in manifest.splits.items()}
-    if manifest.rows_read != manifest.rejected + sum(manifest.dropped.values()) + sum(counts.values()):
+    if manifest.rows_read != manifest.rejected + sum(manifest.dropped.values()) + (
+        manifest.rows_kept or sum(counts.values())
+    ):
         yield f"{place}: `rows_read` is not the records plus the rejected and dropped rows."
     try:
         if {name: split.records for name, split in version.statistics().splits.items()} != counts:

@@ -14,6 +14,7 @@ from shardmill.sources.python.spool import SpoolFormat
 from shardmill.sources.records import tfrecord, webdataset
 from shardmill.sources.textual import csv, json, jsonl, libsvm, text
 from shardmill.spec.choosing.dependencies import lookup_of
+from shardmill.spec.choosing.sections import written_columns
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features, String, as_read
 
@@ -45,6 +46,10 @@ FORMATS: dict[str, type[Format[Any, Any]]] = {
 SPLIT_FROM = "`split_from`"
 
 
+JOIN_TIME = "`time`"
+"""The stand-in feature for the column that an `as_of` is compared with."""
+
+
 def join_name(lookup: str, index: int) -> str:
     """Names the stand-in feature for one of the columns that a look-up is joined on."""
     return f"`lookups.{lookup}.column[{index}]`"
@@ -52,11 +57,14 @@ def join_name(lookup: str, index: int) -> str:
 
 def join_columns(config: Config, lookups: Iterable[str]) -> Features:
     """Describes the columns that some look-ups are joined on, as features that are read and not stored."""
-    return {
-        join_name(name, index): String(type="string", column=column)
-        for name in lookups
-        for index, column in enumerate(config.lookups[name].source_columns)
-    }
+    columns: Features = {}
+    for name in lookups:
+        for index, column in enumerate(config.lookups[name].source_columns):
+            columns[join_name(name, index)] = String(type="string", column=column)
+        if config.lookups[name].as_of and config.time:
+            [column] = written_columns(config.time, config.features[config.time])
+            columns[JOIN_TIME] = config.features[config.time].model_copy(update={"column": column})
+    return columns
 
 
 def split_column(config: Config) -> Features:

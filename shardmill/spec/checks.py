@@ -53,6 +53,8 @@ class Checks(Model):
     max_overlap: Overlap | None = None
     class_share: dict[str, dict[ClassName, ShareBounds]] = pydantic.Field(default_factory=dict)
     max_new_classes: Annotated[dict[str, pydantic.NonNegativeInt], _BY_NAME] = pydantic.Field(default_factory=dict)
+    min_matched: Annotated[dict[str, Share], _BY_NAME] = pydantic.Field(default_factory=dict)
+    """The least share of rows that find a match, by look-up."""
     allow_spec_change: bool = False
 
 

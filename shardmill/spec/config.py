@@ -25,10 +25,12 @@ from shardmill.spec.base import (
     rejects_allowed,
 )
 from shardmill.spec.checks import EVERY, Checks, check_names
+from shardmill.spec.choosing.ordering import check_order, link_order
 from shardmill.spec.choosing.rules import check_rules
-from shardmill.spec.choosing.sections import Dedupe, Lookup, parse_dedupe
+from shardmill.spec.choosing.sections import Dedupe, Grouping, Lookup, SplitLast, parse_dedupe
 from shardmill.spec.detection import link_boxes
 from shardmill.spec.features import Feature, Features
+from shardmill.spec.grouping import as_grouped
 from shardmill.spec.limits import Limits
 from shardmill.spec.marks import Affects, Is, paths_in
 from shardmill.spec.relations import check_together
@@ -52,13 +54,20 @@ class Config(Model):
     features: Annotated[dict[Name, Feature], Affects.VALUES] = pydantic.Field(default_factory=dict, min_length=1)
     lookups: Annotated[dict[Name, Lookup], Affects.VALUES] = pydantic.Field(default_factory=dict)
     key: Annotated[Names, Affects.SPLITS] = ()
+    time: Annotated[Name | None, Affects.VALUES] = None
     where: Annotated[Sql | None, Affects.ROWS] = None
     dedupe: Annotated[Dedupe | None, pydantic.BeforeValidator(parse_dedupe), Affects.ROWS] = None
+    min_rows: Annotated[dict[Name, pydantic.PositiveInt], Affects.ROWS, Is.ORDERED] = pydantic.Field(
+        default_factory=dict
+    )
+    qualify: Annotated[Sql | None, Affects.ROWS] = None
+    group: Annotated[Grouping | None, Affects.VALUES] = None
     splits: Annotated[dict[SplitName, Share], Affects.SPLITS] = pydantic.Field(default={"train": Fraction(1)})
     split_by: Annotated[Names, Affects.SPLITS] = ()
     split_from: Annotated[Name | None, Affects.SPLITS] = None
     split_where: Annotated[dict[SplitName, Sql], Affects.SPLITS, Is.ORDERED] = pydantic.Field(default_factory=dict)
     stratify: Annotated[Name | None, Affects.SPLITS] = None
+    split_last: Annotated[SplitLast | None, Affects.SPLITS] = None
     fit_on: Annotated[SplitName, Affects.FITTED] = "train"
     fit_from: Annotated[Name | None, Affects.FITTED, Is.PATH] = None
     transform: Annotated[str | None, Affects.VALUES] = None
@@ -118,13 +127,18 @@ class Config(Model):
         return storage.join(self.folder, path)
 
     @property
+    def record_features(self) -> Features:
+        """The features as records have them. With `group`, most are lists of the rows' values."""
+        return as_grouped(self.features, self.group) if self.group else self.features
+
+    @property
     def split_names(self) -> list[str]:
         """Every split that the config names, in the order of their names."""
         names = {source.split for source in self.sources if source.split}
         sources_decide = bool(self.sources) and all(source.split for source in self.sources)
         if "splits" in self.model_fields_set or not (self.split_from or sources_decide):
             names.update(self.splits)
-        return sorted(names | self.split_where.keys())
+        return sorted(names.union(self.split_where, self.split_last.rows if self.split_last else ()))
 
     @property
     def shares(self) -> dict[str, Fraction]:
@@ -220,5 +234,7 @@ class Config(Model):
                     suggestion = messages.suggest(name, self.split_names)
                     raise ValueError(f"in `min_records`, {messages.quote(name)} is no split. {suggestion}")
         if self.features:
+            link_order(self)
             check_rules(self)
+            check_order(self)
         return self

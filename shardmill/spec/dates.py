@@ -56,3 +56,6 @@ def write_day(day: datetime.date, format: str) -> str:
     fixed = {"a": weekday[:3], "A": weekday, "b": month[:3], "B": month, "p": "AM"}
     fixed["s"] = str(calendar.timegm(day.timetuple()))
     return day.strftime(_replace(_replace(format, _SHORTHANDS), fixed))
+
+
+TIME_UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

@@ -13,6 +13,8 @@ from shardmill.spec.marks import Is
 class Limits(Model):
     row_bytes: Size = 64_000_000
     lookup_bytes: Size = 500_000_000
+    group_bytes: Size = 1_000_000_000
+    """What one worker may hold of the rows that have one value of a `by`."""
     columns: pydantic.PositiveInt = 100_000
     nesting: int = pydantic.Field(default=64, ge=1, le=500)
     image_pixels: pydantic.PositiveInt = 178_000_000

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 from collections import defaultdict
@@ -80,3 +81,10 @@ def connection() -> Iterator[Any]:
 
 def quote_name(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+@functools.cache
+def arrow_type(sql_type: str) -> Any:
+    """Gives the Arrow type in which DuckDB exports one of its own."""
+    with connection() as sql:
+        return sql.sql(f"SELECT NULL::{sql_type}").to_arrow_table().schema.types[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -13,9 +14,10 @@ from shardmill.sql.engine import SqlError, connection, error_from, quote_name
 
 _SELECT = "SELECT "
 _ONE_ROW = "An expression sees one row at a time."
+_OTHER_ROWS = f"{_ONE_ROW} To aggregate other rows, give a feature `past` or `future`."
 _REFUSED = {
     "SUBQUERY": f"a subquery is not allowed. {_ONE_ROW} To join a table, use a config's `lookups`.",
-    "WINDOW": f"a window function is not allowed. {_ONE_ROW} To keep one row of several, use a config's `dedupe`.",
+    "WINDOW": f"a window function is not allowed. {_OTHER_ROWS} To keep one row of several, use a config's `dedupe`.",
     "STAR": "name each feature, in place of * or COLUMNS.",
     "PARAMETER": "an expression has no parameters.",
     "POSITIONAL_REFERENCE": "name the feature, in place of its number.",
@@ -77,6 +79,12 @@ class Expression:
     def __str__(self) -> str:
         return self.text
 
+    @property
+    def only_name(self) -> str | None:
+        """The name that it consists of, if it is nothing more."""
+        name = self.references[0].name if len(self.references) == 1 else None
+        return name if name is not None and self.text in (name, quote_name(name)) else None
+
     def inputs(self, available: Collection[str]) -> list[str]:
         """Lists the names that it uses, among those available."""
         found = (find_name(reference.name, available) for reference in self.references)
@@ -134,7 +142,7 @@ def _nodes(tree: Any, bound: frozenset[str] = frozenset()) -> Iterator[tuple[dic
         yield from _nodes(list(tree.values()), bound)
 
 
-def _position(node: Mapping[str, Any]) -> int | None:
+def position_in(node: Mapping[str, Any]) -> int | None:
     location = node.get("query_location", 2**64)
     return location - len(_SELECT) if location < 2**32 else None
 
@@ -155,19 +163,28 @@ def _syntax_tree(expression: Expression) -> Any:
     return items[0]
 
 
-def _refusals(calls: list[dict[str, Any]], alternatives: Alternatives) -> Iterator[tuple[dict[str, Any], str]]:
-    """Yields each call of a function that is not allowed, with the reason."""
-    if not calls:
-        return
+@functools.cache
+def _functions() -> dict[str, list[bool]]:
+    """Says of each of DuckDB's functions whether it is an aggregate, and whether it is volatile."""
     with connection() as sql:
         query = """
             SELECT function_name, bool_and(function_type = 'aggregate'), bool_or(stability = 'VOLATILE')
             FROM duckdb_functions() WHERE function_type IN ('scalar', 'aggregate') GROUP BY function_name
         """
-        known = {name: facts for name, *facts in sql.execute(query).fetchall()}
+        return {name: facts for name, *facts in sql.execute(query).fetchall()}
+
+
+def is_aggregate(node: Mapping[str, Any]) -> bool:
+    return node["class"] == "FUNCTION" and _functions().get(node["function_name"].lower(), [False])[0]
+
+
+def _refusals(
+    calls: list[dict[str, Any]], alternatives: Alternatives, in_frame: bool
+) -> Iterator[tuple[dict[str, Any], str]]:
+    """Yields each call of a function that is not allowed, with the reason."""
     for call in calls:
         name = call["function_name"].lower()
-        is_aggregate, is_volatile = known.get(name, (False, False))
+        _, is_volatile = _functions().get(name, (False, False))
         has_receiver = call.get("schema", "main") != "main"
         if _CLOCK.fullmatch(name) or (name == "age" and len(call.get("arguments", ())) + has_receiver == 1):
             yield call, f"{name}() {_VARIES} {alternatives.to_clock}"
@@ -175,8 +192,8 @@ def _refusals(calls: list[dict[str, Any]], alternatives: Alternatives) -> Iterat
             yield call, f"{name}() {_VARIES} {alternatives.to_random}"
         elif is_volatile or _SURROUNDINGS.fullmatch(name):
             yield call, f"{name}() is not allowed, since it does not just compute a value from the row."
-        elif is_aggregate:
-            yield call, f"{name}() is an aggregate. {_ONE_ROW}"
+        elif is_aggregate(call) and not in_frame:
+            yield call, f"{name}() is an aggregate. {_OTHER_ROWS}"
 
 
 def _comparisons(node: Mapping[str, Any]) -> Iterator[Comparison]:
@@ -188,11 +205,11 @@ def _comparisons(node: Mapping[str, Any]) -> Iterator[Comparison]:
     if len(names) == 1 and len(names[0]) == 1:
         for item in operands:
             if item.get("literal", {}).get("kind") == "STRING":
-                yield Comparison(names[0][0], item["literal"].get("text", ""), _position(item))
+                yield Comparison(names[0][0], item["literal"].get("text", ""), position_in(item))
 
 
-def parse_expression(value: Any, *, alternatives: Alternatives = _IN_A_CONFIG) -> Expression:
-    """Parses the text of an expression. Raises ValueError."""
+def parse_expression(value: Any, *, alternatives: Alternatives = _IN_A_CONFIG, in_frame: bool = False) -> Expression:
+    """Parses the text of an expression, which may have aggregates only `in_frame`. Raises ValueError."""
     if isinstance(value, dict | list | tuple) or not str(value).strip():
         raise ValueError('this must be a SQL expression in quotes, such as "price > 0".')
     expression = Expression(str(value).strip())
@@ -203,20 +220,20 @@ def parse_expression(value: Any, *, alternatives: Alternatives = _IN_A_CONFIG) -
         raise expression.mistake("this is nested too deeply. For a long list of values, use IN.", None) from None
     for node, bound in nodes:
         if node.get("subquery_type") == "ANY":
-            raise expression.mistake(_IN_A_LIST, _position(node))
+            raise expression.mistake(_IN_A_LIST, position_in(node))
         if node["class"] in _REFUSED:
-            raise expression.mistake(_REFUSED[node["class"]], _position(node))
+            raise expression.mistake(_REFUSED[node["class"]], position_in(node))
         if node["class"] == "COLUMN_REF":
             name = node["column_names"][0]
-            references.append(Reference(name, _position(node), is_certain=name.lower() not in bound))
+            references.append(Reference(name, position_in(node), is_certain=name.lower() not in bound))
         elif node["class"] == "FUNCTION":
             calls.append(node)
             if "schema" in node:  # As in `name.lower()`.
                 name = node["schema"]
                 varies = _CLOCK.fullmatch(name.lower()) or _SURROUNDINGS.fullmatch(name.lower())
-                references.append(Reference(name, _position(node), bool(varies) and name.lower() not in bound))
-    for call, reason in _refusals(calls, alternatives):
-        raise expression.mistake(reason, _position(call))
+                references.append(Reference(name, position_in(node), bool(varies) and name.lower() not in bound))
+    for call, reason in _refusals(calls, alternatives, in_frame):
+        raise expression.mistake(reason, position_in(call))
     comparisons = (found for node, bound in nodes for found in _comparisons(node) if found.name.lower() not in bound)
     return Expression(expression.text, tuple(references), tuple(comparisons))
 

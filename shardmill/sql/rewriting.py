@@ -12,14 +12,11 @@ from __future__ import annotations
 import functools
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
 
 from shardmill.sql import growth
 from shardmill.sql.engine import SqlError, connection, quote_name
+from shardmill.sql.tree import Node, operands_of, parse_tree, spell_tree, walk_tree
 
-Node = dict[str, Any]
-"""A node of DuckDB's syntax tree."""
 Types = tuple[tuple[str, str], ...]
 """The name and the SQL type of each input."""
 
@@ -29,42 +26,9 @@ _COMPARISONS = ("COMPARISON", "BETWEEN", "OPERATOR")
 _FLOAT_RANGE = (1e-37, 1e38)
 
 
-def _statement(text: str) -> Any:
-    with connection() as sql:
-        return json.loads(sql.execute("SELECT json_serialize_sql(?)", [f"SELECT {text}"]).fetchall()[0][0])
-
-
-def _parse(text: str) -> Node:
-    node: Node = _statement(text)["statements"][0]["node"]["select_list"][0]
-    return node
-
-
-def _spell(node: Node) -> str:
-    statement = _statement("1")
-    statement["statements"][0]["node"]["select_list"] = [node]
-    with connection() as sql:
-        text = sql.execute("SELECT json_deserialize_sql(?::JSON)", [json.dumps(statement)]).fetchall()[0][0]
-    return str(text).removeprefix("SELECT ")
-
-
-def _operands(tree: Any) -> Iterator[Node]:
-    """Yields the expressions directly below a node."""
-    for item in tree.values() if isinstance(tree, dict) else tree:
-        if isinstance(item, dict) and "class" in item:
-            yield item
-        elif isinstance(item, dict | list):
-            yield from _operands(item)
-
-
-def _walk(node: Node) -> Iterator[Node]:
-    yield node
-    for operand in _operands(node):
-        yield from _walk(operand)
-
-
 def _cast(node: Node, kind: str, function: str = "CAST") -> None:
     """Wraps a node in a cast, in place."""
-    wrapper = _parse(f"{function}(NULL AS {kind})") | {"child": dict(node)}
+    wrapper = parse_tree(f"{function}(NULL AS {kind})") | {"child": dict(node)}
     node.clear()
     node.update(wrapper)
 
@@ -86,7 +50,7 @@ class _Rewriter:
     def _type_of(self, node: Node) -> str:
         """It is empty for what has no type by itself, such as a lambda's parameter."""
         try:
-            query = f"DESCRIBE SELECT {_spell(node)} FROM (SELECT {self._inputs})"
+            query = f"DESCRIBE SELECT {spell_tree(node)} FROM (SELECT {self._inputs})"
             with connection() as sql:
                 return str(sql.execute(query).fetchall()[0][1])
         except SqlError:
@@ -111,22 +75,22 @@ class _Rewriter:
 
     def _is_instant(self, node: Node) -> bool:
         """Tells whether a time is a feature's. A cast, or another change of zone, makes it a local time."""
-        below = list(_walk(node))
+        below = list(walk_tree(node))
         uses_time = any(item.get("column_names", [""])[0].lower() in self._times for item in below)
         is_local = node["class"] == "CAST" or any(map(_changes_zone, below))
         return uses_time and not is_local and bool(_ZONELESS.fullmatch(self._type_of(node)))
 
     def _limit_growth(self, call: Node, operands: list[Node]) -> None:
         receivers = [quote_name(call["schema"])] if call.get("schema") not in (None, "", "main") else []
-        arguments, function = [*receivers, *map(_spell, operands)], call["function_name"].lower()
+        arguments, function = [*receivers, *map(spell_tree, operands)], call["function_name"].lower()
         if operands:
             are_times = self._type_of(operands[-1]) == "INTERVAL"
-            limited = _parse(growth.guarded(function, arguments, are_times))
+            limited = parse_tree(growth.guarded(function, arguments, are_times))
             operands[-1].clear()
             operands[-1].update(limited)
 
     def rewrite(self, node: Node, is_in_change_of_zone: bool = False) -> None:
-        operands = list(_operands(node))
+        operands = list(operands_of(node))
         is_instant = _changes_zone(node) and not is_in_change_of_zone and self._is_instant(operands[-1])
         for operand in operands:
             self.rewrite(operand, _changes_zone(node))
@@ -155,7 +119,7 @@ def _holds(node: Node, value: bool) -> str:
     if node["type"] == "OPERATOR_NOT":
         return _holds(node["children"][0], not value)
     if node["class"] != "CONJUNCTION":
-        return f"coalesce({'' if value else 'NOT '}({_spell(node)})::BOOLEAN, false)"
+        return f"coalesce({'' if value else 'NOT '}({spell_tree(node)})::BOOLEAN, false)"
     needs_all = (node["type"] == "CONJUNCTION_AND") == value
     cases = (f"WHEN {'NOT ' * needs_all}{_holds(term, value)} THEN {not needs_all}" for term in node["children"])
     return f"(CASE {' '.join(cases)} ELSE {needs_all} END)"
@@ -164,9 +128,9 @@ def _holds(node: Node, value: bool) -> str:
 @functools.lru_cache(1024)
 def rewritten(text: str, types: Types, tests_for: bool | None) -> str:
     """Gives the SQL to run for an expression or, with `tests_for`, for whether a condition has that value."""
-    node = _parse(text)
+    node = parse_tree(text)
     before = json.dumps(node)
     _Rewriter(types).rewrite(node)
     if tests_for is not None:
         return _holds(node, tests_for)
-    return text if json.dumps(node) == before else _spell(node)
+    return text if json.dumps(node) == before else spell_tree(node)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 
+from shardmill.steps.rejects import SavedRejects
 from shardmill.validation.findings import Notice
 
 
@@ -16,13 +17,17 @@ class RowCounts:
     rejected: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     """Their number for each reason."""
+    merged: int = 0
+    """The rows that `group` has put into another row's record."""
 
     @property
     def records(self) -> int:
-        return self.read - self.rejected - self.dropped.total()
+        return self.read - self.rejected - self.dropped.total() - self.merged
 
     def __add__(self, other: RowCounts) -> RowCounts:
-        return RowCounts(self.read + other.read, self.rejected + other.rejected, self.dropped + other.dropped)
+        return RowCounts(
+            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
 
 @dataclass(frozen=True)
@@ -31,3 +36,5 @@ class RowReport:
 
     counts: RowCounts = field(default_factory=RowCounts)
     notices: Counter[Notice] = field(default_factory=Counter)
+    first_row: int = 0
+    rejects: SavedRejects | None = None

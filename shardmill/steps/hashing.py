@@ -16,6 +16,7 @@ from shardmill.validation.validated import Validated
 SPLIT_SEED = int.from_bytes(b"split", "big")
 DRAW_SEED = int.from_bytes(b"draw", "big")
 SAMPLE_SEED = int.from_bytes(b"sample", "big")
+_CHECK_SEED = int.from_bytes(b"check", "big")
 SHUFFLE_SEED = int.from_bytes(b"shuffle", "big")
 
 
@@ -35,3 +36,10 @@ def shuffle_keys(part: Validated, row_numbers: Integers, config: Config) -> Hash
     # Hashed first: XXH64 adds its seed to its input early, so nearby seeds would give related orders.
     seed = int(hash_numbers(np.array([config.seed], np.uint64), SHUFFLE_SEED)[0])
     return hash_features(part, config.key, seed) if config.key else hash_numbers(row_numbers, seed)
+
+
+def hash_twice(part: Validated, names: Iterable[str], salt: int = 0) -> tuple[Hashes, Hashes]:
+    """Gives each row two hashes of some features. Values are taken to be equal if all 128 bits are."""
+    columns = [arrow.to_column(name, identity_of(name, part)) for name in names]
+    columns.append(Column(b"", Kind.INT64, np.full(part.size, salt)))
+    return codec.hash_rows(columns, part.size, 0), codec.hash_rows(columns, part.size, _CHECK_SEED)

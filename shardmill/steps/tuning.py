@@ -5,9 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from shardmill.sources.base import ChunkSize
+from shardmill.spec.choosing.dependencies import framed
 from shardmill.spec.features import Features
 
 _WIDE = 2000
+_LISTED_VALUES, _LIKELY_FRAME = 50, 400
+"""A chunk has fewer rows if frames add more values than the first to each. The second is a guess where none is set."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,11 @@ class Tuning:
     def chunk_size(self, features: Features) -> ChunkSize:
         reads_files = any(feature.reads_files for feature in features.values())
         most_bytes = max(self.chunk_bytes, self.wide_chunk_bytes if len(features) > _WIDE else 0)
-        return ChunkSize(most_bytes, self.image_chunk_rows if reads_files else self.chunk_rows)
+        listed = sum(
+            frame.most_rows or _LIKELY_FRAME for name, frame in framed(features).items() if features[name].dimensions
+        )
+        rows = self.image_chunk_rows if reads_files else self.chunk_rows
+        return ChunkSize(most_bytes, min(rows, max(rows * _LISTED_VALUES // max(listed, 1), 1)))
 
 
 CLUSTER = Tuning(

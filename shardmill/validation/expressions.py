@@ -46,14 +46,21 @@ def _input(name: str, part: Validated, built_ins: Mapping[str, pa.Array], rows: 
 
 
 def evaluate_on(
-    part: Validated, expression: Expression, built_ins: Mapping[str, pa.Array], as_written: bool = False
+    part: Validated,
+    expression: Expression,
+    built_ins: Mapping[str, pa.Array],
+    as_written: bool = False,
+    results: Mapping[str, Input] = {},
 ) -> Evaluated:
-    """Evaluates an expression on the rows whose inputs are valid."""
+    """Evaluates an expression on the rows whose inputs are valid. `results` are those of a frame's aggregates."""
     names = inputs_of(expression, part.features)
     undefined = part.findings.faulty(names)
     defined = np.flatnonzero(~undefined)
     rows = arrow.number_array(defined) if undefined.any() else None
     inputs = {name: _input(name, part, built_ins, rows) for name in names}
+    inputs |= {
+        name: item if rows is None else item._replace(values=item.values.take(rows)) for name, item in results.items()
+    }
     try:
         result = evaluate(expression, inputs, len(defined), as_written)
     except MemoryError:

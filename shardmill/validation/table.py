@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -13,9 +13,11 @@ from shardmill.codec import arrow
 from shardmill.codec.data import Flags
 from shardmill.reasons import MISSING, Reason
 from shardmill.spec import features as spec
-from shardmill.spec.choosing.dependencies import computed_in_order
+from shardmill.spec.choosing.dependencies import computed_in_order, late_features, result_types
+from shardmill.sql.aggregates import take_apart
+from shardmill.sql.evaluation import Input
 from shardmill.validation.alike import AlikeFeatures
-from shardmill.validation.expressions import date_column, evaluate_on
+from shardmill.validation.expressions import Evaluated, date_column, evaluate_on
 from shardmill.validation.files.loading import FileAccess, FileColumn, Loaded, fill_template
 from shardmill.validation.findings import Fault, Findings
 from shardmill.validation.handlers import handler_of
@@ -71,10 +73,24 @@ def _without_infinities(column: pa.Array) -> pa.Array:
     return arrow.with_nulls(column, np.isinf(arrow.numbers(column)))
 
 
-def _add_computed(part: Validated, name: str, cells: Cells, date: datetime.date) -> None:
-    feature = part.features[name]
+def _result_of(
+    feature: spec.AnyFeature, part: Validated, date: datetime.date, results: Mapping[str, pa.Array]
+) -> Evaluated:
     assert feature.expression
-    result = evaluate_on(part, feature.expression, date_column(date, part.size), as_written=feature.is_legacy)
+    if not feature.frame:
+        return evaluate_on(part, feature.expression, date_column(date, part.size), as_written=feature.is_legacy)
+    outer, never = take_apart(feature.expression).outer, np.zeros(part.size, np.bool_)
+    if outer.only_name:
+        return Evaluated(results[outer.only_name], never, never, "")
+    inputs = {name: Input(results[name], kind) for name, kind in result_types(feature, part.features).items()}
+    return evaluate_on(part, outer, date_column(date, part.size), results=inputs)
+
+
+def _add_computed(
+    part: Validated, name: str, cells: Cells, date: datetime.date, results: Mapping[str, pa.Array] = {}
+) -> None:
+    feature = part.features[name]
+    result = _result_of(feature, part, date, results)
     part.findings.reject(name, Fault(result.undefined, MISSING))  # Those rows keep the reason of their first fault.
     part.findings.reject(name, Fault(result.failed, Reason("fails in its `sql`", result.remedy)))
     is_count = feature.number_type and pa.types.is_boolean(result.values.type)
@@ -110,12 +126,12 @@ def validate(
     unneeded: Flags | None = None,
     alike: AlikeFeatures | None = None,
 ) -> Iterator[Validated]:
-    """Converts and checks every feature of some rows: all at once, or in several parts if their files are large.
+    """Converts and checks the features that need no other row, in several parts if the rows' files are large.
 
     `date` is what expressions see as `_date`. No file is loaded for the `unneeded` rows, which the caller will drop.
     `alike` lets features that have one definition be validated together.
     """
-    start = 0
+    start, late = 0, late_features(features)
     while start < rows:
         count, files = _load_files(cells, range(start, rows), features, access, unneeded)
         part = Validated(start, features, Findings(count), files=files)
@@ -131,9 +147,22 @@ def validate(
             else:
                 _convert(part, name, part.columns_of(name, cells))
         for name in computed_in_order(features):
-            _add_computed(part, name, cells, date)
+            if name not in late:
+                _add_computed(part, name, cells, date)
         for name, feature in features.items():
-            if feature.same_length_as:
+            if feature.same_length_as and late.isdisjoint([name, feature.same_length_as]):
                 _check_lengths(part, name, feature.same_length_as)
         yield part
         start += count
+
+
+def complete(part: Validated, results: Mapping[str, Mapping[str, pa.Array]], date: datetime.date) -> set[str]:
+    """Adds the features that `validate` left out, given the results of each one's aggregates. Returns their names."""
+    late = late_features(part.features)
+    for name in computed_in_order(part.features):
+        if name in late:
+            _add_computed(part, name, {}, date, results.get(name, {}))
+    for name, feature in part.features.items():
+        if feature.same_length_as and not late.isdisjoint([name, feature.same_length_as]):
+            _check_lengths(part, name, feature.same_length_as)
+    return late

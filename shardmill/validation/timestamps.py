@@ -13,8 +13,7 @@ from shardmill.codec import arrow
 from shardmill.codec.data import Flags, Integers
 from shardmill.reasons import Reason
 from shardmill.spec import features as spec
-from shardmill.spec.dates import MONTHS
-from shardmill.spec.features.timestamps import TIME_UNITS
+from shardmill.spec.dates import MONTHS, TIME_UNITS
 from shardmill.validation import text
 from shardmill.validation.findings import Fault
 from shardmill.validation.numbers import Numbers, narrow, parse_numbers

@@ -74,6 +74,16 @@ class SourceEntry(_Entry):
     xxh3_128: str
 
 
+class Matches(_Entry):
+    """How many rows were looked up in one table, and how many of them were found."""
+
+    rows: int
+    matched: int
+
+    def __str__(self) -> str:
+        return f"{self.matched:,} of {self.rows:,} rows ({self.matched / max(self.rows, 1):.1%})"
+
+
 class Manifest(_Entry):
     format_version: int
     name: str
@@ -86,9 +96,12 @@ class Manifest(_Entry):
     compression: str
     lineage: bool = False
     rows_read: int
+    rows_kept: int | None = None
+    """The rows that the records hold, if each record is a group of them."""
     rejected: int
     dropped: dict[str, int] = pydantic.Field(default_factory=dict)
     """The rows that each of the config's rules left out."""
+    lookups: dict[str, Matches] = pydantic.Field(default_factory=dict)
     sources: list[SourceEntry]
     splits: dict[str, Split]
     files: dict[FileName, str] = pydantic.Field(default_factory=dict)

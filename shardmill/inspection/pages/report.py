@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from shardmill import messages, storage
@@ -17,7 +18,7 @@ from shardmill.inspection.pages.sections import feature_cards, remark_list, sect
 from shardmill.inspection.remarks import remarks_on
 from shardmill.inspection.subject import Subject
 from shardmill.versions.locate import Version
-from shardmill.versions.manifest import REJECTS
+from shardmill.versions.manifest import REJECTS, Matches
 
 _ROWS_OF_A_REASON, _SHOWN_REASONS, _MOST_SOURCES, _SAMPLED_SPLITS = 10, 10, 200, 6
 
@@ -45,6 +46,11 @@ def _rows(account: RowAccount) -> Markup:
         for fate, count in counts.items()
     )
     return section("Rows", tag("div.panel.summed", table(["", "rows", "share"], rows, [1, 2])))
+
+
+def _lookups(lookups: Mapping[str, Matches]) -> Markup:
+    rows = ([name, str(found)] for name, found in lookups.items())
+    return section("Look-ups", tag("div.panel", table(["look-up", "matched"], rows, [1])))
 
 
 def _rejects(version: Version) -> Content:
@@ -110,6 +116,7 @@ def report_page(subject: Subject) -> str:
             "div.pair",
             _rows(RowAccount.of(version.manifest)) if version and version.manifest.dropped else None,
             section("Splits", _splits(subject)),
+            _lookups(version.manifest.lookups) if version and version.manifest.lookups else None,
             section("Worth a look", remark_list(remarks, subject.features, "Nothing stands out.")),
         ),
         feature_cards(subject.features, dict.fromkeys(subject.features, subject.filled), remarks, notes),

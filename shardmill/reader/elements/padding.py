@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,15 +73,34 @@ def _fill_value(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
 class Padding:
     shapes: Any = None
     values: Any = None
+    on_left: bool = False
+    unmeasured: Collection[str] | None = None
+    """Unless this is None, each feature that has an axis also gets `NAME_length`, except for those named here."""
+
+    def _with_lengths(self, batch: Any, lengths_of: Callable[[str], Any]) -> Any:
+        if self.unmeasured is None:
+            return batch
+        if not isinstance(batch, Mapping):
+            raise ConfigError(
+                f"lengths=True adds NAME_length to dicts, and the elements are {structure.outline(batch)}."
+            )
+        names = [name for name, leaf in batch.items() if getattr(leaf, "ndim", 0) > 1 and name not in self.unmeasured]
+        if taken := [name for name in names if f"{name}_length" in batch]:
+            raise ConfigError(
+                f"lengths=True adds '{taken[0]}_length', but the elements have that feature. Rename it in a map."
+            )
+        return {**batch, **{f"{name}_length": np.asarray(lengths_of(name), np.int64) for name in names}}
 
     def __call__(self, elements: Sequence[Any], varying_size: int | None = None) -> Any:
         """Pads the elements into a batch. `varying_size` replaces each None in `shapes`."""
         shapes = _spread(self.shapes, elements[0], "padded_shapes")
         values = _spread(self.values, elements[0], "padding_values")
 
-        return structure.combine(
-            lambda path, leaves: pad_leaves(path, leaves, shapes[path], values[path], varying_size), elements
+        batch = structure.combine(
+            lambda path, leaves: pad_leaves(path, leaves, shapes[path], values[path], varying_size, self.on_left),
+            elements,
         )
+        return self._with_lengths(batch, lambda name: [_length_of(element[name]) for element in elements])
 
     def free_paths(self, elements: Sequence[Any], variable: Collection[Path]) -> Iterator[Path]:
         """Yields the leaves that it pads to their longest, if they are `variable` or differ in the elements."""
@@ -98,38 +117,65 @@ class Padding:
         """Pads elements that are already stacked. The result is the same, and no Python runs for each element."""
         shapes = _spread(self.shapes, batch, "padded_shapes")
         values = _spread(self.values, batch, "padding_values")
-        return structure.combine(lambda path, leaves: _pad_column(path, leaves[0], shapes[path], values[path]), [batch])
+        padded = structure.combine(
+            lambda path, leaves: _pad_column(path, leaves[0], shapes[path], values[path], self.on_left), [batch]
+        )
+        return self._with_lengths(padded, lambda name: _lengths_in(arrow_leaves.to_numpy(batch[name])))
 
 
-def _pad_column(path: Path, column: Any, wanted: Any, value: Any) -> Any:
+def _length_of(leaf: Any) -> int:
+    axis = getattr(leaf, "varying_axis", None)
+    return leaf.shape[axis] if axis else len(leaf)
+
+
+def _lengths_in(column: Any) -> Any:
+    return column.row_lengths() if isinstance(column, Ragged) else [column.shape[1]] * len(column)
+
+
+def _corner(inner: Sequence[int], outer: Sequence[int], on_left: bool) -> tuple[slice, ...]:
+    """Finds where an array of one shape goes in a padded one of another."""
+    return tuple(
+        slice(whole - size, whole) if on_left else slice(size) for size, whole in zip(inner, outer, strict=True)
+    )
+
+
+def _pad_column(path: Path, column: Any, wanted: Any, value: Any, on_left: bool) -> Any:
     """Pads one leaf of a batch."""
     column = arrow_leaves.to_numpy(column)
     name = structure.name_of(path)
     if isinstance(column, Ragged):
         if isinstance(column.values, np.ndarray):
-            return _pad_ragged(name, column, wanted, value)
-        return pad_leaves(path, list(column), wanted, value)
+            return _pad_ragged(name, column, wanted, value, on_left)
+        return pad_leaves(path, list(column), wanted, value, on_left=on_left)
     row_shape = list(getattr(column, "shape", ())[1:])
     shape = _target_shape(name, row_shape, wanted)
     if not shape:
         return column
     batch = np.full((len(column), *shape), _fill_value(name, value, column.dtype))
-    batch[tuple(map(slice, column.shape))] = column
+    batch[_corner(column.shape, batch.shape, on_left)] = column
     return batch
 
 
-def _pad_ragged(name: str, column: Ragged, wanted: Any, value: Any) -> Array:
+def _pad_ragged(name: str, column: Ragged, wanted: Any, value: Any, on_left: bool) -> Array:
     lengths, axis, step_shape = column.row_lengths(), column.axis, column.values.shape[1:]
     longest = int(lengths.max())
     shape = _target_shape(name, [*step_shape[:axis], longest, *step_shape[axis:]], wanted)
     fill = _fill_value(name, value, column.values.dtype)
-    if not axis and tuple(shape[1:]) == step_shape and column.values.dtype.kind in "biuf" and column.values.size:
+    if (
+        not axis
+        and not on_left
+        and tuple(shape[1:]) == step_shape
+        and column.values.dtype.kind in "biuf"
+        and column.values.size
+    ):
         return _pad_ends(column, np.full(shape, fill))
     batch = np.full((len(column), *shape), fill)
     rows = np.moveaxis(batch, axis + 1, 1) if axis else batch
     narrow = np.min_scalar_type(longest)  # Narrow numbers are compared several times as fast.
     filled = np.arange(longest, dtype=narrow) < lengths.astype(narrow)[:, None]
-    rows[(slice(None), slice(longest), *map(slice, step_shape))][filled] = column.values
+    rows[_corner((len(column), longest, *step_shape), rows.shape, on_left)][filled[:, ::-1] if on_left else filled] = (
+        column.values
+    )
     return batch
 
 
@@ -142,7 +188,12 @@ def _pad_ends(column: Ragged, blank: Array) -> Array:
 
 
 def pad_leaves(
-    path: Path, leaves: Sequence[Any], wanted: Any = None, value: Any = None, varying_size: int | None = None
+    path: Path,
+    leaves: Sequence[Any],
+    wanted: Any = None,
+    value: Any = None,
+    varying_size: int | None = None,
+    on_left: bool = False,
 ) -> Array:
     """Pads one leaf of each element with `value`, to the shape `wanted` or else the longest, and stacks them."""
     name = structure.name_of(path)
@@ -155,7 +206,7 @@ def pad_leaves(
     dtype = np.result_type(*({row.dtype for row in rows if row.size} or [rows[0].dtype]))
     batch = np.full((len(rows), *shape), _fill_value(name, value, dtype))
     for index, row in enumerate(rows):
-        batch[index][tuple(map(slice, row.shape))] = row
+        batch[index][_corner(row.shape, shape, on_left)] = row
     return batch
 
 

@@ -18,11 +18,12 @@ from shardmill.reader.elements import collate
 from shardmill.reader.elements.crops import Crops
 from shardmill.reader.elements.decoders import Decoder
 from shardmill.reader.elements.selections import Selection
-from shardmill.reader.nodes import IndexedNode
+from shardmill.reader.nodes import IndexedNode, Node
 from shardmill.reader.sources.memory import fetch_size_for
 from shardmill.reader.threads import ThreadPool
 from shardmill.reader.timing import Stopwatch
 from shardmill.shards.access import SplitReader, are_intact
+from shardmill.spec.features import record_keys
 from shardmill.versions.leases import lease
 
 POSITION = "_position"
@@ -147,3 +148,10 @@ class Records(Selection):
 
     def stack(self) -> Any:
         return self._decode(stacked=True)
+
+
+def fixed_features(node: Node) -> set[str]:
+    """Names what a pipeline loads that is no list of varying length."""
+    features = [step.reader.version.manifest.features for step in node.walk() if isinstance(step, Load)]
+    lists = {name for own in features for name, feature in own.items() if feature.is_variable and not feature.is_media}
+    return {name for own in features for name in record_keys(own)} - lists

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import graphlib
 from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from shardmill.spec.choosing.sections import lookup_in, written_columns
 from shardmill.spec.features import AnyFeature, Boxes, Features, image_dimension
+from shardmill.spec.frames import Frame
+from shardmill.sql.aggregates import take_apart
 from shardmill.sql.expression import Expression
 
 if TYPE_CHECKING:
@@ -28,6 +31,9 @@ def inputs_of(expression: Expression, features: Features) -> list[str]:
 def _direct_inputs(name: str, features: Features) -> list[str]:
     feature = features[name]
     inputs = inputs_of(feature.expression, features) if feature.expression else []
+    if frame := feature.frame:
+        conditions = filter(None, [frame.where, frame.known])
+        inputs = [*inputs, *frame.by, frame.time, *(item for own in conditions for item in inputs_of(own, features))]
     if dimension := image_dimension(feature, features):
         inputs = [*inputs, dimension[0]]
     if isinstance(feature, Boxes) and feature.image:
@@ -52,6 +58,31 @@ def computed_in_order(features: Features) -> list[str]:
     return [name for name in graphlib.TopologicalSorter(graph).static_order() if name in graph]
 
 
+def framed(features: Features) -> dict[str, Frame]:
+    """Gives the frame of each feature that has `past` or `future`."""
+    return {name: frame for name, feature in features.items() if (frame := feature.frame)}
+
+
+def late_features(features: Features) -> set[str]:
+    """Names the features that need other rows: those with a frame, and those that are computed from one."""
+    frames = framed(features).keys()
+    return {name for name in features if frames & with_inputs([name], features)} if frames else set()
+
+
+def stored_of_own_row(features: Features) -> list[str]:
+    """Names the features that splits and `dedupe` look at, unless the config names others."""
+    late = late_features(features)
+    return [name for name, feature in features.items() if feature.store and name not in late]
+
+
+def frame_inputs(feature: AnyFeature) -> list[Expression]:
+    """Lists what is evaluated on each row that a feature's frame may hold, apart from `known_at`."""
+    assert feature.frame and feature.expression
+    aggregates = take_apart(feature.expression).aggregates.values()
+    found = [feature.frame.where, *(item for own in aggregates for item in (own.argument, own.filter))]
+    return [item for item in found if item]
+
+
 def lookup_of(name: str, feature: AnyFeature, config: Config) -> str | None:
     """Names the look-up that a feature reads its columns from."""
     if not config.lookups or image_dimension(feature, config.features):
@@ -71,7 +102,7 @@ def _without_geometry(names: Iterable[str], features: Features) -> list[str]:
 
 def split_features(config: Config) -> Collection[str]:
     """Lists the features whose hash decides a row's split."""
-    stored = (name for name, feature in config.features.items() if feature.store)
+    stored = stored_of_own_row(config.features)
     return config.split_by or config.key or config.hashed.get(SPLITS) or _without_geometry(stored, config.features)
 
 
@@ -85,8 +116,22 @@ def draw_features(config: Config) -> Collection[str]:
 def expressions_of(config: Config) -> Iterator[Expression]:
     yield from (feature.expression for feature in config.features.values() if feature.expression)
     yield from config.split_where.values()
-    if config.where:
-        yield config.where
+    yield from filter(None, [config.where, config.qualify])
+    yield from (item for frame in framed(config.features).values() for item in (frame.where, frame.known) if item)
+
+
+def defers_splits(config: Config) -> bool:
+    """Tells whether splits that move with `_date` are given after rows are held, so that held rows can be reused."""
+    moves = any(DATE in inputs_of(condition, config.features) for condition in config.split_where.values())
+    is_needed_early = config.split_from or (config.where and SPLIT in inputs_of(config.where, config.features))
+    return bool(moves and config.key and config.reuse and not is_needed_early)
+
+
+def reading_uses_date(config: Config) -> bool:
+    """Tells whether `_date` has a bearing on the work that is done on a row before it is held."""
+    later = [config.qualify, *(config.split_where.values() if defers_splits(config) else ())]
+    earlier = (item for item in expressions_of(config) if not any(item is other for other in later))
+    return any(DATE in inputs_of(item, config.features) for item in earlier)
 
 
 def where_features(config: Config) -> set[str]:
@@ -103,3 +148,31 @@ def where_features(config: Config) -> set[str]:
     while partners := {config.features[name].same_length_as for name in found} - found - {None}:
         found |= with_inputs(filter(None, partners), config.features) & config.features.keys()
     return found
+
+
+@functools.lru_cache(1024)
+def _cached_type(expression: Expression, types: tuple[tuple[str, str], ...]) -> str:
+    return expression.type_given(dict(types))
+
+
+def sql_type_of(expression: Expression, features: Features) -> str:
+    """Gives the SQL type of an expression that has been checked."""
+    names = inputs_of(expression, features)
+    return _cached_type(
+        expression, tuple((name, BUILT_INS.get(name) or str(features[name].sql_type)) for name in names)
+    )
+
+
+def result_types(feature: AnyFeature, features: Features) -> dict[str, str]:
+    """Gives the SQL type of each aggregate of a feature that has a frame."""
+    assert feature.expression
+    return {
+        name: item.type_given(sql_type_of(item.argument, features) if item.argument else "")
+        for name, item in take_apart(feature.expression).aggregates.items()
+    }
+
+
+def fitted_on(leader: str, features: Features) -> list[str]:
+    """Names the features whose values go into one's fit. A frame only repeats other rows' values, so it has no say."""
+    followers = [name for name, feature in features.items() if feature.leader == leader and not feature.frame]
+    return [leader, *followers]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import graphlib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from shardmill import messages
@@ -17,34 +17,62 @@ from shardmill.spec.choosing.dependencies import (
     computed_in_order,
     draw_features,
     expressions_of,
+    frame_inputs,
+    framed,
     inputs_of,
     lookup_of,
+    result_types,
     split_features,
     with_inputs,
 )
 from shardmill.spec.choosing.names import require_boolean, type_of
 from shardmill.spec.choosing.sections import lookup_in, written_columns
 from shardmill.spec.features import AnyFeature, Features, image_dimension, needs_fitting
+from shardmill.spec.frames import Frame
+from shardmill.sql.aggregates import take_apart
 from shardmill.sql.expression import Expression, clock_refusal, find_name
 
 if TYPE_CHECKING:
     from shardmill.spec.config import Config
 
-_SEEN_BY = {DRAW: "`where` and `split_where`", SPLIT: "`where`, and only without `stratify`"}
+_SEEN_BY = {
+    DRAW: "`where`, `split_where` and `qualify`",
+    SPLIT: "`qualify`, and in `where` without `stratify` or `split_last`",
+}
 _NO_FEATURE_HOLDS = re.compile(r"(INTERVAL|STRUCT|MAP|UNION|VARIANT|BIT|BIGNUM)\b")
 
 
-def _type_of(expression: Expression, features: Features, built_ins: Collection[str]) -> str:
-    def explain(name: str) -> str:
-        if name in _SEEN_BY:
-            return f"`{name}` can be used only in {_SEEN_BY[name]}."
-        return clock_refusal(name) or (
-            f"{messages.quote(name)} is not a feature. {messages.suggest(name, types)} "
-            "A column must be declared as a feature, perhaps with `store: false`, and text goes in single quotes."
-        )
+def _explain(name: str, known: Collection[str]) -> str:
+    if name in _SEEN_BY:
+        return f"`{name}` can be used only in {_SEEN_BY[name]}."
+    return clock_refusal(name) or (
+        f"{messages.quote(name)} is not a feature. {messages.suggest(name, known)} "
+        "A column must be declared as a feature, perhaps with `store: false`, and text goes in single quotes."
+    )
 
+
+def _type_of(
+    expression: Expression, features: Features, built_ins: Collection[str], results: Mapping[str, str] = {}
+) -> str:
     types = {name: BUILT_INS[name] for name in built_ins} | {name: item.sql_type for name, item in features.items()}
-    return type_of(expression, types, explain)
+    return type_of(expression, types | dict(results), lambda name: _explain(name, types))
+
+
+def _type_of_frame(feature: AnyFeature, features: Features) -> str:
+    assert feature.expression
+    if unknown := feature.expression.unknown([*features, DATE]):
+        raise feature.expression.mistake(_explain(unknown.name, features), unknown.position)
+    for item in frame_inputs(feature)[bool(feature.frame and feature.frame.where) :]:
+        if _NO_FEATURE_HOLDS.match(kind := _type_of(item, features, [DATE])):
+            raise item.mistake(f"a {kind} cannot be aggregated. Make it a number or text, as epoch() does.", None)
+    aggregation = take_apart(feature.expression)
+    for condition in filter(None, (item.filter for item in aggregation.aggregates.values())):
+        require_boolean(condition, _type_of(condition, features, [DATE]))
+    return _type_of(aggregation.outer, features, [DATE], result_types(feature, features))
+
+
+def key_of(frame: Frame) -> str:
+    return type(frame).__name__.lower()
 
 
 def _check_comparisons(expression: Expression, config: Config) -> None:
@@ -83,7 +111,12 @@ def _check_computed(features: Features) -> None:
     for name, feature in features.items():
         if feature.expression:
             try:
-                _check_result(_type_of(feature.expression, features, [DATE]), feature)
+                kind = (
+                    _type_of_frame(feature, features)
+                    if feature.frame
+                    else _type_of(feature.expression, features, [DATE])
+                )
+                _check_result(kind, feature)
             except ValueError as error:
                 raise Mistake(error, "features", name, "sql") from None
     try:
@@ -179,7 +212,14 @@ def check_rules(config: Config) -> None:
     _check_computed(features)
     _check_fitting(config)
     if config.where:
-        _check_condition(config.where, config, [DATE, DRAW] if config.stratify else list(BUILT_INS), "where")
+        _check_condition(
+            config.where, config, [DATE, DRAW] if config.stratify or config.split_last else list(BUILT_INS), "where"
+        )
+    if config.qualify:
+        _check_condition(config.qualify, config, BUILT_INS, "qualify")
+    for name, frame in framed(features).items():
+        if frame.where:
+            _check_condition(frame.where, config, [DATE], "features", name, key_of(frame), "where")
     for split, condition in config.split_where.items():
         _check_condition(condition, config, [DATE, DRAW], "split_where", split)
     uses_draw = any(DRAW in inputs_of(expression, features) for expression in expressions_of(config))
@@ -191,5 +231,5 @@ def check_rules(config: Config) -> None:
         _check_dedupe(config)
     if config.stratify:
         _check_stratify(config, config.stratify)
-    if config.hashes_splits and not config.key and not config.split_by:
+    if config.hashes_splits and not config.key and not config.split_by and not config.group:
         _check_split_is_stable(config)

@@ -1,4 +1,4 @@
-"""The `dedupe` and `lookups` sections of a config."""
+"""The sections of a config that choose, join and group rows."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from shardmill.spec.base import ANY_CASE, Model, Names, parse_switch
+from shardmill.spec.base import ANY_CASE, Model, Name, Names, parse_switch
 from shardmill.spec.columns import fold
 from shardmill.spec.features import AnyFeature
-from shardmill.spec.sources import Source
+from shardmill.spec.marks import Is
+from shardmill.spec.sources import Source, SplitName
 from shardmill.spec.templates import split_template
 
 
@@ -24,13 +25,25 @@ def parse_dedupe(value: Any) -> Any:
     return parse_switch(value, "{by: id, keep: last}")
 
 
+class SplitLast(Model):
+    by: Annotated[Names, pydantic.Field(min_length=1)]
+    rows: Annotated[dict[SplitName, pydantic.PositiveInt], pydantic.Field(min_length=1), Is.ORDERED]
+
+
+class Grouping(Model):
+    by: Annotated[Names, pydantic.Field(min_length=1)]
+    last: pydantic.PositiveInt | None = None
+
+
 class Lookup(Model):
     """A small table that is joined to each row."""
 
     key: Annotated[Names, pydantic.Field(min_length=1)]
     column: Names = ()
+    keep: Annotated[Literal["first", "last"], ANY_CASE] | None = None
+    as_of: Name | None = None
     table: Source
-    """Its keys are written beside `key` and `column`."""
+    """Its keys are written beside the others."""
 
     @property
     def source_columns(self) -> tuple[str, ...]:
@@ -42,7 +55,7 @@ class Lookup(Model):
     def _gather_table(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        own = {key: value for key, value in data.items() if key in ("key", "column")}
+        own = {key: value for key, value in data.items() if key in cls.model_fields.keys() - {"table"}}
         return own | {"table": {key: value for key, value in data.items() if key not in own}}
 
     @pydantic.model_validator(mode="after")

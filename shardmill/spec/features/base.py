@@ -14,8 +14,10 @@ import numpy as np
 import pydantic
 
 from shardmill import messages
-from shardmill.spec.base import ONE_OR_MORE, Model, Name, Names, Sql
+from shardmill.spec.base import ONE_OR_MORE, Model, Name, Names
 from shardmill.spec.features.fitted import Fitted, VocabularyOption, VocabularyOptions
+from shardmill.spec.features.sharing import take_fit_options
+from shardmill.spec.frames import FeatureSql, Frame, Future, Past
 from shardmill.spec.limits import Limits
 from shardmill.spec.templates import split_template
 from shardmill.sql.expression import Expression
@@ -112,6 +114,11 @@ class BaseFeature(Model):
     def expression(self) -> Expression | None:
         """Its `sql`, if it has that."""
         return self._option("sql")
+
+    @property
+    def frame(self) -> Frame | None:
+        """Its `past` or its `future`, if it has one."""
+        return self._option("past") or self._option("future")
 
     @property
     def may_be_absent(self) -> bool:
@@ -235,6 +242,11 @@ class BaseFeature(Model):
         return [name for name in ("vocabulary", "fill", "scale", "buckets") if self._option(name) is not None]
 
     @property
+    def leader(self) -> str | None:
+        """The feature whose fitted values it shares."""
+        return self._option("fit_with")
+
+    @property
     def vocabulary_options(self) -> VocabularyOptions | None:
         return self._option("vocabulary")
 
@@ -282,7 +294,9 @@ class ValueFeature(BaseFeature):
     shape: Shape = ()
     default: Any = None
     value: Any = None
-    sql: Sql | None = pydantic.Field(default=None, exclude=True)
+    past: Past | None = pydantic.Field(default=None, exclude=True)
+    future: Future | None = pydantic.Field(default=None, exclude=True)
+    sql: FeatureSql | None = pydantic.Field(default=None, exclude=True)
     separator: Name | None = pydantic.Field(default=None, exclude=True)
     missing: Annotated[tuple[Spelling, ...], ONE_OR_MORE] = pydantic.Field(default=(), exclude=True)
 
@@ -370,6 +384,10 @@ class ValueFeature(BaseFeature):
             raise ValueError("`value` is a constant, so remove `column`, `default` and `optional`.")
         if self.sql and (self.column is not None or self.value is not None or self.template):
             raise ValueError("`sql` computes the value, so remove `column`, `value` and `path`.")
+        if self.past and self.future:
+            raise ValueError("a feature looks at its `past` or at its `future`. Keep one.")
+        if self.frame and not self.sql:
+            raise ValueError("say with `sql` what to make of those rows, such as `sql: count(*)`.")
         if self.separator and not self.shape:
             raise ValueError("`separator` splits a cell into a vector, so give it a `shape`, such as [null].")
         if self.default is not None and self.optional:
@@ -387,12 +405,17 @@ class FittedFeature(ValueFeature):
     """A type that has fitted options. A build fills in `size` and `fitted`, and the manifest has them."""
 
     vocabulary: VocabularyOption = None
+    fit_with: Name | None = None
     size: pydantic.PositiveInt | None = None
     fitted: Fitted | None = None
 
     @property
     def stores_ids(self) -> bool:
         return self.vocabulary is not None
+
+    def link(self, name: str, features: Mapping[str, Any]) -> None:
+        if self.fit_with:
+            take_fit_options(name, self, features)
 
     @pydantic.model_validator(mode="before")
     @classmethod

@@ -9,10 +9,8 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from shardmill.spec.base import Name
-from shardmill.spec.dates import check_readable
+from shardmill.spec.dates import TIME_UNITS, check_readable
 from shardmill.spec.features.base import ValueFeature
-
-TIME_UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def _parse_unit(value: Any) -> Any:

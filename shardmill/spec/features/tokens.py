@@ -21,6 +21,8 @@ _REFUSED = {
     "separator": "the tokenizer splits the text",
     "value": "tokens come from a column, or from `sql`",
     "store": "tokens are always stored. For text that only an expression needs, use a `string`",
+    "past": "tokens come from one row",
+    "future": "tokens come from one row",
     "size": "the build reads it from the tokenizer",
     "checksum": "the build works it out from the tokenizer",
 }

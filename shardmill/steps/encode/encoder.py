@@ -16,7 +16,7 @@ from shardmill.errors import DataError
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features, in_records
 from shardmill.statistics import totals
-from shardmill.steps.counts import RowCounts, RowReport
+from shardmill.steps.counts import RowReport
 from shardmill.steps.encode.validator import BlockReport, BlockValidator
 from shardmill.steps.fit.fitting import Fitters, accumulate_rejected
 from shardmill.steps.hashing import shuffle_keys
@@ -109,11 +109,8 @@ def encode_block(
 def encode_held(
     held: HeldRows, features: Features, config: Config, vocabularies: Vocabularies, stash: Stash
 ) -> Iterator[EncoderOutput]:
-    if held.dropped:
-        yield RowReport(RowCounts(dropped=held.dropped))
     if (rows := held.load(features)).part.findings.accepted.any():
         yield from encode_records(rows, config, vocabularies, stash)
-        yield held
 
 
 def _only_counted(config: Config) -> list[str]:

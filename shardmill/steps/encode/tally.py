@@ -12,10 +12,10 @@ from shardmill.spec.base import rejects_allowed
 from shardmill.spec.columns import no_column
 from shardmill.spec.config import Config
 from shardmill.steps.counts import RowCounts, RowReport
-from shardmill.steps.encode.rejects import SavedRejects, fail_on_rejects
 from shardmill.steps.encode.validator import BlockReport
 from shardmill.steps.read.plan import Plan
 from shardmill.steps.read.reading import merge_readings
+from shardmill.steps.rejects import SavedRejects, fail_on_rejects
 from shardmill.validation.findings import Notice
 from shardmill.versions.draft import Draft
 
@@ -27,6 +27,8 @@ class Tally:
     counts: RowCounts
     reports: list[BlockReport]
     """They are in source order."""
+    rejects: list[SavedRejects]
+    """Those of the blocks in source order, and then those that rules have found."""
     warnings: list[str]
 
 
@@ -61,9 +63,13 @@ def tally_rows(found: Sequence[Report], plan: Plan | None, config: Config, draft
     allowed = rejects_allowed(config.max_rejects, total)
     counts = RowCounts()
     rejects: list[SavedRejects] = []
-    for report in reports:
+    later = sorted(
+        (item for item in found if isinstance(item, RowReport) and item.rejects), key=lambda item: item.first_row
+    )
+    in_order: list[Report] = [*reports, *later]
+    for report in in_order:
         counts += report.counts
-        rejects.append(report.rejects)
+        rejects += [report.rejects] if report.rejects else []
         if counts.rejected > allowed:
             among = messages.count(counts.read, "row")
             if counts.read < total:
@@ -89,4 +95,4 @@ def tally_rows(found: Sequence[Report], plan: Plan | None, config: Config, draft
         remedy = "Correct the rows or the config."
         raise fail_on_rejects(rejects, "Every row was rejected.", remedy, draft, config.folder)
     _require_columns(reports)
-    return Tally(counts, reports, _warnings(found, counts.records))
+    return Tally(counts, reports, rejects, _warnings(found, counts.records))

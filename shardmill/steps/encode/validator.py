@@ -17,15 +17,16 @@ from shardmill.sources import SPLIT_FROM, split_column
 from shardmill.sources.base import Rows
 from shardmill.sources.files import ReferredFiles
 from shardmill.spec.base import rejects_allowed
+from shardmill.spec.choosing.dependencies import defers_splits
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
 from shardmill.steps.counts import RowCounts
-from shardmill.steps.encode.rejects import Reject, SavedRejects, cell_text, save_rejects
 from shardmill.steps.monitor import Monitor, Phase
 from shardmill.steps.places import source_name
 from shardmill.steps.read.blocks import Block, position_of
 from shardmill.steps.read.elements import Element, RowParser
-from shardmill.steps.rows.splits import NamedSplits, assign_splits
+from shardmill.steps.rejects import Reject, SavedRejects, rejects_in, save_rejects
+from shardmill.steps.rows.splits import DEFERRED, Assignment, NamedSplits, assign_splits
 from shardmill.steps.rows.valid import ValidRows
 from shardmill.steps.rows.where import apply_where, dropped_before_files
 from shardmill.steps.usercode.watching import Digests
@@ -34,11 +35,11 @@ from shardmill.validation.files.fences import whole_path_fence
 from shardmill.validation.files.loading import FileAccess, Memo
 from shardmill.validation.files.names import notice_file_names
 from shardmill.validation.findings import Notice
+from shardmill.validation.frames import prepare_for_frames
 from shardmill.validation.handlers import finish_features
 from shardmill.validation.handlers.base import Resources
 from shardmill.validation.table import Cells, validate, with_paths
 from shardmill.validation.tokens.tokenizer import Tokenizers
-from shardmill.validation.validated import Validated
 from shardmill.versions.draft import Draft
 from shardmill.versions.inputs import InputFile, to_lines
 from shardmill.versions.stored_config import Reading
@@ -66,6 +67,8 @@ class BlockReport:
     reading: Reading
     unseen: frozenset[tuple[str, str]]
     """Each feature with a column that none of its rows has, and that column."""
+    matches: Counter[tuple[str, bool]]
+    """The rows that `where` kept, by a look-up and whether they found a match in it."""
     afresh: str | None = None
     """Why no earlier build's work served for its rows, or None if it did."""
     reused: int = 0
@@ -82,11 +85,9 @@ def _source_names(rows: Rows, positions: Integers, folder: str) -> pa.Array:
     return pa.array(map(name_of, map(rows.path, positions.tolist())), pa.string(), size=len(positions))
 
 
-def _rejects_in(part: Validated, cells: Cells, positions: Integers) -> Iterator[Reject]:
-    for index, name, reason in part.findings.rejects():
-        columns = part.columns_of(name, cells)
-        value = cell_text(columns[0], index) if len(columns) == 1 else None
-        yield Reject(int(positions[index]), name, reason, value)
+def _keeps_sources(config: Config) -> bool:
+    """Tells whether a later step may have to say which file a row is from."""
+    return bool(config.key or config.lineage or config.time or config.qualify or config.group or config.split_last)
 
 
 @dataclass(frozen=True)
@@ -116,23 +117,29 @@ class BlockValidator:
             Reject(row, None, reason, reason.detail.encode(errors="replace") or None) for row, reason in rows.unreadable
         ]
         notices = Counter({Notice("", text): count for text, count in rows.notices if count})
-        dropped: Counter[str] = Counter()
+        dropped, matches = Counter[str](), Counter[tuple[str, bool]]()
         named = NamedSplits(parsed.split, cells[SPLIT_FROM][0] if SPLIT_FROM in cells else None)
         unneeded = dropped_before_files(cells, len(rows.positions), features, named, config)
         alike = AlikeFeatures(features) if len(rows.positions) <= FEW_ROWS else None
         for part in validate(cells, len(rows.positions), features, access, config.date, unneeded, alike):
             if parsed.is_from_file:
                 notice_file_names(part, rows.folder, fence)
-            assignment = assign_splits(part, named, config)
+            if config.time:
+                prepare_for_frames(part, config.time, features, config.date)
+            is_deferred = defers_splits(config) and not named.of_source
+            assignment = Assignment.to(DEFERRED, part.size) if is_deferred else assign_splits(part, named, config)
             if config.where:
                 apply_where(part, assignment, config)
             unwanted = int(np.count_nonzero(part.findings.dropped))
+            for name, flags in parsed.matched.items():
+                own = flags[part.start : part.start + part.size][~part.findings.dropped]
+                matches.update({(name, True): int(own.sum()), (name, False): int((~own).sum())})
             finish_features(part, Resources(self.tokenizers))
             dropped += Counter(where=unwanted, too_long=int(np.count_nonzero(part.findings.dropped)) - unwanted)
             positions = rows.positions[part.start : part.start + part.size]
-            rejects += _rejects_in(part, cells, positions)
+            rejects += rejects_in(part, cells, positions)
             numbers = parsed.first_row + positions
-            sources = _source_names(rows, positions, config.folder) if config.key or config.lineage else None
+            sources = _source_names(rows, positions, config.folder) if _keeps_sources(config) else None
             splits = assignment.splits(part.findings.accepted)
             yield ValidatedPart(
                 ValidRows(part, splits, int(numbers[0]), numbers, rows.lines[positions], sources), cells
@@ -141,15 +148,19 @@ class BlockValidator:
         self.monitor.advance(Phase.ENCODE, len(rows.unreadable))
         self.monitor.count_rejects(parsed.first_row, len(rejects))
 
+        name_of = functools.cache(lambda path: source_name(path, config.folder))
         yield BlockReport(
             first_row=parsed.first_row,
             counts=RowCounts(len(rows.lines), len(rejects), dropped),
-            rejects=save_rejects(rejects, rows, self.draft, config.folder),
+            rejects=save_rejects(
+                rejects, lambda row: (name_of(rows.path(row)), rows.lines[row], rows.text(row)), self.draft
+            ),
             notices=notices,
             referred=self._save_referred(files),
             imported=self.parser.transform.imported_files() if self.parser.transform else {},
             reading=parsed.reading,
             unseen=parsed.unseen,
+            matches=matches,
         )
 
     def _is_sure_to_fail(self, block: Block) -> bool:

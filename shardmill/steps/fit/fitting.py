@@ -8,11 +8,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import xxhash
 
 from shardmill.codec import arrow
 from shardmill.codec.data import Hashes
+from shardmill.spec.choosing.dependencies import fitted_on
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
+from shardmill.spec.features.sharing import with_shared_fits
 from shardmill.steps import hashing
 from shardmill.steps.fit.base import FitBlock, Fitter, Sees
 from shardmill.steps.fit.classes import ClassFitter
@@ -55,11 +58,17 @@ class FitPlan(NamedTuple):
 
 def plan_fitting(config: Config, features: Features) -> FitPlan:
     """Finds the fitters that some features need. `features` are the config's, with what is remembered of them."""
-    fitters = [kind(name, feature) for kind in FITTERS for name, feature in features.items() if kind.is_needed(feature)]
+    fitters = [
+        kind(name, feature)
+        for kind in FITTERS
+        for name, feature in features.items()
+        if kind.is_needed(feature) and not feature.leader
+    ]
     later = [fitter for fitter in fitters if fitter.sees is not Sees.READABLE]
-    vocabularies = [name for name, feature in features.items() if feature.vocabulary_options]
+    vocabularies = [name for name, feature in features.items() if feature.vocabulary_options and not feature.leader]
     holds_rows = bool(
         row_rules(config)
+        or (later and any(lookup.as_of for lookup in config.lookups.values()))  # The order of dates must be known.
         or (vocabularies and not config.fit_from)
         or any(drop_reasons(config) or fitter.sees is Sees.FIT_ON or fitter.feature.expression for fitter in later)
     )
@@ -95,7 +104,10 @@ def accumulate_rejected(part: Validated, cells: Cells, fitters: Fitters) -> Stat
 
 
 def accumulate_held(held: HeldRows, fitters: Fitters, config: Config) -> States:
-    rows = held.load(config.features, [*config.key, *(fitter.name for fitter in fitters)])
+    rows = held.load(
+        config.features,
+        [*config.key, *(name for fitter in fitters for name in fitted_on(fitter.name, config.features))],
+    )
     records = rows.members(config.fit_on)
 
     @functools.cache
@@ -110,8 +122,17 @@ def accumulate_held(held: HeldRows, fitters: Fitters, config: Config) -> States:
             return FitBlock([column.take(arrow.number_array(records))], row_hashes)
         return FitBlock([column.filter(rows.part.findings.accepted)])
 
-    states = {index: fitter.accumulate(block_for(fitter)) for index, fitter in enumerate(fitters)}
-    return merge_states([states, held.rejected_states], fitters)
+    def state_of(name: str, fitter: Fitter[Any]) -> Any:
+        """Gives a leader's fitter the values of a feature that shares its fit, as a sequence of its own values."""
+        seed, sequence = xxhash.xxh64_intdigest(name.encode()), {"shape": (None, fitter.feature.stride)}
+        column = rows.part.converted[name].take(arrow.number_array(records))
+        block = FitBlock([column], lambda: hashing.hash_numbers(row_hashes(), seed))
+        return replace(fitter, feature=fitter.feature.model_copy(update=sequence)).accumulate(block)
+
+    states = [{index: fitter.accumulate(block_for(fitter)) for index, fitter in enumerate(fitters)}]
+    for index, fitter in enumerate(fitters):
+        states += [{index: state_of(name, fitter)} for name in fitted_on(fitter.name, config.features)[1:]]
+    return merge_states([*states, held.rejected_states], fitters)
 
 
 def merge_states(parts: Iterable[States], fitters: Fitters) -> States:
@@ -127,4 +148,4 @@ def finish(parts: Iterable[StashedObject], fitters: Fitters, features: Features,
     states, features = merge_states((part.load() for part in parts), fitters), dict(features)
     for index, fitter in enumerate(fitters):
         features[fitter.name] = fitter.finish(states.get(index), features[fitter.name], output)
-    return features
+    return with_shared_fits(features)

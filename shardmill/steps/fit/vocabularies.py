@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from shardmill.codec import arrow
 from shardmill.spec.features import AnyFeature, Features
+from shardmill.spec.features.sharing import with_shared_fits
 from shardmill.steps.fit.memory import Memory
 from shardmill.steps.rules.counting import Counts
 from shardmill.steps.stash import Stash, StashedObject
@@ -76,4 +77,4 @@ def write_vocabulary(
 
 
 def with_vocabularies(fitted: Sequence[tuple[str, AnyFeature]], features: Features) -> Features:
-    return features | dict(fitted)
+    return with_shared_fits(features | dict(fitted))

@@ -151,6 +151,12 @@ def _overlaps(new: Candidate, checks: Checks, overlap: Counter[int]) -> Iterator
             yield f"max_overlap: {found} have the {by} of a record in {TRAIN}, and the limit is {limit}."
 
 
+def _too_few_matches(new: Candidate, checks: Checks) -> Iterator[str]:
+    for name, found in new.manifest.lookups.items():
+        if (limit := limit_for(name, checks.min_matched)) and found.matched < limit * found.rows:
+            yield f"min_matched: the look-up {name!r} matches {found}, and the least is {_limit(limit)}."
+
+
 def breaking_changes(old: Candidate, new: Candidate, refit: bool = False) -> Iterator[str]:
     """Describes what could mislead a model, or a program, that was made for the old version.
 
@@ -165,7 +171,7 @@ def failed_checks(
     old: Candidate | None, new: Candidate, checks: Checks, overlap: Counter[int], refit: bool
 ) -> list[str]:
     """Describes each check that fails. `overlap` has the held-out records with a value in train, by `split_id`."""
-    failures = [*_too_few(new, checks), *_too_much_missing(new, checks)]
+    failures = [*_too_few(new, checks), *_too_much_missing(new, checks), *_too_few_matches(new, checks)]
     failures += [*_class_shares(new, checks), *_overlaps(new, checks, overlap)]
     if old:
         failures += [

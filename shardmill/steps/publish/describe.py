@@ -31,7 +31,7 @@ from shardmill.steps.shuffle.layout import Layout
 from shardmill.steps.shuffle.sample import read_sample
 from shardmill.steps.shuffle.writer import WrittenShard
 from shardmill.versions.ids import Vocabulary
-from shardmill.versions.manifest import FORMAT_VERSION, Manifest, Shard, Split, describe_features, fingerprint
+from shardmill.versions.manifest import FORMAT_VERSION, Manifest, Matches, Shard, Split, describe_features, fingerprint
 from shardmill.versions.past import REMEMBERED, is_remembered
 
 _LIBRARIES = ("apache-beam", "numpy", "pillow", "protobuf", "pyarrow")
@@ -80,20 +80,26 @@ def manifest_of(outcome: Outcome, config: Config, files: dict[str, str]) -> Mani
     written = sum(split.records for split in splits.values())
     if written != counts.records:
         raise RuntimeError(f"{counts} became {written} records; this is a bug")
+    matches = sum((report.matches for report in outcome.tally.reports), Counter[tuple[str, bool]]())
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         name=config.name,
         fingerprint=fingerprint(features, splits),
         features=features,
-        key=list(config.key),
+        key=[] if config.group else list(config.key),
         split_by=list(config.split_by),
         shuffle=config.shuffle,
         seed=config.seed,
         compression=config.compression,
         lineage=config.lineage,
         rows_read=counts.read,
+        rows_kept=counts.records + counts.merged if config.group else None,
         rejected=counts.rejected,
         dropped={reason: counts.dropped[reason] for reason in drop_reasons(config)},
+        lookups={
+            name: Matches(rows=matches[name, True] + matches[name, False], matched=matches[name, True])
+            for name in sorted({name for name, _ in matches})
+        },
         sources=sources.source_entries(outcome.scans, config.folder),
         splits=splits,
         files=files,
@@ -180,8 +186,9 @@ def run_record(
     reports = outcome.tally.reports
     causes: Counter[tuple[str | None, str]] = Counter()
     afresh: Counter[str] = Counter()
+    for saved in outcome.tally.rejects:
+        causes.update(saved.causes)
     for report in reports:
-        causes.update(report.rejects.causes)
         if report.afresh:
             afresh[report.afresh] += report.counts.read
     empty = [

@@ -17,7 +17,13 @@ def _full_vocabularies(outcome: Outcome, config: Config, memory: Memory) -> Iter
     """Yields each remembered vocabulary that has no room left, with its feature's totals in the split `fit_on`."""
     for name, feature in memory.features.items():
         options, found = feature.vocabulary_options, outcome.totals.get((config.fit_on, name))
-        if options and found and not config.fit_from and (feature.id_count or 0) - 1 == options.max_size:
+        if (
+            options
+            and found
+            and not feature.leader
+            and not config.fit_from
+            and (feature.id_count or 0) - 1 == options.max_size
+        ):
             yield name, found
 
 
@@ -33,7 +39,12 @@ def _has_one_bucket(name: str, feature: AnyFeature, outcome: Outcome) -> bool:
 def require_useful_fits(outcome: Outcome, config: Config, memory: Memory) -> None:
     """Raises DataError."""
     for name, feature in memory.features.items():
-        if feature.vocabulary_options and not feature.id_count and config.fit_on not in outcome.layout.splits:
+        if (
+            feature.vocabulary_options
+            and not feature.leader
+            and not feature.id_count
+            and config.fit_on not in outcome.layout.splits
+        ):
             raise DataError(
                 f"The split {config.fit_on!r} has no records to fit the vocabulary of {name!r} on.\n"
                 "Set `fit_on` to a split that has some."

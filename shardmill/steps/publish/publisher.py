@@ -18,8 +18,8 @@ from shardmill.spec.features import Features
 from shardmill.spec.sources import case_clash
 from shardmill.statistics.model import Statistics
 from shardmill.statistics.totals import SplitTotals, add_up
+from shardmill.steps import rejects
 from shardmill.steps.cache import write_index
-from shardmill.steps.encode import rejects
 from shardmill.steps.encode.tally import Report, tally_rows
 from shardmill.steps.fit.classes import ClassFitter
 from shardmill.steps.fit.memory import Memory
@@ -143,7 +143,7 @@ class Publisher:
             Version(self.draft.folder, manifest), statistics, self.launch.recipe, describe.unstored_in(outcome)
         )
         self._write(INPUTS, sources.input_lines(outcome.scans, reports, self.config.folder))
-        self._write(REJECTS, rejects.joined(report.rejects for report in reports))
+        self._write(REJECTS, rejects.joined(outcome.tally.rejects))
         self._write(STATISTICS, [statistics.to_json().encode()])
         for name, content in tfds.metadata(manifest).items():
             self._write(name, [content])

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardmill import messages
-from shardmill.codec.data import Integers
+from shardmill.codec.data import Flags, Integers
 from shardmill.errors import DataError
 from shardmill.reasons import Reason
 from shardmill.sources import SPLIT_FROM, format_of, join_columns, to_read
@@ -110,6 +110,8 @@ class ParsedRows:
     """Each feature with a column that none of the rows has, and that column."""
     is_from_file: bool = False
     """Whether they were read from a source's file, which someone else may have written."""
+    matched: dict[str, Flags] = field(default_factory=dict)
+    """The rows that found a match in each look-up."""
 
 
 def make_block(chunk: PlacedChunk, plan: Plan, config: Config, has_user_step: bool) -> Block:

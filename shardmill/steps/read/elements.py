@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from shardmill.codec import arrow
 from shardmill.errors import ConfigError, DataError
 from shardmill.sources import nesting, to_read
 from shardmill.sources.base import ChunkSize, Rows, Wanted, describe_row
@@ -87,15 +88,21 @@ class RowParser:
 
     def parse(self, element: Element, features: Features) -> ParsedRows:
         """Gives each of the features its cells, from the rows or from a look-up. An `sql` feature has none."""
-        read = to_read(features, self.config)
+        read, lookups = to_read(features, self.config), self.lookups.timed_by(features)
         if isinstance(element, Block):
-            parsed = parse_block(element, read, self.config, self.transform, self.lookups)
+            parsed = parse_block(element, read, self.config, self.transform, lookups)
         elif isinstance(element, Part):
             parsed = self._parse_dicts(element, read)
         else:
             parsed = self._parse_batch(element, read)
-        cells = parsed.cells | self.lookups.cells_for(features, parsed.cells)
-        return dataclasses.replace(parsed, cells={name: cells[name] for name in features if name in cells})
+        found = lookups.find_all(parsed.cells)
+        cells = parsed.cells | lookups.cells_for(features, found)
+        if self.config.transform and len(parsed.rows.positions):  # Its result has the look-ups' columns already.
+            found = lookups.find_for(pa.record_batch(parsed.rows.columns), parsed.rows.describe())
+        matched = {name: arrow.flags(rows.is_valid()) for name, rows in found.items()}
+        return dataclasses.replace(
+            parsed, cells={name: cells[name] for name in features if name in cells}, matched=matched
+        )
 
     def _parse_dicts(self, part: Part, features: Features) -> ParsedRows:
         resolved = _keys_of(features)

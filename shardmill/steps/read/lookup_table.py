@@ -12,9 +12,11 @@ from shardmill import messages
 from shardmill.codec import arrow
 from shardmill.errors import DataError
 from shardmill.sources.base import Rows
+from shardmill.spec.choosing.sections import Lookup
 from shardmill.spec.columns import fold
 from shardmill.spec.features import Features, String
 from shardmill.steps.places import describe_place
+from shardmill.steps.read.as_of import Changelog, Times
 from shardmill.steps.read.columns import cells_in
 from shardmill.validation import text
 from shardmill.validation.fitted.index import ValueIndex
@@ -83,6 +85,10 @@ def key_features(name: str, key: Sequence[str]) -> Features:
     return {f"`lookups.{name}.key[{index}]`": String(type="string", column=item) for index, item in enumerate(key)}
 
 
+def as_of_feature(name: str, lookup: Lookup) -> Features:
+    return {f"`lookups.{name}.as_of`": String(type="string", column=lookup.as_of)} if lookup.as_of else {}
+
+
 def _keys_in(name: str, key: Sequence[str], batch: pa.RecordBatch, place: str, is_legacy: bool = False) -> pa.Array:
     cells = cells_in(batch, key_features(name, key), place)
     return join_keys([columns[0] for columns in cells.values()], name, is_legacy)
@@ -103,32 +109,41 @@ def _require_unique(name: str, keys: pa.Array, parts: Sequence[Rows]) -> None:
     raise DataError(
         f"The `key` of the look-up {name!r} must be unique, but these rows both have {shared}:\n"
         + "\n".join(places)
-        + "\nRemove one of them, or add a column to `key` that tells them apart."
+        + "\nRemove one of them, add a column to `key` that tells them apart, or set `keep` or `as_of`."
     )
 
 
 class LookupTable:
-    def __init__(self, name: str, key: Sequence[str], batch: pa.RecordBatch, is_legacy: bool = False) -> None:
-        """Indexes rows whose keys are unique. `is_legacy` is as for a feature."""
+    def __init__(self, name: str, lookup: Lookup, batch: pa.RecordBatch, is_legacy: bool = False) -> None:
+        """Indexes rows by their keys. `is_legacy` is as for a feature."""
         self.batch = batch.rename_columns([f"{name}.{column}" for column in batch.schema.names])
         """Its columns, named as features name them."""
-        keys = _keys_in(name, key, batch, f"The look-up {name!r}", is_legacy)
-        self._name, self._index, self._is_legacy = name, ValueIndex(keys.drop_null()), is_legacy
-        self._rows = np.append(np.flatnonzero(arrow.flags(keys.is_valid())), 0)
+        keys = _keys_in(name, lookup.key, batch, f"The look-up {name!r}", is_legacy)
+        self._rows = np.flatnonzero(arrow.flags(keys.is_valid()))[:: -1 if lookup.keep == "last" else 1].copy()
+        self._name, self._index, self._is_legacy = name, ValueIndex(keys.take(self._rows)), is_legacy
+        self._changes = None
+        if lookup.as_of:
+            [[times]] = cells_in(batch, as_of_feature(name, lookup), f"The look-up {name!r}").values()
+            self._changes = Changelog(name, lookup, self._index.values, times.take(self._rows), self._rows)
 
     @classmethod
-    def of_parts(cls, name: str, key: Sequence[str], parts: Sequence[Rows]) -> LookupTable:
-        """Joins the chunks of a look-up's files. Raises DataError if a key repeats."""
-        keys = [_keys_in(name, key, pa.record_batch(rows.columns), messages.path(rows.path(0))) for rows in parts]
-        _require_unique(name, pa.concat_arrays(keys), parts)
-        return cls(name, key, _joined(name, parts))
+    def of_parts(cls, name: str, lookup: Lookup, parts: Sequence[Rows]) -> LookupTable:
+        """Joins the chunks of a look-up's files. Raises DataError if a key repeats that may not."""
+        keys = [
+            _keys_in(name, lookup.key, pa.record_batch(rows.columns), messages.path(rows.path(0))) for rows in parts
+        ]
+        if not lookup.keep and not lookup.as_of:
+            _require_unique(name, pa.concat_arrays(keys), parts)
+        return cls(name, lookup, _joined(name, parts))
 
     @property
     def unprefixed(self) -> pa.RecordBatch:
         """Its columns, named as its files name them."""
         return self.batch.rename_columns([column.removeprefix(f"{self._name}.") for column in self.batch.schema.names])
 
-    def find(self, columns: Sequence[pa.Array]) -> pa.Array:
+    def find(self, columns: Sequence[pa.Array], times: Times | None) -> pa.Array:
         """Finds the table's row for each of a source's rows, from the columns that it is joined on. Null is none."""
         places = self._index.find(join_keys(columns, self._name, self._is_legacy))
-        return arrow.with_nulls(arrow.number_array(self._rows[places]), places < 0)
+        if self._changes and times:
+            places = self._changes.latest(places, times)
+        return arrow.number_array(self._rows).take(arrow.with_nulls(arrow.number_array(places), places < 0))

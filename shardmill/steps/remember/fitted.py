@@ -13,6 +13,7 @@ from shardmill.errors import ConfigError, DataLossError
 from shardmill.spec.choosing.dependencies import with_inputs
 from shardmill.spec.config import Config
 from shardmill.spec.features import AnyFeature, Features, needs_fitting
+from shardmill.spec.features.sharing import with_shared_fits
 from shardmill.spec.marks import Affects
 from shardmill.steps.fit.classes import ClassFitter
 from shardmill.steps.fit.memory import REFIT, Memory
@@ -42,6 +43,8 @@ def _split_rules(config: Config) -> dict[str, Any]:
 
 
 def _definition(name: str, config: Config) -> dict[str, Any]:
+    if leader := config.features[name].leader:
+        return {"fit_with": leader}
     features = {
         item: resolved(config.features[item]) for item in with_inputs([name], config.features) & {*config.features}
     }
@@ -151,7 +154,7 @@ def _borrow(config: Config) -> Memory:
     taken: Features = {}
     for name, feature in config.features.items():
         theirs = other.manifest.features.get(name)
-        if needs_fitting(feature):
+        if needs_fitting(feature) and not feature.leader:
             if theirs is None or not _is_alike(theirs, feature):
                 raise ConfigError(
                     f"`fit_from` names {messages.path(other.folder)}, which has no feature {name!r} of this type, "
@@ -162,7 +165,7 @@ def _borrow(config: Config) -> Memory:
             taken[name] = feature.model_copy(update={"classes": theirs.class_names})
     folders = {name: other.folder for name, feature in taken.items() if feature.vocabulary_options}
     digest = xxhash.xxh3_128_hexdigest(json.dumps(describe_features(taken), sort_keys=True).encode())
-    return Memory(config.features | taken, folders, borrowed=digest)
+    return Memory(with_shared_fits(config.features | taken), folders, borrowed=digest)
 
 
 def recall_fitted(config: Config, past: Iterable[PastVersion], may_change: bool) -> Memory:
@@ -172,6 +175,8 @@ def recall_fitted(config: Config, past: Iterable[PastVersion], may_change: bool)
     followed = {name: found for name in names if (found := _version_to_follow(name, config, past, may_change))}
     if config.fit_from:
         return _borrow(config)
-    kept = {name: _taking(config.features[name], feature) for name, (_, feature) in followed.items()}
+    kept = {
+        name: _taking(config.features[name], feature) for name, (_, feature) in followed.items() if not feature.leader
+    }
     folders = {name: followed[name][0].folder for name, feature in kept.items() if feature.vocabulary_options}
-    return Memory(config.features | kept, folders, published)
+    return Memory(with_shared_fits(config.features | kept), folders, published)

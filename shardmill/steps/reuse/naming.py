@@ -20,13 +20,14 @@ from shardmill.sources.folders.file_rows import FileRowsFormat
 from shardmill.sources.records.tfrecord import TfrecordFormat
 from shardmill.sources.records.webdataset import WebdatasetFormat
 from shardmill.sources.textual.chunking import LineFormat
+from shardmill.spec.choosing.dependencies import reading_uses_date
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
 from shardmill.steps.freshness.recipe import Recipe, resolved
 from shardmill.steps.read.blocks import Block, chunk_of
 from shardmill.steps.rules import checked_features
 
-_PACKS = 4
+_PACKS = 5
 """Raise it whenever a step yields something else for the same Block, or a type in a pack gains or loses a field."""
 
 _SELF_CONTAINED = (LineFormat, BatchFormat, TfrecordFormat, FileRowsFormat, WebdatasetFormat)
@@ -44,6 +45,7 @@ def digest_build(config: Config, recipe: Recipe) -> str:
         platform.python_version(),
         *map(importlib.metadata.version, ("numpy", "pyarrow")),
     ]
+    recipe = recipe if reading_uses_date(config) else recipe | {"date": None}
     return _digest([_PACKS, versions, recipe, config.folder, checked_features(config)])
 
 

@@ -9,8 +9,7 @@ A column is named `ASPECT:FEATURE`, such as `value:price`. Those about the row a
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,7 +19,7 @@ from shardmill import storage
 from shardmill.codec import arrow
 from shardmill.codec.data import Buffer
 from shardmill.spec.features import Features
-from shardmill.steps.rows.splits import Splits
+from shardmill.steps.rows.splits import Assignment, Splits
 from shardmill.steps.rows.valid import ValidRows
 from shardmill.steps.stash import InFile, Stash, Stashed
 from shardmill.validation.findings import Findings
@@ -61,9 +60,7 @@ def _read(file: Stashed, features: Collection[str] | None) -> Columns:
 
 def _split_column(splits: Splits, size: int) -> pa.Array:
     """Names each row's split. It is null for a row that is not kept."""
-    codes = np.full(size, -1, np.int16)
-    for code, members in enumerate(splits.values()):
-        codes[members] = code
+    codes = Assignment.of(splits, size).codes.astype(np.int16)
     indices = arrow.with_nulls(arrow.number_array(codes), codes < 0)
     return pa.DictionaryArray.from_arrays(indices, pa.array(list(splits), pa.string()), safe=False)
 
@@ -89,8 +86,6 @@ class HeldRows:
     files: tuple[Stashed, ...]
     rejected_states: dict[int, set[str]] = field(default_factory=dict)
     """The classes of the part's rejected rows, by the index of their fitter, since those rows are not held."""
-    dropped: Counter[str] = field(default_factory=Counter)
-    """The number of rows that rules have dropped, by reason."""
 
     @classmethod
     def of(cls, rows: ValidRows, stash: Stash, features: Collection[str] | None = None) -> HeldRows:
@@ -110,10 +105,10 @@ class HeldRows:
             columns = {name: values.take(kept) for name, values in columns.items()}
         return cls(rows.first_row, (_write(columns, stash),))
 
-    def changed(self, splits: Splits, values: Mapping[str, pa.Array], size: int, stash: Stash) -> HeldRows:
-        """Gives the rows other splits, and more values. A row that is in no split is dropped."""
-        columns = {f"{_VALUE}:{name}": column for name, column in values.items()}
-        file = _write(columns | {_SPLIT: _split_column(splits, size)}, stash)
+    def changed(self, part: Validated, names: Collection[str], splits: Splits, stash: Stash) -> HeldRows:
+        """Gives the rows other splits, and the columns that `part` has under some names. A row in no split is gone."""
+        columns = {f"{aspect}:{name}": values for aspect, name, values in _feature_columns(part) if name in names}
+        file = _write(columns | {_SPLIT: _split_column(splits, part.size)}, stash)
         return dataclasses.replace(self, files=(*self.files, file))
 
     def load(self, features: Features, needed: Collection[str] | None = None) -> ValidRows:

@@ -29,8 +29,10 @@ Splits = dict[str, Integers]
 """The rows of each split, in rising order."""
 
 TRAIN = "train"
-STRATIFIED = "(stratified)"
-"""Stands for the split of a row that `stratify` has yet to place. No real split can have this name."""
+UNPLACED = "(unplaced)"
+"""Stands for the split of a row that `stratify` or `split_last` has yet to place. No real split has this name."""
+DEFERRED = "(deferred)"
+"""Stands for a split that depends on `_date`, in rows that may be reused on another day."""
 
 _MOST_SPLITS = 100
 _UNKNOWN = -1
@@ -56,6 +58,17 @@ class Assignment:
     names: list[str]
     codes: Integers
     """An index into the names for each row, or -1."""
+
+    @classmethod
+    def to(cls, name: str, size: int) -> Assignment:
+        return cls([name], np.zeros(size, np.int64))
+
+    @classmethod
+    def of(cls, splits: Splits, size: int) -> Assignment:
+        codes = np.full(size, _UNKNOWN)
+        for code, members in enumerate(splits.values()):
+            codes[members] = code
+        return cls(list(splits), codes)
 
     def assign(self, rows: Flags, names: list[str], codes: Integers | int = 0) -> None:
         self.codes = np.where(rows, codes + len(self.names), self.codes)
@@ -97,7 +110,7 @@ def _by_name(assignment: Assignment, rows: Flags, part: Validated, column: pa.Ar
 def assign_splits(part: Validated, named: NamedSplits, config: Config) -> Assignment:
     """Decides by the source's `split`, then by `split_where`, and then by `split_from` or the shares."""
     if named.of_source:
-        return Assignment([named.of_source], np.zeros(part.size, np.int64))
+        return Assignment.to(named.of_source, part.size)
     assignment, rest = Assignment([], np.full(part.size, _UNKNOWN)), np.ones(part.size, np.bool_)
     for name, condition in config.split_where.items():
         verdict = judge(condition, part, config)
@@ -106,8 +119,8 @@ def assign_splits(part: Validated, named: NamedSplits, config: Config) -> Assign
         rest &= verdict.is_false
     if named.column is not None:
         _by_name(assignment, rest, part, named.column.slice(part.start, part.size))
-    elif config.stratify:
-        assignment.assign(rest, [STRATIFIED])
+    elif config.stratify or config.split_last:
+        assignment.assign(rest, [UNPLACED])
     elif len(config.shares) > 1:
         _by_hash(assignment, rest, part, config)
     else:

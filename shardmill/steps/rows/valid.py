@@ -26,11 +26,15 @@ class ValidRows:
     row_numbers: Integers
     lines: Integers
     sources: pa.Array | None
-    """The name of each row's file, where the config has `lineage`, or a `key` and so may have to report two rows."""
+    """The name of each row's file, where the config has `lineage`, or a rule that may have to name a row."""
 
     def members(self, split: str) -> Integers:
         """Gives the indices of a split's rows."""
         return self.splits.get(split, np.zeros(0, np.int64))
+
+    def source_of(self, row: int) -> str:
+        assert self.sources is not None
+        return str(self.sources[row].as_py())
 
     def identify(self, rows: Integers, dtype: np.dtype[Any]) -> Array:
         """Starts a note about each of some rows. `dtype` has the fields of ROW, and others for the caller to fill."""

@@ -102,3 +102,9 @@ def repeated(hashes: Hashes) -> Integers:
     order = codec.key_order(hashes)
     is_repeat = equals_earlier(hashes[order])
     return order[is_repeat | np.append(is_repeat[1:], False)]
+
+
+def first_alike(hashes: Hashes, checks: Hashes) -> Integers:
+    """Gives for each pair of hashes the place of the first pair that equals it."""
+    pairs = np.column_stack([hashes, checks]).reshape(-1).view(np.uint8)
+    return first_equals(arrow.binary_array(pairs, np.arange(len(hashes) + 1) * 16))

@@ -7,9 +7,9 @@ and the rule decides from those. `transforms/rules.py` runs any rule.
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -39,14 +39,16 @@ class Partition(NamedTuple):
 
 
 class Changes(NamedTuple):
-    """What a rule does to the rows of one part."""
+    """What a rule does to the rows of one part. It may also reject some, through the part's findings."""
 
-    dropped: Integers | None = None
-    """The indices of the rows to drop."""
+    dropped: Mapping[str, Integers] = {}
+    """The indices of the rows to drop, for each reason. A row counts under its first."""
     splits: Splits | None = None
     """The rows of every split, if any have moved."""
-    columns: Mapping[str, pa.Array] = {}
-    """New values for every row, by the name of a feature, or by a name in brackets that a later rule `needs`."""
+    columns: Collection[str] = ()
+    """What it has set in the part: features, or columns with a name in brackets that a later rule `needs`."""
+    merged: Integers | None = None
+    """The rows that have become part of another row's record."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,26 @@ class Rule(abc.ABC):
 
     note: ClassVar[np.dtype[Any]]
     """The type of the notes that it sends."""
-    summarize: ClassVar[Callable[[Any, Partition], Any] | None] = None
-    """A method for a first pass over each partition, if deciding about one needs facts of the others."""
 
     config: Config
+
+    @classmethod
+    def all_for(cls, config: Config) -> list[Self]:
+        """Makes the rules of this kind that a config asks for."""
+        return [rule] if (rule := cls(config)).is_needed else []
+
+    @property
+    def label(self) -> str:
+        """Its name in the pipeline's graph."""
+        return type(self).__name__
+
+    @property
+    def summarizes(self) -> bool:
+        """Whether deciding about one partition needs facts of the others, which `summarize` then finds first."""
+        return False
+
+    def summarize(self, partition: Partition) -> Any:
+        return None
 
     @property
     @abc.abstractmethod
@@ -80,12 +98,29 @@ class Rule(abc.ABC):
 
 
 class RowRule(Rule):
-    """A rule that changes rows. What `decide` yields are arrays of replies, each of which names a `part`."""
+    """A rule that changes rows. What `decide` yields are replies, each of which names a `part`."""
 
-    reply: ClassVar[np.dtype[Any]] = ROW
-    drop_reason: ClassVar[str | None] = None
-    """The name under which the manifest counts the rows that it drops."""
+    reply: ClassVar[np.dtype[Any] | None] = ROW
+    """The type of its arrays of replies. With None, they are Arrow batches that are sorted by part."""
+    follows_fitting: ClassVar[bool] = False
+    answers_every_part: ClassVar[bool] = False
+    """Whether getting no reply is itself an answer, so that `apply` is called for such a part too."""
+
+    @property
+    def drop_reasons(self) -> Sequence[str]:
+        """The names under which the manifest counts the rows that it drops."""
+        return ()
 
     @abc.abstractmethod
-    def apply(self, rows: ValidRows, replies: Array) -> Changes:
-        """Works out what the replies mean for a part. It is not called for a part that has none."""
+    def apply(self, rows: ValidRows, replies: Any) -> Changes:
+        """Works out what one array of replies, or a list of batches, means for a part."""
+
+
+class LocalRule(RowRule):
+    """A rule that decides about each row by itself, but only after other rules. It needs no shuffle."""
+
+    def send(self, rows: ValidRows) -> Iterator[Notes]:
+        yield from ()
+
+    def decide(self, partition: Partition) -> Iterator[Any]:
+        yield from ()

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from shardmill.codec import arrow
 from shardmill.codec.data import Integers
+from shardmill.spec.choosing.dependencies import fitted_on
 from shardmill.spec.features import AnyFeature
 from shardmill.steps.rows.valid import ValidRows
 from shardmill.steps.rules.base import Notes, Partition, Rule
@@ -50,13 +51,20 @@ class CountValues(Rule):
         return bool(self.needs) and not self.config.fit_from
 
     @property
+    def leaders(self) -> list[str]:
+        """The features that have a vocabulary of their own."""
+        return [name for name, item in self.config.features.items() if item.vocabulary_options and not item.leader]
+
+    @property
     def needs(self) -> list[str]:
-        return [name for name, feature in self.config.features.items() if feature.vocabulary_options]
+        return [name for leader in self.leaders for name in fitted_on(leader, self.config.features)]
 
     def send(self, rows: ValidRows) -> Iterator[Notes]:
         """Counts each value in a part's records of `fit_on`."""
         records, hashes, notes, values = rows.members(self.config.fit_on), [], [], []
-        for index, name in enumerate(self.needs):
+        indices = {name: index for index, name in enumerate(self.leaders)}
+        for name in self.needs:
+            index = indices[self.config.features[name].leader or name]
             column = rows.part.converted[name]
             if len(records) < len(column):
                 column = column.take(arrow.number_array(records))
@@ -72,7 +80,7 @@ class CountValues(Rule):
         yield Notes(np.concatenate(hashes), np.concatenate(notes), pa.concat_arrays(values))
 
     def decide(self, partition: Partition) -> Iterator[tuple[str, Counts]]:
-        names = self.needs
+        names = self.leaders
         least = np.array([_min_count(self.config.features[name]) for name in names])
         for _, notes, pairs in partition.ranges:
             assert pairs is not None

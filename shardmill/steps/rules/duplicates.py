@@ -6,17 +6,17 @@ suspects' values, and compares those. So a dataset with few duplicates shuffles 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from shardmill.codec import arrow
 from shardmill.codec.data import Array, Flags, Integers
+from shardmill.spec.choosing.dependencies import stored_of_own_row
 from shardmill.spec.choosing.sections import Dedupe
 from shardmill.spec.config import Config
-from shardmill.spec.features import stored_only
-from shardmill.steps.rows.splits import STRATIFIED, TRAIN
+from shardmill.steps.rows.splits import TRAIN, UNPLACED
 from shardmill.steps.rows.valid import ROW, ValidRows
 from shardmill.steps.rows.values import RowValues, equals_earlier, number_alike, repeated
 from shardmill.steps.rules.base import Changes, Notes, Partition, RowRule
@@ -55,12 +55,14 @@ def _rank(split: str, config: Config) -> int:
     if split in preferred:
         return preferred.index(split)
     is_chosen = split in config.split_where or any(source.split == split for source in config.sources)
-    is_hashed = split == STRATIFIED or (split in config.shares and not is_chosen)
+    is_hashed = split == UNPLACED or (split in config.shares and not is_chosen)
     return len(preferred) + (is_hashed or split in (TRAIN, config.fit_on))
 
 
 class _DedupeRule(RowRule):
-    drop_reason = "duplicate"
+    @property
+    def drop_reasons(self) -> Sequence[str]:
+        return ["duplicate"]
 
     @property
     def is_needed(self) -> bool:
@@ -73,7 +75,7 @@ class _DedupeRule(RowRule):
 
     @property
     def _compared(self) -> list[str]:
-        return list(self._options.by or stored_only(self.config.features))
+        return list(self._options.by or stored_of_own_row(self.config.features))
 
     @property
     def needs(self) -> Collection[str]:
@@ -116,7 +118,8 @@ class FindSuspects(_DedupeRule):
         is_suspect = taking_part & np.isin(values.hashes(), replies["hash"])
         suspects = np.flatnonzero(is_suspect)
         winners = _winners(number_alike(values.encoded(suspects)), self._contenders(rows, suspects), self._options)
-        return Changes(dropped=np.delete(suspects, winners), columns={_SUSPECT: pa.array(is_suspect)})
+        rows.part.converted[_SUSPECT] = pa.array(is_suspect)
+        return Changes({"duplicate": np.delete(suspects, winners)}, columns=[_SUSPECT])
 
 
 class DropDuplicates(_DedupeRule):
@@ -135,4 +138,4 @@ class DropDuplicates(_DedupeRule):
             yield _losers(contenders, _winners(number_alike(encoded), contenders, self._options))
 
     def apply(self, rows: ValidRows, replies: Array) -> Changes:
-        return Changes(dropped=rows.indices_of(replies))
+        return Changes({"duplicate": rows.indices_of(replies)})

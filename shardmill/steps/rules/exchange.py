@@ -5,8 +5,7 @@ Notes go through the same shuffle as records, so no worker holds more than one r
 
 from __future__ import annotations
 
-import dataclasses
-from collections import Counter
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -27,7 +26,7 @@ from shardmill.steps.shuffle.layout import NOTES, Layout
 from shardmill.steps.shuffle.merge import Merger
 from shardmill.steps.shuffle.partition import Group
 from shardmill.steps.shuffle.runs import ENTRY, Run
-from shardmill.steps.stash import Stash, Stashed, read_together
+from shardmill.steps.stash import Stash, Stashed
 
 Reply = tuple[int, Stashed]
 """The first row of a part, and some notes for that part."""
@@ -57,7 +56,7 @@ def _by_part(notes: Sequence[Array], stash: Stash) -> Iterator[Reply]:
         yield part, stashed.part(bounds[index], bounds[index + 1])
 
 
-def _load(held: HeldRows, rule: Rule, features: Features) -> ValidRows:
+def load_for(held: HeldRows, rule: Rule, features: Features) -> ValidRows:
     return held.load(features, with_inputs(rule.needs, features))
 
 
@@ -73,7 +72,7 @@ def _as_run(notes: Notes, stash: Stash) -> Run:
 
 
 def send_notes(held: HeldRows, rule: Rule, features: Features, stash: Stash) -> Iterator[Run]:
-    yield from (_as_run(notes, stash) for notes in rule.send(_load(held, rule, features)) if len(notes.hashes))
+    yield from (_as_run(notes, stash) for notes in rule.send(load_for(held, rule, features)) if len(notes.hashes))
 
 
 def _ranges(group: Group, layout: Layout, merger: Merger, dtype: np.dtype[Any]) -> Iterator[Notes]:
@@ -88,9 +87,15 @@ def _ranges(group: Group, layout: Layout, merger: Merger, dtype: np.dtype[Any]) 
 
 
 def summarize(group: Group, layout: Layout, rule: Rule, merger: Merger) -> Any:
-    method = type(rule).summarize
-    assert method is not None
-    return method(rule, Partition(group[0][1], _ranges(group, layout, merger, rule.note)))
+    return rule.summarize(Partition(group[0][1], _ranges(group, layout, merger, rule.note)))
+
+
+def _batch_by_part(batch: pa.RecordBatch, stash: Stash) -> Iterator[Reply]:
+    parts = arrow.numbers(batch["part"])
+    starts = np.flatnonzero(np.diff(parts, prepend=-1)).tolist()
+    rest = batch.drop_columns("part")
+    files = [arrow.to_buffer(rest[start:end]) for start, end in itertools.pairwise([*starts, len(parts)])]
+    return zip(parts[starts].tolist(), stash.put(*files), strict=True)
 
 
 def _addressed(replies: Iterable[Array], merger: Merger) -> Iterator[Reply]:
@@ -116,24 +121,9 @@ def decide(
             yield notes
 
     results = rule.decide(Partition(group[0][1], counted(), summaries))
-    yield from _addressed(results, merger) if isinstance(rule, RowRule) else results
-
-
-def apply_replies(
-    grouped: tuple[int, Iterable[HeldRows | Stashed]], rule: RowRule, features: Features, stash: Stash
-) -> HeldRows:
-    """Takes what Beam has grouped under one part's first row, which is the part and the replies to it."""
-    items = list(grouped[1])
-    [held] = [item for item in items if isinstance(item, HeldRows)]
-    replies = [item for item in items if not isinstance(item, HeldRows)]
-    if not replies:
-        return held
-    rows = _load(held, rule, features)
-    changes = rule.apply(rows, np.frombuffer(read_together(replies), rule.reply))
-    splits, dropped = changes.splits or rows.splits, np.zeros(rows.part.size, np.bool_)
-    if changes.dropped is not None:
-        dropped[changes.dropped] = True
-        splits = {name: members[~dropped[members]] for name, members in splits.items()}
-        counted = Counter({str(rule.drop_reason): int(np.count_nonzero(dropped & rows.part.findings.accepted))})
-        held = dataclasses.replace(held, dropped=held.dropped + counted)
-    return held.changed(splits, changes.columns, rows.part.size, stash)
+    if not isinstance(rule, RowRule):
+        yield from results
+    elif rule.reply is None:
+        yield from (reply for batch in results for reply in _batch_by_part(batch, merger.stash))
+    else:
+        yield from _addressed(results, merger)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from shardmill import codec, messages
-from shardmill.codec import arrow
+from shardmill import messages
 from shardmill.codec.data import Array, Hashes, Integers
 from shardmill.errors import DataError
 from shardmill.spec.config import Config
@@ -23,7 +22,6 @@ from shardmill.validation.handlers import identity_of
 
 _SIGHTING = np.dtype([*ROW.descr, ("check", "<u8")])
 """A row, and a second hash of its key. Two keys are taken to be equal if all 128 bits of their hashes are."""
-_CHECK_SEED = int.from_bytes(b"check", "big")
 
 
 class Repeat(NamedTuple):
@@ -32,12 +30,6 @@ class Repeat(NamedTuple):
     second_row: int
     parts: tuple[int, int]
     check: int
-
-
-def _checks(rows: ValidRows, key: Collection[str]) -> Hashes:
-    return codec.hash_rows(
-        [arrow.to_column(name, identity_of(name, rows.part)) for name in key], rows.part.size, _CHECK_SEED
-    )
 
 
 def _in_order(hashes: Hashes, sightings: Array, among: Integers) -> tuple[Integers, Hashes]:
@@ -63,8 +55,9 @@ class CheckKeys(Rule):
     def send(self, rows: ValidRows) -> Iterator[Notes]:
         """Sends each key at most twice, which is enough to show a repeat."""
         kept = np.flatnonzero(rows.part.findings.accepted)
-        hashes, sightings = hashing.hash_features(rows.part, self.needs, 0)[kept], rows.identify(kept, _SIGHTING)
-        sightings["check"] = _checks(rows, self.needs)[kept]
+        hashes, checks = (item[kept] for item in hashing.hash_twice(rows.part, self.needs))
+        sightings = rows.identify(kept, _SIGHTING)
+        sightings["check"] = checks
         order, keys = _in_order(hashes, sightings, repeated(hashes))
         surplus = order[equals_earlier(keys, 2)]
         yield Notes(np.delete(hashes, surplus), np.delete(sightings, surplus))
@@ -78,8 +71,8 @@ class CheckKeys(Rule):
                 yield Repeat(row, (first_part, part), check)
 
 
-def _describe_key(rows: ValidRows, index: int, config: Config) -> Iterator[str]:
-    for name in config.key:
+def describe_values(rows: ValidRows, index: int, names: Iterable[str], config: Config) -> Iterator[str]:
+    for name in names:
         if config.features[name].reads_files or config.features[name].packed_type:
             yield f"the same {messages.printable(name)}"
         else:
@@ -94,10 +87,10 @@ def require_unique(repeats: Sequence[Repeat], held: Sequence[HeldRows], features
     repeat, places = min(repeats), []
     for item in sorted((item for item in held if item.first_row in repeat.parts), key=lambda item: item.first_row):
         rows = item.load(features, config.key)
-        assert rows.sources is not None
-        for index in np.flatnonzero((_checks(rows, config.key) == repeat.check) & rows.part.findings.accepted)[:2]:
-            places.append(describe_place(rows.sources[index].as_py(), int(rows.lines[index]), config.folder))
-            shared = ", ".join(_describe_key(rows, index, config))
+        _, checks = hashing.hash_twice(rows.part, config.key)
+        for index in np.flatnonzero((checks == repeat.check) & rows.part.findings.accepted)[:2]:
+            places.append(describe_place(rows.source_of(index), int(rows.lines[index]), config.folder))
+            shared = ", ".join(describe_values(rows, index, config.key, config))
     raise DataError(
         f"`key` must be unique, but these rows both have {shared}:\n  {places[0]}\n  {places[1]}\n"
         "Remove one of them, or add a feature to `key` that tells them apart."

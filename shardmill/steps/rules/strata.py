@@ -17,7 +17,7 @@ from shardmill import codec
 from shardmill.codec.data import Array, Hashes, Integers
 from shardmill.spec.choosing.dependencies import split_features
 from shardmill.steps import hashing
-from shardmill.steps.rows.splits import STRATIFIED
+from shardmill.steps.rows.splits import UNPLACED
 from shardmill.steps.rows.valid import ROW, ValidRows
 from shardmill.steps.rules.base import Changes, Notes, Partition, RowRule
 
@@ -81,13 +81,17 @@ class Stratify(RowRule):
         return [str(self.config.stratify), *split_features(self.config)]
 
     def _hashes(self, rows: ValidRows, names: Iterable[str]) -> Hashes:
-        return hashing.hash_features(rows.part, names, hashing.SPLIT_SEED)[rows.members(STRATIFIED)]
+        return hashing.hash_features(rows.part, names, hashing.SPLIT_SEED)[rows.members(UNPLACED)]
 
     def send(self, rows: ValidRows) -> Iterator[Notes]:
         """Sends one note for each set of equal rows, since a set may be very large."""
-        notes = rows.identify(rows.members(STRATIFIED), _MEMBER)
+        notes = rows.identify(rows.members(UNPLACED), _MEMBER)
         notes["class"], notes["count"] = self._hashes(rows, [str(self.config.stratify)]), 1
         yield _merged(self._hashes(rows, split_features(self.config)), notes)[0]
+
+    @property
+    def summarizes(self) -> bool:
+        return True
 
     def summarize(self, partition: Partition) -> ClassCounts:
         total = ClassCounts(partition.number, np.zeros(0, np.uint64), np.zeros(0, np.int64))
@@ -120,14 +124,14 @@ class Stratify(RowRule):
             yield placed
 
     def apply(self, rows: ValidRows, replies: Array) -> Changes:
-        members = rows.members(STRATIFIED)
+        members = rows.members(UNPLACED)
         answered, codes = np.searchsorted(members, rows.indices_of(replies)), np.empty(len(members), np.int64)
         codes[answered] = replies["split"]
         if len(answered) < len(members):  # The others take the split of the equal row that was sent for them.
             hashes = self._hashes(rows, split_features(self.config))
             answered = answered[np.argsort(hashes[answered])]
             codes = codes[answered[np.searchsorted(hashes[answered], hashes)]]
-        splits = {name: found for name, found in rows.splits.items() if name != STRATIFIED}
+        splits = {name: found for name, found in rows.splits.items() if name != UNPLACED}
         for code, name in enumerate(self.config.shares):
             splits[name] = np.sort(np.append(rows.members(name), members[codes == code]))
         return Changes(splits=splits)

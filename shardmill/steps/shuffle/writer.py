@@ -66,7 +66,7 @@ class ShardWriter:
 
     def _write_shard(self, name: str, number: int, ranges: Iterable[KeyRange], split: SplitLayout) -> WrittenShard:
         sample, compression = [], self.config.compression
-        names = [name.encode() for name in record_keys(self.config.features)]
+        names = [name.encode() for name in record_keys(self.config.record_features)]
 
         def sorted_ranges() -> Generator[ShardPart, None, None]:
             for keys, rows in ranges:
@@ -81,7 +81,7 @@ class ShardWriter:
                 self.monitor.advance(Phase.WRITE, len(keys))
 
         file_name = shard_name(name, number, split.shards, compression)
-        lists = list_names(in_records(self.config.features))
+        lists = list_names(in_records(self.config.record_features))
         with contextlib.closing(_one_ahead(sorted_ranges()) if split.ranges > 1 else sorted_ranges()) as parts:
             shard = write_shard(self.draft.create, file_name, compression, parts, lists, self.config.lineage)
         return WrittenShard(name, shard, sample, time.time())

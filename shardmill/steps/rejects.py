@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from shardmill import messages, storage
+from shardmill.codec.data import Integers
 from shardmill.errors import DataError
 from shardmill.reasons import Reason
-from shardmill.sources.base import Rows
-from shardmill.steps.places import describe_place, source_name
+from shardmill.steps.places import describe_place
 from shardmill.validation import text
+from shardmill.validation.table import Cells
+from shardmill.validation.validated import Validated
 from shardmill.versions.draft import Draft
 from shardmill.versions.output import FAILED_REJECTS
 
@@ -50,24 +51,35 @@ def cell_text(column: pa.Array, row: int) -> bytes | None:
     return shown.encode(errors="replace")
 
 
+def rejects_in(part: Validated, cells: Cells, positions: Integers) -> Iterator[Reject]:
+    """Yields a part's rejects. `positions` are the numbers that its rows are known by."""
+    for index, name, reason in part.findings.rejects():
+        columns = part.columns_of(name, cells)
+        value = cell_text(columns[0], index) if len(columns) == 1 else None
+        yield Reject(int(positions[index]), name, reason, value)
+
+
 def _decode(data: bytes | None) -> str | None:
     return None if data is None else data.decode(errors="backslashreplace")
 
 
-def save_rejects(rejects: list[Reject], rows: Rows, draft: Draft, folder: str) -> SavedRejects:
-    """Writes a block's rejects to a scratch file. Their sources are named from `folder`."""
+def save_rejects(
+    rejects: list[Reject], find: Callable[[int], tuple[str, int, bytes | None]], draft: Draft
+) -> SavedRejects:
+    """Writes a block's rejects to a scratch file. `find` gives a row's source, its line and its text."""
     if not rejects:
         return SavedRejects(Counter())
     rejects = sorted(rejects, key=lambda reject: reject.row)
-    lines, name_of = [], functools.cache(source_name)
+    lines = []
     for row, feature, reason, value in rejects:
+        source, line, written = find(row)
         record = {
-            "source": name_of(rows.path(row), folder) or None,
-            "line": int(rows.lines[row]) or None,
+            "source": source or None,
+            "line": int(line) or None,
             "feature": feature,
             "reason": reason.text,
             "value": _decode(value),
-            "text": _decode(rows.text(row)),
+            "text": _decode(written),
         }
         lines.append(messages.json_line(record).encode() + b"\n")
     causes = Counter((reject.feature, reject.reason.text) for reject in rejects)
