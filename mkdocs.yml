@@ -15,6 +15,7 @@ nav:
       - Detection sets: detection.md
       - Data in Python: python.md
       - Choosing rows: choosing.md
+      - Events: events.md
       - Fitted features: fitting.md
       - Text and tokens: text.md
   - Training and serving:

@@ -85,6 +85,19 @@ def write_log(day: datetime.date) -> None:
     place(f"logs/{day}.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
 
 
+def write_events() -> None:
+    hours = [datetime.datetime(2026, 3, 1) + datetime.timedelta(hours=n) for n in range(600)]
+    views = (
+        [hours[n], hours[n + 30] if n % 9 == 0 else "", f"u{random.integers(12)}", random.integers(20), n % 3 == 0]
+        for n in range(504)
+    )
+    write_table("views.csv", [["ts", "sold_at", "user", "item", "clicked"], *views])
+    readings = ([hours[n], name, round(np.sin(n / 3.82) + len(name), 2)] for n in range(216) for name in ("east", "north"))
+    write_table("readings.csv", [["ts", "station", "load"], *readings])
+    documents = (f"{n % 3} qid:{n // 5} 1:{n % 3 + random.random():.2f} {2 + n % 3}:1\n" for n in range(98))
+    place("queries.txt").write_text("".join(documents))
+
+
 def write_text() -> None:
     problems = [{"question": f"What is {n} and {n * n} more?", "answer": f"It is {n + n * n}."} for n in range(ROWS)]
     write_json_lines("problems.jsonl", problems)
@@ -120,5 +133,6 @@ if __name__ == "__main__":
     items = ([n, ["hats", "toys"][n % 2], 5 * n] for n in range(4))
     write_table("items.csv", [["item_id", "category", "price"], *items])
     write_text()
+    write_events()
     for days_ago in range(8):
         write_log(datetime.datetime.now(datetime.UTC).date() - datetime.timedelta(days_ago))
