@@ -56,6 +56,7 @@ class Bench:
     folder: Path
     tfx_python: Path | None
     release: Path | None
+    text_python: Path
     yardstick = HERE / "yardstick"
 
     @staticmethod
@@ -66,6 +67,9 @@ class Bench:
         parser.add_argument("--folder", type=Path, default=HERE.parent / "out" / "benchmarks", help="for the data")
         parser.add_argument(
             "--tfx-python", type=Path, help="a Python that has tfx-bsl and duckdb, for the fastest peer"
+        )
+        parser.add_argument(
+            "--text-python", type=Path, default=sys.executable, help="a Python that has transformers and datasets"
         )
         parser.add_argument("--release", type=Path, help="a checkout of the last release, with its kernel built")
 

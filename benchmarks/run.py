@@ -15,6 +15,7 @@ PARTS = (
     "events",
     "fitting",
     "text",
+    "language",
     "nights",
     "tables",
     "archives",

@@ -43,8 +43,8 @@ def _places(config: Config) -> Iterator[tuple[str, str]]:
     for name, lookup in config.lookups.items():
         yield from ((f"lookups.{name}", config.locate(path)) for path in lookup.table.paths)
     for name, feature in config.features.items():
-        if feature.template:
-            yield f"features.{name}.path", config.locate(feature.template)
+        if feature.path_template:
+            yield f"features.{name}.path", config.locate(feature.path_template)
 
 
 def _faults(config: Config, options: PipelineOptions, wait: bool) -> Iterator[str]:

@@ -98,7 +98,9 @@ def _summarize(version: Version) -> dict[str, Any]:
         "rows_read": manifest.rows_read,
         "records": manifest.records,
         "rejected": manifest.rejected,
-        **manifest.model_dump(include={"rows_kept", "dropped", "lookups"}, exclude_defaults=True),
+        **manifest.model_dump(
+            include={"rows_kept", "dropped", "dropped_where", "lookups", "records_by_source"}, exclude_defaults=True
+        ),
         **({"truncated": manifest.truncated} if manifest.truncated else {}),
         "splits": splits,
         "bytes": sum(split["bytes"] for split in splits.values()),

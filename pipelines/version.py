@@ -201,7 +201,7 @@ def build_version(
         )
         try:
             draft.begin(cleanup if wait else None)
-            copy_tokenizers(memory.tokenizer_paths, draft)
+            copy_tokenizers(memory, draft)
             _run_watched(job.for_workers(), runner, on_progress)
         except BaseException as error:
             if not draft.is_surely_published():

@@ -23,7 +23,7 @@ from shardmill.sources.python.needed import NeededColumns
 from shardmill.sources.python.parts import Part, PartColumn
 from shardmill.sources.python.spool import SpooledSource, SpoolFormat
 from shardmill.spec.base import rejects_allowed
-from shardmill.spec.columns import columns_in, resolve_columns
+from shardmill.spec.columns import columns_in, object_columns, resolve_columns
 from shardmill.spec.config import Config
 from shardmill.spec.loading import load_config
 from shardmill.steps.fit.classes import known_classes
@@ -100,7 +100,8 @@ def _needed_columns(config: Config) -> NeededColumns | None:
     features = to_read(config.features | split_column(config), config)
     if not config.features or config.transform or with_named_ranges(features):
         return None
-    return NeededColumns(columns_in(resolve_columns(features, [], "The data", any_absent=True)))
+    resolved = resolve_columns(features, [], "The data", any_absent=True)
+    return NeededColumns(columns_in(resolved), object_columns(resolved, features))
 
 
 def write(

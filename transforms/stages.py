@@ -34,6 +34,7 @@ from shardmill.steps.rules import row_rules
 from shardmill.steps.rules.base import RowRule
 from shardmill.steps.rules.counting import CountValues
 from shardmill.steps.rules.keys import CheckKeys, require_unique
+from shardmill.steps.rules.near import show_pairs
 from shardmill.steps.rules.overlap import CountOverlap
 from shardmill.steps.shuffle.layout import Layout, lay_out
 from shardmill.steps.shuffle.runs import Run, RunSize
@@ -192,6 +193,13 @@ def check_rows(
 
 
 @stage
+def show_near_duplicates(rows: Chosen, job: Job, after: PCollection, features: FeaturesSoFar) -> PCollection:
+    """Its elements are a few of the rows that `dedupe.near` has dropped, each beside its match."""
+    found = {"reports": every(rows.reports), "held": every(rows.rows), "features": features}
+    return after | job.wiring.once(show_pairs, config=job.config, **found)
+
+
+@stage
 def shuffle_into_shards(encoded: Encoded, job: Job, after: PCollection | None) -> PCollection:
     """Sorts each split's records by shuffle key, and writes them. Its elements describe the shards."""
     groups = regroup(encoded.items | pick("Runs", Run), encoded.layout, job.wiring, job.merger)
@@ -206,11 +214,12 @@ def publish(
     features: FeaturesSoFar,
     encoded: Encoded,
     overlaps: PCollection | None,
+    pairs: PCollection | None,
 ) -> PCollection:
     """Describes and checks the new version, and moves `latest` to it. Its one element is the version's folder."""
     publisher = Publisher(job.config, job.launch, job.memory, job.draft, job.writer, job.lookups, job.reuse.keeps_rows)
     lists = {"scans": origin.scans, "reports": encoded.reports, "totals": encoded.totals, "overlaps": overlaps}
-    found = {name: every(elements) for name, elements in (lists | {"shards": shards}).items()}
+    found = {name: every(elements) for name, elements in (lists | {"shards": shards, "pairs": pairs}).items()}
     folder = encoded.layout | job.wiring.once(
         publisher.publish, plan=origin.plan, features=features, layout=encoded.layout, **found
     )

@@ -108,7 +108,7 @@ class WriteDataset(beam.PTransform):
             attendant = contextlib.ExitStack()
             weakref.finalize(pipeline, attendant.close)
         draft.begin(attendant)
-        copy_tokenizers(memory.tokenizer_paths, draft)
+        copy_tokenizers(memory, draft)
         return Job(
             config=config,
             lookups=lookups,
@@ -145,4 +145,6 @@ class WriteDataset(beam.PTransform):
             held = rows.rows if fit.holds_rows else encoded.items
             keys_checked, overlaps = held | stages.check_rows(job, encoded.layout, features)
         shards = encoded | stages.shuffle_into_shards(job, after=keys_checked)
-        return shards | stages.publish(job, origin, stored, encoded, overlaps)
+        is_near = config.dedupe and config.dedupe.near
+        pairs = rows | stages.show_near_duplicates(job, encoded.layout, features) if is_near else None
+        return shards | stages.publish(job, origin, stored, encoded, overlaps, pairs)

@@ -92,7 +92,9 @@ def write_events() -> None:
         for n in range(504)
     )
     write_table("views.csv", [["ts", "sold_at", "user", "item", "clicked"], *views])
-    readings = ([hours[n], name, round(np.sin(n / 3.82) + len(name), 2)] for n in range(216) for name in ("east", "north"))
+    readings = (
+        [hours[n], name, round(np.sin(n / 3.82) + len(name), 2)] for n in range(216) for name in ("east", "north")
+    )
     write_table("readings.csv", [["ts", "station", "load"], *readings])
     documents = (f"{n % 3} qid:{n // 5} 1:{n % 3 + random.random():.2f} {2 + n % 3}:1\n" for n in range(98))
     place("queries.txt").write_text("".join(documents))
@@ -101,9 +103,21 @@ def write_events() -> None:
 def write_text() -> None:
     problems = [{"question": f"What is {n} and {n * n} more?", "answer": f"It is {n + n * n}."} for n in range(ROWS)]
     write_json_lines("problems.jsonl", problems)
-    pages = [f"Page {n} says that" + " and so on" * n for n in range(ROWS)]
-    leaked = problems[3]["question"].upper()
-    write_json_lines("corpus/0.jsonl", ({"text": text} for text in [*pages, pages[5] + "!", leaked]))
+    pages = [" ".join(f"w{word}" for word in random.integers(0, 999, 40)) for _ in range(ROWS)]
+    unwanted = ["", "Lorem ipsum dolor sit amet", pages[0], pages[1] + " Share!", f"Quiz: {problems[3]['question']}"]
+    write_json_lines("corpus/web.jsonl", ({"text": text} for text in pages[:12] + unwanted))
+    write_json_lines("corpus/code.jsonl", ({"content": f"def plus_{n}(x):\n    return x + {n}"} for n in range(3)))
+    place("corpus/books.txt").write_text("\n".join(pages[12:]))
+    turns = [
+        [{"role": "user", "content": item["question"]}, {"role": "assistant", "content": item["answer"]}]
+        for item in problems
+    ]
+    write_json_lines("chats.jsonl", ({"messages": turns[n] + turns[n - 1] * (n % 2)} for n in range(ROWS)))
+    pairs = ({"prompt": item["question"], "chosen": item["answer"], "rejected": "Guess."} for item in problems)
+    write_json_lines("preferences.jsonl", pairs)
+    template = "{% for m in messages %}{{ m.role }}: {{ m.content + eos_token }}{% endfor %}"
+    template += "{% if add_generation_prompt %}assistant: {% endif %}"
+    place("tokenizer_config.json").write_text(json.dumps({"chat_template": template, "eos_token": "<|endoftext|>"}))
 
     vocabulary = {token: number for number, token in enumerate(["<|endoftext|>", *string.printable])}
     matching = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)

@@ -44,6 +44,7 @@ def _show_built(summary: dict[str, Any]) -> None:
         summary["rejected"],
         summary.get("dropped", {}),
         summary.get("rows_kept"),
+        summary.get("dropped_where", {}),
     )
     display.say(f"Built {summary['name']} in {summary['seconds']:.1f} s: {account}.", "bold")
     _show_splits(summary["splits"])

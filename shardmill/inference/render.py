@@ -14,6 +14,7 @@ import yaml
 from shardmill import messages
 from shardmill.errors import DataError
 from shardmill.inference.archives import is_only_webdataset
+from shardmill.inference.chats import propose_chats
 from shardmill.inference.classes import class_column, classes_in, folder_names
 from shardmill.inference.detect import detect_sources, lake_source, require_one_encoding
 from shardmill.inference.detection.proposal import find_detection_set
@@ -194,6 +195,8 @@ def _infer_config(
     if {source["format"] for source in sources} in ({"images"}, {"files"}):
         return _render_folders(name, found, notes, most_rows)
 
+    if chats := propose_chats(sources[0]):
+        return _render(name, "the first rows", sources, chats, TableProfile(), notes)
     sources, table = settle(sources, lambda some: profile_sources(some, most_rows, on_progress))
     proposals = propose_all(table.columns)
     proposals += [Proposal(column, None, why) for column, why in table.left_out.items()]

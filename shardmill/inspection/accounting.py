@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from shardmill import messages
@@ -11,7 +11,9 @@ from shardmill.versions.manifest import Manifest, Matches
 
 _DROPPED = {
     "where": "dropped by `where`",
+    "excluded": "dropped by `exclude`",
     "duplicate": "dropped as duplicates",
+    "near_duplicate": "dropped as near duplicates",
     "rare": "dropped by `min_rows`",
     "no_future": "dropped since their `future` is not all there",
     "qualify": "dropped by `qualify`",
@@ -36,14 +38,25 @@ class RowAccount:
     """The rows for each reason that the config has, even where there were none."""
     rows_kept: int | None = None
     """The rows in the records, if each record is a group."""
+    dropped_where: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, manifest: Manifest) -> RowAccount:
-        return cls(manifest.rows_read, manifest.records, manifest.rejected, manifest.dropped, manifest.rows_kept)
+        return cls(
+            manifest.rows_read,
+            manifest.records,
+            manifest.rejected,
+            manifest.dropped,
+            manifest.rows_kept,
+            manifest.dropped_where,
+        )
 
     def fates(self) -> dict[str, int]:
         """Counts the rows by what became of them, in words. The counts add up to `rows_read`."""
         dropped = {_dropped_for(reason): count for reason, count in self.dropped.items()}
+        if self.dropped_where:
+            del dropped[_DROPPED["where"]]
+            dropped = {f"dropped by `where.{name}`": count for name, count in self.dropped_where.items()} | dropped
         written = "written" if self.rows_kept is None else "written in groups"
         return {written: self.rows_kept or self.records, "rejected": self.rejected, **dropped}
 

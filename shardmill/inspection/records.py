@@ -46,10 +46,16 @@ class Picture:
 class Decoded:
     """Tokens, as the text that they stand for."""
 
-    text: str
+    runs: list[tuple[str, bool]]
+    """The text in pieces, each with whether its loss mask is 1. With no mask, that is False."""
     tokens: int
-    masked: int
-    """How many of the first tokens have a loss mask of 0."""
+    trained: int | None
+    """How many tokens have a loss mask of 1, if they have a mask."""
+    is_chat: bool
+
+    @property
+    def text(self) -> str:
+        return "".join(text for text, _ in self.runs)
 
 
 def as_json(value: Any) -> Any:
@@ -57,7 +63,7 @@ def as_json(value: Any) -> Any:
     if isinstance(value, Picture):
         return value.describe()
     if isinstance(value, Decoded):
-        return value.text
+        return "".join(f"⟦{text}⟧" if is_trained and value.is_chat else text for text, is_trained in value.runs)
     if isinstance(value, np.ndarray) and not value.ndim:
         return as_json(value[()])
     if isinstance(value, np.ndarray | list):
@@ -113,6 +119,16 @@ def _meaning_of_ids(feature: spec.AnyFeature, folder: str) -> Callable[[int], st
     return None
 
 
+def _runs(ids: list[int], mask: list[int], tokenizer: LibraryTokenizer) -> Iterator[tuple[str, bool]]:
+    """Decodes the whole, and cuts it where the mask changes. Decoded apart, a piece could lose its first space."""
+    text, start = tokenizer.decode(ids), 0
+    for end in range(1, len(ids) + 1):
+        if end == len(ids) or mask[end] != mask[end - 1]:
+            stop = len(tokenizer.decode(ids[:end]))
+            yield text[start:stop], bool(mask[end - 1])
+            start = stop
+
+
 def decode_tokens(records: list[dict[str, Any]], version: Version) -> None:
     """Puts text in place of tokens. Raises ConfigError if that needs the tokenizers library, and it is absent."""
     for name, feature in spec.tokenized(version.manifest.features).items():
@@ -120,8 +136,11 @@ def decode_tokens(records: list[dict[str, Any]], version: Version) -> None:
         for record in records:
             if name in record:
                 ids = record[name].tolist()
-                masked = record[loss_mask_name(name)].tolist().count(0) if feature.prompt else 0
-                record[name] = Decoded(tokenizer.decode(ids), len(ids), masked)
+                mask = record[loss_mask_name(name)].tolist() if feature.loss_mask else [0] * len(ids)
+                runs = list(_runs(ids, mask, tokenizer))
+                record[name] = Decoded(
+                    runs, len(ids), sum(mask) if feature.loss_mask else None, bool(feature.template_checksum)
+                )
 
 
 def decode_ids(records: list[dict[str, Any]], version: Version) -> None:

@@ -431,6 +431,7 @@ class Dataset:
         *,
         cut: bool = True,
         segments: bool = False,
+        labels: bool = False,
     ) -> Dataset:
         """Joins the records' tokens into windows of `{feature: [length]}`.
 
@@ -446,6 +447,9 @@ class Dataset:
                 dropped. If not, each record is whole, and windows are filled best-fit and padded with 0.
             segments: Adds `segment_ids`, which number a window's records from 1, and `positions`, which number
                 each one's tokens from 0. Both are 0 on padding.
+            labels: Adds `labels`, as Transformers takes them: the tokens, with -100 where the loss mask is 0, on
+                padding
+                and where a record starts.
 
         Examples:
             >>> texts = Dataset.from_tensor_slices({"ids": [[1, 2], [3, 4], [5, 6]]})
@@ -454,7 +458,7 @@ class Dataset:
             >>> {name: row.tolist() for name, row in texts.pack("ids", 5, cut=False, segments=True)[0].items()}
             {'ids': [1, 2, 3, 4, 0], 'segment_ids': [1, 1, 2, 2, 0], 'positions': [0, 1, 0, 1, 0]}
         """
-        packing = Packing.checked(feature, length, eos, cut, segments)
+        packing = Packing.checked(feature, length, eos, cut, segments, labels)
         return self._then(CutPack if cut else WholePack, StreamPack, packing)
 
     def unbatch(self) -> Dataset:

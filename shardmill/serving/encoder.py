@@ -8,6 +8,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from shardmill import messages, storage
 from shardmill.codec.data import Spans
 from shardmill.errors import ConfigError
@@ -67,6 +69,13 @@ class Encoder:
     def example(self, row: Mapping[str, Any], *, past: Any = None) -> bytes:
         """Encodes a dict of source columns as a serialized `tf.train.Example`."""
         return self._records([row], past).tolist()[0]
+
+    def prompt(self, row: Mapping[str, Any], feature: str | None = None) -> np.ndarray:
+        """Gives the ids to generate an answer from, for a `tokens` feature with a `chat` or a `prompt`.
+
+        The row needs no answer, and one that it has is left out. Name the `feature` if several have different prompts.
+        """
+        return self._requests.prompt(row, feature, self._today())
 
     def _today(self) -> datetime.date:
         return self._date or datetime.datetime.now(datetime.UTC).date()

@@ -20,7 +20,7 @@ from shardmill.serving.typed import Respeller
 from shardmill.sources import to_read
 from shardmill.sources.base import Wanted
 from shardmill.sources.renaming import Renaming
-from shardmill.spec.columns import columns_in, resolve_columns
+from shardmill.spec.columns import columns_in, object_columns, resolve_columns
 from shardmill.spec.features import Tokens
 from shardmill.steps.read.columns import cells_in
 from shardmill.validation.alike import AlikeFeatures
@@ -75,19 +75,24 @@ class RecordMaker:
         self._wanted = Wanted.of(direct, self._read)
 
         of_files = {name: own for name, own in direct.items() if self._read[name].reads_files}
-        self._templated = templated = {name: item for name, item in features.items() if item.template}
+        self._templated = templated = {name: item for name, item in features.items() if item.path_template}
         self._file_columns = [*columns_in(of_files), *templated]
         holding_files = columns_in({name: own for name, own in of_files.items() if name not in templated})
         self._source_types = reading.transform_columns | dict.fromkeys(holding_files)
         renamings = [Renaming(source["rename"]) for source in sources if "rename" in source]
-        self._picker = ColumnPicker([*names, *templated], renamings, self._absences(names, direct, restored, renamings))
+        self._picker = ColumnPicker(
+            [*names, *templated],
+            renamings,
+            self._absences(names, direct, restored, renamings),
+            object_columns(direct, self._read),
+        )
         formats = {source.get("format") for source in sources}
         self._respellers, self._is_json = dict(self._find_respellers(direct, formats)), formats <= _JSON_FORMATS
 
     def _absences(
         self, names: list[str], direct: dict[str, list[str]], restored: Restored, renamings: list[Renaming]
     ) -> Absences:
-        single = {name: own[0] for name, own in direct.items() if len(own) == 1 and not self._read[name].template}
+        single = {name: own[0] for name, own in direct.items() if len(own) == 1 and not self._read[name].path_template}
         lists = [
             own for name, own in single.items() if self._read[name].is_variable and not self._read[name].takes_missing
         ]
@@ -101,7 +106,12 @@ class RecordMaker:
         """Yields one for each column that a feature takes as a string, if the sources were text."""
         for name, own in direct.items() if formats & _TEXT_FORMATS else ():
             feature = self._features.get(name)
-            if feature and (feature.holds_strings or isinstance(feature, Tokens)) and not feature.reads_files:
+            if (
+                feature
+                and (feature.holds_strings or isinstance(feature, Tokens))
+                and not feature.reads_files
+                and not self._read[name].takes_objects
+            ):
                 vocabulary = self._vocabularies.of(feature) if feature.vocabulary_options else None
                 yield from ((item, Respeller(item, vocabulary, formats <= _JSON_FORMATS)) for item in own)
 
@@ -127,9 +137,9 @@ class RecordMaker:
                 f"{noun} {fault.row if numbers is None else numbers[fault.row]}: {fault.problem}"
             ) from fault.__cause__
 
-    def records(self, part: Validated, cells: Cells) -> Spans:
+    def records(self, part: Validated, cells: Cells, date: datetime.date) -> Spans:
         """Gives the serialized Example of each row."""
-        finish_features(part, Resources(self._tokenizers, may_drop=False))
+        finish_features(part, Resources(self._tokenizers, date, may_drop=False))
         require_accepted(part, cells)
         stored = list(record_columns(part, self._vocabularies).values())
         require_accepted(part, cells)  # Scaling may have found another fault.

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import datetime
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from shardmill import messages
-from shardmill.codec.data import Integers, Spans
+from shardmill import codec, messages
+from shardmill.codec.data import Integers, Kind, Spans
 from shardmill.errors import ConfigError, DataError
 from shardmill.serving.columns import Transform
 from shardmill.serving.faults import RowFault, require_accepted
@@ -20,7 +20,7 @@ from shardmill.serving.records import Finish, RecordMaker
 from shardmill.serving.restoring import Restored
 from shardmill.spec.choosing.dependencies import framed
 from shardmill.spec.choosing.sections import Grouping
-from shardmill.spec.features import AnyFeature, stored_only
+from shardmill.spec.features import AnyFeature, stored_only, tokenized
 from shardmill.spec.grouping import CONTEXT_ROWS, as_grouped, listed_features
 from shardmill.sql.aggregates import take_apart
 from shardmill.steps.frames.groups import as_lists
@@ -64,6 +64,11 @@ class Requests:
                 narrowed._replace(features=narrowed.features | {name: features[name] for name in frames})
             )
             self._past = OtherRowsReader(self._series, restored, make)
+        self._prompters = {
+            name: make(restored._replace(features={name: feature.for_generation()}))
+            for name, feature in tokenized(features).items()
+            if feature.loss_mask
+        }
         if self._config.group:
             self._members = OtherRowsReader([Series(self._config.group.by, {}, features)], restored, make)
 
@@ -95,9 +100,25 @@ class Requests:
         """Gives the serialized Example of each row."""
         if self._config.group:
             raise ConfigError("Each record of this dataset is a group of rows. Call encode.group(rows).")
-        return self._make(rows, past, date, self._alone.records)
+        return self._make(rows, past, date, functools.partial(self._alone.records, date=date))
 
-    def _merged(self, part: Validated, cells: Cells, group: Grouping, size: int) -> Spans:
+    def prompt(self, row: Mapping[str, Any], feature: str | None, date: datetime.date) -> Integers:
+        """Gives the ids to generate from. Where no feature is named, all that have a chat or a prompt must agree."""
+        names = [name for name in self._prompters if feature in (None, name)]
+        if not names:
+            wanted = f"no feature {messages.quote(feature)}" if feature else "no feature"
+            raise ConfigError(f"The encoder has {wanted} with a `chat` or a `prompt`.")
+        found = []
+        for name, maker in ((name, self._prompters[name]) for name in names):
+            record = maker.make([row], date, functools.partial(maker.records, date=date))
+            found.append(codec.parse(record, {name: Kind.INT64})[name].values)
+        if not all(np.array_equal(ids, found[0]) for ids in found):
+            raise ConfigError(
+                f"{messages.listing(names)} have different prompts. Name one, as in prompt(row, {names[0]!r})."
+            )
+        return found[0]
+
+    def _merged(self, part: Validated, cells: Cells, group: Grouping, size: int, date: datetime.date) -> Spans:
         require_accepted(part, cells)
         if part.size < size:
             raise RowFault(
@@ -112,7 +133,7 @@ class Requests:
         }
         for name in listed_features(part.features, group):
             record.converted[name] = as_lists(part.converted[name], np.array([0, part.size]), part.features[name])
-        return self._alone.records(record, {})
+        return self._alone.records(record, {}, date)
 
     def of_group(self, rows: Any, past: Any, date: datetime.date) -> Spans:
         """Gives the one serialized Example of some rows."""
@@ -130,4 +151,6 @@ class Requests:
         if self._config.time:
             kept = kept[np.argsort(times[kept], kind="stable")]
         kept = kept[-(group.last or len(kept)) :]
-        return self._make(rows, past, date, functools.partial(self._merged, group=group, size=len(kept)), kept)
+        return self._make(
+            rows, past, date, functools.partial(self._merged, group=group, size=len(kept), date=date), kept
+        )

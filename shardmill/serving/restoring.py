@@ -168,7 +168,7 @@ def restore(version: Version, names: Sequence[str] | None, tables: Mapping[str, 
         if feature.vocabulary_options:
             vocabularies.of(feature)
     for name, tokens in tokenized(features).items():
-        tokenizers.of(name, tokens)
+        (tokenizers.of_chat if tokens.chat else tokenizers.of)(name, tokens)
     restored = Restored(
         config, features, stored, LookupJoiner(config, tables=joined), vocabularies, tokenizers, written
     )

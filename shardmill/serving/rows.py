@@ -23,6 +23,7 @@ from shardmill.sources.python.values import describe_type
 from shardmill.sources.renaming import Renaming
 from shardmill.spec.columns import absent_columns, fold, resolve_columns
 from shardmill.spec.features import Features, String
+from shardmill.spec.features.strings import Objects
 from shardmill.steps.read.columns import cells_in
 
 _ALL = slice(None)
@@ -75,14 +76,14 @@ def _select(value: Any, path: nesting.Path) -> Any:
 
 
 @functools.lru_cache(1 << 14)
-def _only(name: str) -> NeededColumns:
-    return NeededColumns([name])
+def _only(name: str, is_whole: bool) -> NeededColumns:
+    return NeededColumns([name], [name] * is_whole)
 
 
-def _arrays_of(name: str, values: Any) -> list[pa.Array]:
+def _arrays_of(name: str, values: Any, is_whole: bool) -> list[pa.Array]:
     """Converts one column's values. Raises RowFault for one that no feature can hold."""
     arrays = []
-    for column in from_column(name, values, _ALL, _only(name)):
+    for column in from_column(name, values, _ALL, _only(name, is_whole)):
         if column.values.null_count == len(column.values):
             continue
         if column.role is Role.UNFIT or column.name != name:
@@ -96,11 +97,17 @@ def _arrays_of(name: str, values: Any) -> list[pa.Array]:
 class ColumnPicker:
     """Finds columns by name, as a build does in a source. One that is not there has missing values."""
 
-    def __init__(self, names: Iterable[str], renamings: Sequence[Renaming], absences: Absences) -> None:
+    def __init__(
+        self, names: Iterable[str], renamings: Sequence[Renaming], absences: Absences, objects: Collection[str] = ()
+    ) -> None:
+        self._objects = objects
         self._renamings, self._absences = renamings, absences
         self._paths = {name: nesting.find_path(name, {}) for name in names}
         self._folds = {name: fold(name) for name in self._paths}
-        self._stand_ins: Features = {name: String(type="string", column=name, optional=True) for name in self._paths}
+        self._stand_ins: Features = {
+            name: (Objects if name in objects else String)(type="string", column=name, optional=True)
+            for name in self._paths
+        }
 
     def pick(self, rows: Any) -> Given:
         """Reads a pandas frame, anything with an Arrow stream, or an iterable of dicts."""
@@ -119,7 +126,13 @@ class ColumnPicker:
                 f"batch takes a list of dicts, a DataFrame or an Arrow table, and not {describe_type(rows)}. "
                 "To encode one row, call the encoder itself."
             )
-        return Given(size, {name: _arrays_of(name, values[name]) if name in values else [] for name in self._paths})
+        return Given(
+            size,
+            {
+                name: _arrays_of(name, values[name], name in self._objects) if name in values else []
+                for name in self._paths
+            },
+        )
 
     def _new_name(self, key: Any) -> Any:
         """Applies the sources' `rename`, unless the name is itself one that is read."""
@@ -192,6 +205,8 @@ class ColumnPicker:
         header = list(nesting.paths_by_name(batch.schema))
         if len(batch):
             self._absences.check_table(header)
-        absent = set(absent_columns(resolve_columns(self._stand_ins, header, "The table", partial=True), header))
+        absent = set(
+            absent_columns(resolve_columns(self._stand_ins, header, "The table", partial=True), header, self._stand_ins)
+        )
         present = {name: feature for name, feature in self._stand_ins.items() if name not in absent}
         return {name: columns[0] for name, columns in cells_in(batch, present, "The table").items()}

@@ -16,7 +16,7 @@ from shardmill.sources.textual import csv, json, jsonl, libsvm, text
 from shardmill.spec.choosing.dependencies import lookup_of
 from shardmill.spec.choosing.sections import written_columns
 from shardmill.spec.config import Config
-from shardmill.spec.features import Features, String, as_read
+from shardmill.spec.features import AnyFeature, Features, String, as_read
 
 FORMATS: dict[str, type[Format[Any, Any]]] = {
     "arrow": ipc.ArrowFormat,
@@ -43,6 +43,7 @@ FORMATS: dict[str, type[Format[Any, Any]]] = {
 }
 
 
+SOURCE_NAME = "_source"
 SPLIT_FROM = "`split_from`"
 
 
@@ -72,6 +73,14 @@ def split_column(config: Config) -> Features:
     return {SPLIT_FROM: String(type="string", column=config.split_from)} if config.split_from else {}
 
 
+def reads_source_name(name: str, feature: AnyFeature, config: Config) -> bool:
+    """Tells whether a feature's column is the `name` of its row's source.
+
+    Where none has one, a file may have that column.
+    """
+    return any(source.name for source in config.sources) and written_columns(name, feature) == [SOURCE_NAME]
+
+
 def to_read(features: Features, config: Config) -> Features:
     """Works out what must be read from the rows, for some features to get their cells.
 
@@ -82,7 +91,7 @@ def to_read(features: Features, config: Config) -> Features:
     for name, feature in features.items():
         if not config.transform and (lookup := lookup_of(name, feature, config)):
             lookups.add(lookup)
-        else:
+        elif config.transform or not reads_source_name(name, feature, config):
             own[name] = feature
     return as_read(own) | join_columns(config, sorted(lookups))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from shardmill import messages
 from shardmill.spec.features import AnyFeature, Features, Tokens
 
-_DESCRIBED_APART = {"classes", "size", "fitted", "vocabulary", "checksum"}
+_DESCRIBED_APART = {"classes", "size", "fitted", "vocabulary", "checksum", "template_checksum"}
 
 
 class Change(NamedTuple):
@@ -59,6 +59,8 @@ def _feature_changes(name: str, old: AnyFeature, new: AnyFeature) -> Iterator[Ch
     yield from _fitted_changes(name, old, new)
     if isinstance(old, Tokens) and isinstance(new, Tokens) and old.checksum != new.checksum:
         yield Change(name, "has another tokenizer, so its ids may mean other tokens", False, renumbers=True)
+    if isinstance(old, Tokens) and isinstance(new, Tokens) and old.template_checksum != new.template_checksum:
+        yield Change(name, "has another chat template", False)
     before, after = (item.model_dump(exclude=_DESCRIBED_APART) for item in (old, new))
     for option in before:
         if repr(before[option]) != repr(after[option]):  # By repr, NaN equals NaN.

@@ -55,6 +55,18 @@ class _Header:
         similar = self._folded.get(fold(name), [])
         return similar[0] if len(similar) == 1 else None
 
+    @functools.cached_property
+    def _nested(self) -> dict[str, list[str]]:
+        nested: dict[str, list[str]] = {}
+        for name in self._names:
+            for end in re.finditer(r"(\[\])*\.", name):
+                nested.setdefault(name[: end.start()], []).append(name)
+        return nested
+
+    def inside(self, name: str) -> list[str]:
+        """Lists the columns that are nested in a field."""
+        return self._nested.get(name, [])
+
     def lacks(self, name: str) -> bool:
         """Checks that no column could be meant: none in another case, and neither end of a range."""
         return not any(self.find(part) or fold(part) in self._folded for part in (name, *name.split("..", 1)))
@@ -111,7 +123,7 @@ def resolve_columns(
         if feature.is_constant or image_dimension(feature, features):
             continue
         written: Sequence[str]
-        if template := feature.template:
+        if template := feature.path_template:
             written = split_template(template)[0]
         elif isinstance(feature.column, tuple):
             written = feature.column
@@ -125,7 +137,13 @@ def resolve_columns(
                 or (sampled and feature.may_be_absent)
                 or (partial and feature.takes_missing and header.lacks(column))
             )
-            if found is None and not is_excused:
+            if found is None and (inner := header.inside(column)) and (feature.takes_objects or not is_excused):
+                if not feature.takes_objects:
+                    raise ConfigError(
+                        f"In {place}, {messages.quote(column)} holds objects, which feature {name!r} cannot take.\n"
+                        f"Name one of their fields as its `column`: {messages.listing(inner, 5)}."
+                    )
+            elif found is None and not is_excused:
                 if not available:
                     raise ConfigError(f"{place} has no columns{where}. Check its `format`.")
                 raise no_column(f"{place} has no column {messages.quote(column)}{where}", name, column, available)
@@ -140,7 +158,13 @@ def columns_in(resolved: dict[str, list[str]]) -> list[str]:
     return list(dict.fromkeys(column for columns in resolved.values() for column in columns))
 
 
-def absent_columns(resolved: dict[str, list[str]], available: Sequence[str]) -> list[str]:
+def absent_columns(resolved: dict[str, list[str]], available: Sequence[str], features: Features) -> list[str]:
     """Lists the columns of a result of `resolve_columns` that are not among those available."""
     header = _Header(available)
-    return [column for column in columns_in(resolved) if header.find(column) is None]
+    whole = set(filter(header.inside, object_columns(resolved, features)))
+    return [column for column in columns_in(resolved) if header.find(column) is None and column not in whole]
+
+
+def object_columns(resolved: dict[str, list[str]], features: Features) -> list[str]:
+    """Lists the columns that are read whole, with all that is nested in them."""
+    return columns_in({name: own for name, own in resolved.items() if features[name].takes_objects})

@@ -27,7 +27,7 @@ from shardmill.spec.base import (
 from shardmill.spec.checks import EVERY, Checks, check_names
 from shardmill.spec.choosing.ordering import check_order, link_order
 from shardmill.spec.choosing.rules import check_rules
-from shardmill.spec.choosing.sections import Dedupe, Grouping, Lookup, SplitLast, parse_dedupe
+from shardmill.spec.choosing.sections import Dedupe, Exclusion, Grouping, Lookup, SplitLast, parse_dedupe, parse_where
 from shardmill.spec.detection import link_boxes
 from shardmill.spec.features import Feature, Features
 from shardmill.spec.grouping import as_grouped
@@ -35,6 +35,7 @@ from shardmill.spec.limits import Limits
 from shardmill.spec.marks import Affects, Is, paths_in
 from shardmill.spec.relations import check_together
 from shardmill.spec.sources import Source, SplitName, case_clash
+from shardmill.sql.expression import Expression
 
 MAX_SHARDS = 99_999
 """Shard numbers have five digits."""
@@ -55,7 +56,8 @@ class Config(Model):
     lookups: Annotated[dict[Name, Lookup], Affects.VALUES] = pydantic.Field(default_factory=dict)
     key: Annotated[Names, Affects.SPLITS] = ()
     time: Annotated[Name | None, Affects.VALUES] = None
-    where: Annotated[Sql | None, Affects.ROWS] = None
+    where: Annotated[Annotated[Expression, pydantic.PlainValidator(parse_where)] | None, Affects.ROWS] = None
+    exclude: Annotated[dict[Name, Exclusion], Affects.ROWS] = pydantic.Field(default_factory=dict)
     dedupe: Annotated[Dedupe | None, pydantic.BeforeValidator(parse_dedupe), Affects.ROWS] = None
     min_rows: Annotated[dict[Name, pydantic.PositiveInt], Affects.ROWS, Is.ORDERED] = pydantic.Field(
         default_factory=dict
@@ -229,6 +231,12 @@ class Config(Model):
             if "://" in path and not path.startswith(storage.SCHEMES):
                 raise ValueError(f"{messages.quote(path)} is a URL, and only gs:// and s3:// are supported.")
         if self.checks and not self.split_from:
+            if self.checks.max_overlap and "train" not in self.split_names:
+                raise FaultAt(
+                    "`max_overlap` compares the other splits with train, and there is none. Name one so.",
+                    "checks",
+                    "max_overlap",
+                )
             for name in self.checks.min_records:
                 if name != EVERY and name not in self.split_names:
                     suggestion = messages.suggest(name, self.split_names)

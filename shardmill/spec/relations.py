@@ -42,7 +42,7 @@ def check_together(features: Features) -> None:
             raise ValueError(f"the name {taken[0]!r} is needed to describe {name!r}. Rename or remove that feature.")
         if image_dimension(feature, features) and (feature.type != "int64" or feature.dimensions):
             raise ValueError(f"{name!r} is an image's dimension, so make it a plain int64.")
-        if feature.template and feature.column:
+        if feature.path_template and feature.column:
             raise ValueError(f"`path` and `column` each say where {name!r} comes from. Keep one.")
         feature.link(name, features)
         if feature.same_length_as:

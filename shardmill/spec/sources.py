@@ -61,6 +61,8 @@ class BaseSource(Model):
 
     format: str
     paths: Annotated[Names, pydantic.Field(min_length=1), Is.PATH]
+    name: Name | None = None
+    """What its rows have in the column `_source`."""
     split: SplitName | None = None
     days: Annotated[tuple[Day, Day], pydantic.BeforeValidator(_parse_days)] | None = None
     allow_missing_days: Annotated[bool | pydantic.NonNegativeInt, pydantic.BeforeValidator(_count_or_flag)] = False

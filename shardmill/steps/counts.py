@@ -38,3 +38,5 @@ class RowReport:
     notices: Counter[Notice] = field(default_factory=Counter)
     first_row: int = 0
     rejects: SavedRejects | None = None
+    pairs: list[tuple[int, int, int, float]] = field(default_factory=list)
+    """Some rows that were dropped as near duplicates: each with its match, that one's part, and their similarity."""

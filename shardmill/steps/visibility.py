@@ -37,8 +37,10 @@ def _other_paths(config: Config, memory: Memory, transform: UserTransform | None
     for index, source in enumerate(config.sources):
         yield from ((f"sources[{index}]", config.locate(path)) for path in source.other_paths)
     for name, feature in config.features.items():
-        if feature.template and (folder := fixed_folder(feature.template)):
+        if feature.path_template and (folder := fixed_folder(feature.path_template)):
             yield f"features.{name}.path", config.locate(folder)
+    for name, exclusion in config.exclude.items():
+        yield from ((f"exclude.{name}", config.locate(path)) for path in exclusion.table.paths)
     yield from (("limits.files_under", config.locate(folder)) for folder in config.limits.files_under or ())
     if config.fit_from:
         yield from (("fit_from", folder) for folder in memory.vocabulary_folders.values())

@@ -32,7 +32,7 @@ Cells = dict[str, list[pa.Array]]
 
 def with_paths(cells: Cells, features: spec.Features) -> Cells:
     """Fills in each `path` template, which then is its feature's one column."""
-    templates = {name: template for name in cells if (template := features[name].template)}
+    templates = {name: template for name in cells if (template := features[name].path_template)}
     return {**cells, **{name: [fill_template(template, cells[name])] for name, template in templates.items()}}
 
 

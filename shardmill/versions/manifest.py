@@ -101,6 +101,10 @@ class Manifest(_Entry):
     rejected: int
     dropped: dict[str, int] = pydantic.Field(default_factory=dict)
     """The rows that each of the config's rules left out."""
+    dropped_where: dict[str, int] = pydantic.Field(default_factory=dict)
+    """Those of `where`, by the first of its named conditions that each failed."""
+    records_by_source: dict[str, int] = pydantic.Field(default_factory=dict)
+    """The records of each source that has a `name`."""
     lookups: dict[str, Matches] = pydantic.Field(default_factory=dict)
     sources: list[SourceEntry]
     splits: dict[str, Split]

@@ -73,7 +73,9 @@ class PastVersion:
     def keep_small_files(self, output: Output) -> None:
         """Copies what later builds need, before the version is pruned."""
         features = self.features or {}
-        of_tokens = [tokenizers.file_name(feature.checksum) for feature in tokenized(features).values()]
+        of_tokens = [
+            tokenizers.file_name(item) for feature in tokenized(features).values() for item in feature.checksums
+        ]
         storage.make_folders(output.path(FITTED, self.name))
         for file in (*vocabularies.file_names(features), *of_tokens, RUN, MANIFEST):
             if (content := storage.read_if_there(os.path.join(self.folder, file))) is not None:

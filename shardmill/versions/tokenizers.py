@@ -1,4 +1,4 @@
-"""The copies of tokenizer.json that a version keeps."""
+"""The copies of tokenizer.json that a version keeps, and of each tokenizer's chat template."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import xxhash
 
 from shardmill import messages, storage
 from shardmill.errors import AGAIN, DataLossError
+from shardmill.spec.features.tokens import Tokens
 
 NAME_PATTERN = r"tokenizer-[0-9a-f]{32}\.json"
 
@@ -25,3 +26,8 @@ def read_stored(folder: str, checksum: str | None) -> bytes:
 
 TOKENIZERS = "tokenizers"
 """The key in a recipe that holds the checksum of each tokenizer, by its name in the config."""
+
+
+def template_key(feature: Tokens) -> str:
+    """Names a feature's template among the tokenizers of a recipe."""
+    return f"{feature.template or 'the chat template'} with {feature.tokenizer}"

@@ -15,6 +15,7 @@ from shardmill.steps.tuning import Tuning
 from shardmill.transforms import wiring
 from tests.archiving import packed, photos
 from tests.cluster.conftest import Bucket, without_inputs
+from tests.events.test_frames import csv_of, events, everything
 from tests.steps.test_nights import night_and_clean_build, run_record, start
 from tests.support import TINY, slow
 from tests.tokenizing import train_tokenizer
@@ -188,3 +189,19 @@ def test_many_shards_and_many_files_make_few_pieces(project, monkeypatch):
 def test_a_switch_that_is_false_reaches_beam(project, switch, value):
     config = load_config(project.config({"id": "int64"}, runner={switch: value}))
     assert choose_runner(config, [], None, True).options.get_all_options()[switch] is value
+
+
+def test_rules_over_several_rows_give_the_same_bytes_on_dask(project, dask):
+    features, keys = everything()
+    texts = [f"text {n // 2} has a few words and then {'more' + '!' * (n % 2)} {n // 2}" for n in range(300)]
+    project.write(
+        "data.csv", csv_of([row | {"text": text} for row, text in zip(events(300, 2, 60), texts, strict=True)])
+    )
+    project.write("quiz.csv", "question\nthen more 7\n")
+    keys["exclude"] = {"quiz": {"format": "csv", "paths": "quiz.csv", "column": "question", "from": "text", "words": 3}}
+    keys |= {"dedupe": {"by": "text", "near": 0.8}, "min_rows": {"x": 5}, "group": {"by": "user", "last": 20}}
+    features["recent"] = {"type": "int64", "sql": "last(x)", "past": {"by": "user"}, "default": 0}
+    local = project.build(features | {"text": "string", "both": {"type": "int64", "sql": "crowd + recent"}}, **keys)
+    assert all(local.manifest["dropped"][reason] for reason in ("excluded", "near_duplicate", "no_future", "too_old"))
+    expected = local.files()
+    assert on(dask, project).files() == expected

@@ -70,8 +70,8 @@ def test_a_group_starts_with_its_rows_from_earlier_splits(project, tuning):
     assert built.manifest["dropped"] == {"too_old": too_old}
     assert built.manifest["rows_kept"] + too_old == built.manifest["rows_read"] == len(ROWS)
     invoke("verify", project.output)
-    assert "too_old" in invoke("inspect", project.output).replace("too old", "too_old")
-    invoke("report", project.output, "-o", project.folder / "report.html")
+    assert f"{too_old} dropped by `group.last`" in " ".join(invoke("inspect", project.output).split())
+    invoke("report", project.output, "--output", project.folder / "report.html")
 
 
 def test_the_encoder_makes_a_groups_record(project):

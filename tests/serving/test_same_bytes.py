@@ -46,6 +46,16 @@ def kept_events(data):
     return list({event["event"]: event for event in events if "Bot" not in event["agent"]}.values())
 
 
+def kept_pages(data):
+    books = [{"text": line} for line in (data / "corpus/books.txt").read_text().splitlines()]
+    sources = {
+        "web": json_lines(data / "corpus/web.jsonl")[:12],
+        "code": json_lines(data / "corpus/code.jsonl"),
+        "books": books,
+    }
+    return [row | {"_source": name} for name, rows in sources.items() for row in rows]
+
+
 def coco_rows(data):
     coco = json.loads((data / "instances.json").read_text())
     names = {category["id"]: category["name"] for category in coco["categories"]}
@@ -66,7 +76,9 @@ ROWS = {
     "jobs/answers.yaml": lambda data: json_lines(data / "problems.jsonl"),
     "jobs/audio.yaml": lambda data: table(data / "clips.csv"),
     "jobs/click_log.yaml": lambda data: table(data / "day_0.tsv", delimiter="\t", fieldnames=CLICK_LOG),
-    "jobs/corpus.yaml": lambda data: json_lines(data / "corpus/0.jsonl")[1:16] + json_lines(data / "problems.jsonl"),
+    "jobs/corpus.yaml": kept_pages,
+    "jobs/chats.yaml": lambda data: json_lines(data / "chats.jsonl"),
+    "jobs/preferences.yaml": lambda data: json_lines(data / "preferences.jsonl"),
     "jobs/daily_logs.yaml": kept_events,
     "jobs/detection.yaml": coco_rows,
     "jobs/objects.yaml": lambda data: json_lines(data / "objects.jsonl"),
@@ -88,7 +100,14 @@ def configs(tmp_path_factory):
     return copy_configs(tmp_path_factory.mktemp("serving"))
 
 
-@pytest.mark.parametrize("name", sorted(str(p.relative_to(ROOT / "configs")) for p in ROOT.glob("configs/**/*.yaml")))
+OF_SEVERAL_ROWS = {
+    f"jobs/{name}.yaml" for name in ("conversions", "forecast", "ranking", "sequences")
+}  # See tests/events.
+
+
+@pytest.mark.parametrize(
+    "name", sorted({str(p.relative_to(ROOT / "configs")) for p in ROOT.glob("configs/**/*.yaml")} - OF_SEVERAL_ROWS)
+)
 def test_every_config(configs, tmp_path, name):
     path = configs[name]
     rows, config = ROWS[name](path.parent / "data"), load_config(path)

@@ -97,7 +97,7 @@ def test_a_mistake_in_a_condition(condition, message):
         ({"x": {"type": "int64", "sql": "ts"}}, {}, "Make the feature a `timestamp`"),
         ({"x": {"type": "int64", "sql": "n", "column": "n"}}, {}, "remove `column`"),
         ({}, {"split_where": {"test": "_split = 'a'"}}, "split_where.test: `_split` can be used only"),
-        ({}, {"where": "_split = 'a'", "stratify": "n"} | TWO_SPLITS, "only without `stratify`"),
+        ({}, {"where": "_split = 'a'", "stratify": "n"} | TWO_SPLITS, "without `stratify`"),
         ({}, {"stratify": "n", "split_by": "n"} | TWO_SPLITS, "Remove `split_by`"),
         ({}, {"stratify": "n", "dedupe": {"prefer": "test"}} | TWO_SPLITS, "Remove `dedupe.prefer`"),
         ({}, {"stratify": "ids"} | TWO_SPLITS, "one value in each row"),

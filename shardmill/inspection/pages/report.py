@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shardmill import messages, storage
@@ -13,7 +13,7 @@ from shardmill.inspection.accounting import RowAccount
 from shardmill.inspection.pages import plots
 from shardmill.inspection.pages.boxes import boxes_by_class
 from shardmill.inspection.pages.markup import Content, Markup, document, folded, table, tag, with_code
-from shardmill.inspection.pages.samples import sample_records
+from shardmill.inspection.pages.samples import lines_of, sample_records
 from shardmill.inspection.pages.sections import feature_cards, remark_list, section, tiles
 from shardmill.inspection.remarks import remarks_on
 from shardmill.inspection.subject import Subject
@@ -51,6 +51,18 @@ def _rows(account: RowAccount) -> Markup:
 def _lookups(lookups: Mapping[str, Matches]) -> Markup:
     rows = ([name, str(found)] for name, found in lookups.items())
     return section("Look-ups", tag("div.panel", table(["look-up", "matched"], rows, [1])))
+
+
+def _near_duplicates(pairs: Sequence[Mapping[str, Any]]) -> Content:
+    def side(row: Mapping[str, str]) -> Markup:
+        return tag("div.decoded", tag("p", lines_of(row["text"])), tag("span.dim", row["place"]))
+
+    rows = ([side(pair["dropped"]), side(pair["match"]), wording.share(pair["similarity"])] for pair in pairs)
+    return (
+        section("Near duplicates", tag("div.panel", table(["dropped", "its match", "similarity"], rows, [2])))
+        if pairs
+        else None
+    )
 
 
 def _rejects(version: Version) -> Content:
@@ -122,6 +134,7 @@ def report_page(subject: Subject) -> str:
         feature_cards(subject.features, dict.fromkeys(subject.features, subject.filled), remarks, notes),
         boxes_by_class(subject),
         section("First records", samples) if samples else None,
+        _near_duplicates(version.run_record().get("near_duplicates", [])) if version else None,
         _rejects(version) if version and version.manifest.rejected else None,
         _sources(version) if version else None,
         section("Parsing spec", tag("div.panel", tag("pre", spec_lines))) if spec else None,

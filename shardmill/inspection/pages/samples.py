@@ -22,7 +22,7 @@ from shardmill.media import images
 from shardmill.spec import features as spec
 from shardmill.versions.locate import Version
 
-_ROWS, _PICTURES, _CAPTIONS, _LIST_ITEMS = 6, 16, 4, 12
+_ROWS, _PICTURES, _CAPTIONS, _LIST_ITEMS, _RUNS = 6, 16, 4, 12, 12
 _THUMBNAIL, _BOXED_THUMBNAIL, _TEXT_END = 192, 320, 300
 
 
@@ -80,14 +80,23 @@ def _text(value: Any, feature: spec.AnyFeature | None) -> str:
     return messages.shorten(text, 80) + (f" ({len(values):,} values)" if len(values) > _LIST_ITEMS else "")
 
 
+def lines_of(text: str) -> Content:
+    """Keeps a text's line breaks. Of a long text it shows both ends, where special tokens are."""
+    text = text if len(text) <= 2 * _TEXT_END else f"{text[:_TEXT_END]} … {text[-_TEXT_END:]}"
+    return [[Markup("\n" * bool(number)), line] for number, line in enumerate(text.split("\n"))]
+
+
 def _cell(value: Any, feature: spec.AnyFeature | None) -> Content:
-    """Shows decoded tokens with their line breaks. Of a long text it shows both ends, where special tokens are."""
+    """Marks the decoded tokens that a model is trained on."""
     if not isinstance(value, Decoded):
         return _text(value, feature)
-    text = value.text if len(value.text) <= 2 * _TEXT_END else f"{value.text[:_TEXT_END]} … {value.text[-_TEXT_END:]}"
-    lines = ([line, Markup("\n")] for line in text.split("\n"))
-    masked = f", with no loss on the first {value.masked:,}" if value.masked else ""
-    return tag("div.decoded", lines, tag("span.dim", messages.count(value.tokens, "token"), masked))
+    runs = (tag("mark" if is_trained else "span", lines_of(text)) for text, is_trained in value.runs[:_RUNS])
+    trained = "" if value.trained is None else f", with loss on the {value.trained:,} that are marked"
+    return tag(
+        "div.decoded",
+        tag("p", runs, " …" * (len(value.runs) > _RUNS)),
+        tag("span.dim", messages.count(value.tokens, "token"), trained),
+    )
 
 
 def _decode(records: list[dict[str, Any]], version: Version) -> Content:

@@ -96,7 +96,7 @@ class BatchFormat(Format[SourceT, Numbered], Generic[SourceT]):
             return [field.name for field in fields]
         known = nesting.paths_by_name(fields)
         resolved = self.resolve(self.features, list(known), messages.path(path))
-        absent = absent_columns(resolved, list(known))
+        absent = absent_columns(resolved, list(known), self.features)
         present = (column for column in columns_in(resolved) if column not in absent)
         return list(dict.fromkeys(str(nesting.find_path(column, known)[0]) for column in present))
 

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from shardmill.codec import arrow
+from shardmill.codec.objects import as_cells
 from shardmill.sources.columnar.logical import is_list_view, to_plain
+from shardmill.sources.python.needed import NeededColumns
 from shardmill.sources.python.parts import PartColumn, Role
 
 
@@ -34,16 +36,18 @@ def _in_lists(name: str, lists: pa.Array) -> Iterator[PartColumn]:
             yield PartColumn(inner_name, values, column.role)
 
 
-def columns_of(field: pa.Field, array: pa.Array) -> Iterator[PartColumn]:
+def columns_of(field: pa.Field, array: pa.Array, needed: NeededColumns | None = None) -> Iterator[PartColumn]:
     """Makes the columns of an array: one, or one for each field inside it, named as `a.b` or `a[].b`."""
     name, kind = field.name, array.type
     if _is_foreign(kind):
         yield unfit_column(name, f"a value of type {kind}", len(array))
     elif isinstance(kind, pa.BaseExtensionType | pa.RunEndEncodedType):
-        yield from columns_of(field, to_plain(array))
+        yield from columns_of(field, to_plain(array), needed)
+    elif needed and needed.take_whole(name):
+        yield PartColumn(name, as_cells(to_plain(array)))
     elif pa.types.is_struct(kind) and kind.num_fields:
         for inner, values in zip(kind, array.flatten(), strict=True):
-            yield from columns_of(inner.with_name(f"{name}.{inner.name}"), values)
+            yield from columns_of(inner.with_name(f"{name}.{inner.name}"), values, needed)
     elif pa.types.is_struct(kind):
         yield PartColumn(name, pa.nulls(len(array)))
     elif arrow.is_list(kind) or is_list_view(kind):
@@ -57,5 +61,9 @@ def columns_of(field: pa.Field, array: pa.Array) -> Iterator[PartColumn]:
         yield PartColumn(name, to_plain(array))
 
 
-def columns_of_batch(batch: pa.RecordBatch) -> list[PartColumn]:
-    return [item for field, array in zip(batch.schema, batch.columns, strict=True) for item in columns_of(field, array)]
+def columns_of_batch(batch: pa.RecordBatch, needed: NeededColumns | None = None) -> list[PartColumn]:
+    return [
+        item
+        for field, array in zip(batch.schema, batch.columns, strict=True)
+        for item in columns_of(field, array, needed)
+    ]

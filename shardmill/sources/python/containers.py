@@ -62,11 +62,11 @@ def _batches(stream: object) -> pa.RecordBatchReader:
         ) from None
 
 
-def _from_batches(batches: Iterable[pa.RecordBatch], size: ChunkSize) -> Iterator[Part]:
+def _from_batches(batches: Iterable[pa.RecordBatch], size: ChunkSize, needed: NeededColumns | None) -> Iterator[Part]:
     for batch in sizing.even_out(batches, size):
         for start in range(0, len(batch), size.rows):
             rows = batch.slice(start, size.rows)
-            columns = columns_of_batch(rows)
+            columns = columns_of_batch(rows, needed)
             _check_names([column.name for column in columns])
             yield Part(len(rows), columns)
 
@@ -84,9 +84,9 @@ def _from_objects(name: str, values: Iterable[Any], rows: int, needed: NeededCol
     return gatherer.finish(rows).columns or [PartColumn(name, pa.nulls(rows))]
 
 
-def _from_arrow(name: str, array: pa.Array | pa.ChunkedArray) -> list[PartColumn]:
+def _from_arrow(name: str, array: pa.Array | pa.ChunkedArray, needed: NeededColumns | None = None) -> list[PartColumn]:
     array = arrow.whole(array) if isinstance(array, pa.ChunkedArray) else array
-    return list(columns_of(pa.field(name, array.type), array))
+    return list(columns_of(pa.field(name, array.type), array, needed))
 
 
 def _from_series(name: str, series: Any, needed: NeededColumns | None) -> list[PartColumn]:
@@ -97,7 +97,7 @@ def _from_series(name: str, series: Any, needed: NeededColumns | None) -> list[P
     if hasattr(series, "cat") and series.cat.categories.inferred_type not in ("string", "integer", "boolean"):
         series = series.cat.rename_categories(str)  # Such as the intervals of pandas.cut.
     try:
-        return _from_arrow(name, pa.array(series, from_pandas=True))
+        return _from_arrow(name, pa.array(series, from_pandas=True), needed)
     except (pa.ArrowException, UnicodeError):
         return [unfit_column(name, f"a value of type {series.dtype}", len(series))]
 
@@ -110,9 +110,9 @@ def from_column(name: str, column: Any, rows: slice, needed: NeededColumns | Non
         return _from_objects(name, values := column[rows], len(values), needed)
     values = column[rows]
     if is_a(values, "polars", "Series"):
-        return columns_of_batch(arrow.as_batch(_batches(values.to_frame(name)).read_all()))
+        return columns_of_batch(arrow.as_batch(_batches(values.to_frame(name)).read_all()), needed)
     if isinstance(values, pa.Array | pa.ChunkedArray):
-        return _from_arrow(name, values)
+        return _from_arrow(name, values, needed)
     if is_a(values, "pandas", "Index") or is_a(values, "pandas", "Categorical"):
         return _from_series(name, sys.modules["pandas"].Series(values), needed)
     if (array := as_ndarray(values)) is not None and (typed := for_arrow(array)) is not None:
@@ -202,10 +202,12 @@ def open_container(data: object, size: ChunkSize, needed: NeededColumns | None =
         return _from_frame(data, size, needed)
     if is_a(data, "polars", "LazyFrame"):
         return Opened(
-            _from_batches((batch for frame in cast(Any, data).collect_batches() for batch in _batches(frame)), size)
+            _from_batches(
+                (batch for frame in cast(Any, data).collect_batches() for batch in _batches(frame)), size, needed
+            )
         )
     if hasattr(data, "__arrow_c_stream__"):
-        return Opened(_from_batches(_batches(data), size))
+        return Opened(_from_batches(_batches(data), size, needed))
     if isinstance(data, Mapping):
         return Opened(_from_columns(list(_arrays_in(data)), size, needed))
     if isinstance(data, str | bytes | os.PathLike):

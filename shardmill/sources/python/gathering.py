@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from shardmill import messages
 from shardmill.codec import arrow
+from shardmill.codec.objects import spell_objects
 from shardmill.errors import DataError
 from shardmill.sources.python.needed import NeededColumns
 from shardmill.sources.python.parts import Part, PartColumn, Role
@@ -33,7 +34,9 @@ def _require_dense(name: str, keys: int, dicts: int, values: int) -> None:
 
 def _fields(value: Any, name: str, needed: NeededColumns | None) -> Iterator[tuple[str, Any]]:
     """Takes a value apart into those of its columns: `a.b` for a dict's key, and `a[].b` across a list of dicts."""
-    if needed and not needed.lead_into(name):
+    if needed and needed.take_whole(name) and isinstance(value, Mapping | list | tuple | np.ndarray):
+        yield name, spell_objects(value)
+    elif needed and not needed.lead_into(name):
         has_keys = len(value) > 0 if isinstance(value, Mapping) else _holds_dicts(value)
         own = _DICT if has_keys else None if isinstance(value, Mapping) else value
         yield name, own if needed.include(name) else _UNREAD

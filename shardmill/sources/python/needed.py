@@ -22,7 +22,8 @@ class NeededColumns:
     (True, True, False)
     """
 
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(self, names: Iterable[str], objects: Iterable[str] = ()) -> None:
+        self._objects = set(map(_keys_in, objects))
         self._whole = set(map(_keys_in, names))
         self._above = {name[: dot.start()] for name in self._whole for dot in re.finditer(r"\.", name)}
 
@@ -31,3 +32,7 @@ class NeededColumns:
 
     def lead_into(self, name: str) -> bool:
         return _keys_in(name) in self._above
+
+    def take_whole(self, name: str) -> bool:
+        """Tells whether a column's objects are read as they are, and not by their fields."""
+        return bool(self._objects) and _keys_in(name) in self._objects

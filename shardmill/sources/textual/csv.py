@@ -220,7 +220,7 @@ class CsvFormat(LineFormat[CsvSource]):
             resolved = self.resolve(self.features, [*names, *partitions_beside(names, path)], "")
         except ConfigError:
             return False
-        return len(absent_columns(resolved, names)) < len(columns_in(resolved))
+        return len(absent_columns(resolved, names, self.features)) < len(columns_in(resolved))
 
     @property
     def _long_delimiter(self) -> str | None:

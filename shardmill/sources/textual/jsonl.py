@@ -7,6 +7,7 @@ few. Otherwise Python parses each row, keeping numbers as they were written. A r
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -28,7 +29,7 @@ from shardmill.sources.textual import surveying
 from shardmill.sources.textual.chunking import ChunkText, Head, LineFormat, Lines
 from shardmill.sources.textual.encodings import TextStream
 from shardmill.sources.textual.lines import Syntax, find_rows
-from shardmill.sources.textual.objects import STRING, Cell, Irregular, as_cell, is_string_at, to_column
+from shardmill.sources.textual.objects import STRING, Cell, Irregular, as_cell, is_string_at, to_column, whole_cell
 from shardmill.spec.features import AnyFeature
 from shardmill.spec.sources import JsonlSource
 
@@ -117,14 +118,23 @@ def _parse_by_python(
     """Parses rows of any types, one by one. Returns the columns of the readable ones, and the faults of the others."""
     faults = dict(too_deep)
     cells: dict[str, list[Cell]] = {name: [] for name in paths}
-    for row, value in enumerate(_objects(rows, list(too_deep), AS_WRITTEN)):
-        if value is None:
+    whole = {name for name in paths if (feature := wanted[name]) and feature.takes_objects}
+    typed, written = (
+        _objects(rows, list(too_deep), decoder) if is_needed else itertools.repeat({}, rows.size)
+        for decoder, is_needed in ((json.JSONDecoder(), whole), (AS_WRITTEN, not whole or paths.keys() - whole))
+    )
+    for row, (exact, value) in enumerate(zip(typed, written, strict=True)):
+        if value is None or exact is None:
             faults.setdefault(row, Reason("is not a JSON object"))
             continue
         found = {}
         for name, path in paths.items():
             try:
-                found[name] = as_cell(nesting.select_json(value, path))
+                found[name] = (
+                    whole_cell(nesting.select_json(exact, path))
+                    if name in whole
+                    else as_cell(nesting.select_json(value, path))
+                )
             except Irregular:
                 found[name] = (None, 0)
                 if wanted[name]:
@@ -171,7 +181,7 @@ class ObjectsFormat(LineFormat[SourceT]):
             if columns:
                 return text.parsed(columns, np.arange(chunk.rows), [])
         deep = _too_deep(text.rows, self.limits.nesting)
-        if not deep and not wanted.as_written:
+        if not deep and not wanted.as_written and not any(item and item.takes_objects for item in wanted.values()):
             with contextlib.suppress(Irregular, pa.ArrowInvalid):
                 return text.parsed(_parse_by_arrow(text.rows, paths, wanted), np.arange(chunk.rows), [])
 

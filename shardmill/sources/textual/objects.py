@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardmill.codec import arrow
+from shardmill.codec.objects import spell_objects
 from shardmill.sources import nesting
 
 STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
@@ -37,10 +38,19 @@ def as_cell(value: Any) -> Cell:
     return [item for item, _ in items], 1 + max((depth for _, depth in items), default=0)
 
 
+def whole_cell(value: Any) -> Cell:
+    """Converts a value for a feature that takes objects."""
+    return as_cell(value) if value is None or isinstance(value, str) else (spell_objects(value), 0)
+
+
+def _has_no_leaves(value: Any) -> bool:
+    return isinstance(value, list) and all(item is None for item in value)
+
+
 def to_column(cells: list[Cell]) -> pa.Array:
     """Gathers cells into a column, which is a union if some rows have lists where others have not."""
     deepest = max((depth for _, depth in cells), default=0)
-    cells = [(value, deepest if value == [] else depth) for value, depth in cells]
+    cells = [(value, deepest if _has_no_leaves(value) else depth) for value, depth in cells]
     depths = sorted({depth for value, depth in cells if value is not None}) or [0]
     children = []
     for depth in depths:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 import graphlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from shardmill.spec.choosing.sections import lookup_in, written_columns
-from shardmill.spec.features import AnyFeature, Boxes, Features, image_dimension
+from shardmill.spec.features import AnyFeature, Boxes, Features, image_dimension, tokenized
 from shardmill.spec.frames import Frame
 from shardmill.sql.aggregates import take_apart
 from shardmill.sql.expression import Expression
@@ -75,6 +75,12 @@ def stored_of_own_row(features: Features) -> list[str]:
     return [name for name, feature in features.items() if feature.store and name not in late]
 
 
+def texts_among(named: Sequence[str], features: Features) -> Sequence[str]:
+    """Gives the features whose words are compared: those that are named, or else the stored strings and tokens."""
+    texts = (name for name in stored_of_own_row(features) if features[name].type in ("string", "tokens"))
+    return named or [name for name in texts if features[name].sql_type == "VARCHAR"]
+
+
 def frame_inputs(feature: AnyFeature) -> list[Expression]:
     """Lists what is evaluated on each row that a feature's frame may hold, apart from `known_at`."""
     assert feature.frame and feature.expression
@@ -131,7 +137,8 @@ def reading_uses_date(config: Config) -> bool:
     """Tells whether `_date` has a bearing on the work that is done on a row before it is held."""
     later = [config.qualify, *(config.split_where.values() if defers_splits(config) else ())]
     earlier = (item for item in expressions_of(config) if not any(item is other for other in later))
-    return any(DATE in inputs_of(item, config.features) for item in earlier)
+    has_template = any(feature.chat for feature in tokenized(config.features).values())
+    return has_template or any(DATE in inputs_of(item, config.features) for item in earlier)
 
 
 def where_features(config: Config) -> set[str]:

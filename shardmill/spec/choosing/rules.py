@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import graphlib
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from shardmill import messages
@@ -20,13 +20,15 @@ from shardmill.spec.choosing.dependencies import (
     frame_inputs,
     framed,
     inputs_of,
+    late_features,
     lookup_of,
     result_types,
     split_features,
+    texts_among,
     with_inputs,
 )
 from shardmill.spec.choosing.names import require_boolean, type_of
-from shardmill.spec.choosing.sections import lookup_in, written_columns
+from shardmill.spec.choosing.sections import conditions_of, lookup_in, written_columns
 from shardmill.spec.features import AnyFeature, Features, image_dimension, needs_fitting
 from shardmill.spec.frames import Frame
 from shardmill.sql.aggregates import take_apart
@@ -139,7 +141,7 @@ def _check_lookup_columns(config: Config) -> None:
         if len(origins) > 1:
             message = "its columns must all be from the source, or all from one look-up. Join several with `sql`."
             raise Mistake(message, "features", name)
-        if feature.reads_files and not feature.template and origins != {None}:
+        if feature.reads_files and not feature.path_template and origins != {None}:
             message = 'to read the file that a look-up names, use a template, such as `path: "photos/{items.file}"`.'
             raise Mistake(message, "features", name)
 
@@ -150,9 +152,22 @@ def require_features(names: Iterable[str], features: Features, *keys: str) -> No
             raise Mistake(f"{messages.quote(name)} is not a feature. {messages.suggest(name, features)}", *keys)
 
 
+def _check_texts(names: Sequence[str], config: Config, *keys: str) -> None:
+    require_features(names, config.features, *keys)
+    for name in names:
+        if config.features[name].sql_type != "VARCHAR" or name in late_features(config.features):
+            raise Mistake(
+                f"words are compared, and {name!r} is not a row's own text. Name a `string` or `tokens` feature.", *keys
+            )
+    if not texts_among(names, config.features):
+        raise Mistake("words are compared, and no stored feature is text. Name one here.", *keys)
+
+
 def _check_dedupe(config: Config) -> None:
     assert config.dedupe
     require_features(config.dedupe.by, config.features, "dedupe", "by")
+    if config.dedupe.near:
+        _check_texts(config.dedupe.by, config, "dedupe", "by")
     for name in config.dedupe.prefer:
         if name not in config.split_names and not config.split_from:
             message = f"{messages.quote(name)} is no split. {messages.suggest(name, config.split_names)}"
@@ -211,10 +226,11 @@ def check_rules(config: Config) -> None:
         raise Mistake("every feature has `store: false`, so the records would be empty.", "features")
     _check_computed(features)
     _check_fitting(config)
-    if config.where:
-        _check_condition(
-            config.where, config, [DATE, DRAW] if config.stratify or config.split_last else list(BUILT_INS), "where"
-        )
+    for name, condition in conditions_of(config.where).items():
+        built_ins = [DATE, DRAW] if config.stratify or config.split_last else list(BUILT_INS)
+        _check_condition(condition, config, built_ins, "where", *filter(None, [name]))
+    for name, exclusion in config.exclude.items():
+        _check_texts(exclusion.from_, config, "exclude", name, "from")
     if config.qualify:
         _check_condition(config.qualify, config, BUILT_INS, "qualify")
     for name, frame in framed(features).items():

@@ -61,6 +61,8 @@ class BaseFeature(Model):
     """The options that can change without breaking a model or a program that reads the feature."""
     holds_strings: ClassVar[bool] = False
     """Whether its values are strings, whose commonest ones are worth listing."""
+    takes_objects: ClassVar[bool] = False
+    """Whether it reads a nested column whole, and not one of the fields in it."""
     is_media: ClassVar[bool] = False
     """Whether each row is one encoded file, which the reader decodes to an array of its `dimensions`."""
 
@@ -92,14 +94,14 @@ class BaseFeature(Model):
     # Where its values come from
 
     @property
-    def template(self) -> str | None:
+    def path_template(self) -> str | None:
         """Its `path`, if it has one."""
         return self._option("path")
 
     @property
     def reads_files(self) -> bool:
         """Whether each value is a whole file."""
-        return self.template is not None
+        return self.path_template is not None
 
     @property
     def is_constant(self) -> bool:
@@ -382,7 +384,7 @@ class ValueFeature(BaseFeature):
     def _check_constants(self) -> Self:
         if self.value is not None and (self.column is not None or self.default is not None or self.optional):
             raise ValueError("`value` is a constant, so remove `column`, `default` and `optional`.")
-        if self.sql and (self.column is not None or self.value is not None or self.template):
+        if self.sql and (self.column is not None or self.value is not None or self.path_template):
             raise ValueError("`sql` computes the value, so remove `column`, `value` and `path`.")
         if self.past and self.future:
             raise ValueError("a feature looks at its `past` or at its `future`. Keep one.")

@@ -45,6 +45,12 @@ class String(FittedFeature):
         return self
 
 
+class Objects(String):
+    """Stands in for a feature while its nested columns are read. No config can name it."""
+
+    takes_objects = True
+
+
 class Bytes(ValueFeature):
     stored_as = "bytes"
     holds_strings = True

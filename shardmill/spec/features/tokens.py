@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from shardmill.spec.base import ANY_CASE, Name
+from shardmill.spec.base import ANY_CASE, Name, Names
 from shardmill.spec.features.base import Shape, ValueFeature
 from shardmill.spec.features.fitted import Checksum
 from shardmill.spec.features.numbers import Int64
-from shardmill.spec.features.strings import String
+from shardmill.spec.features.strings import Objects, String
 from shardmill.spec.templates import split_template
 
 HUB = "hf:"
@@ -25,6 +25,7 @@ _REFUSED = {
     "future": "tokens come from one row",
     "size": "the build reads it from the tokenizer",
     "checksum": "the build works it out from the tokenizer",
+    "template_checksum": "the build works it out from the template",
 }
 
 _SWITCHES = ("true", "false", "yes", "no", "on", "off")
@@ -52,6 +53,10 @@ class Tokens(ValueFeature):
     shape: Shape = (None,)
     tokenizer: Name | None = pydantic.Field(default=None, exclude=True)
     prompt: Annotated[Name, pydantic.AfterValidator(_check_prompt)] | None = None
+    chat: Names = pydantic.Field(default=(), exclude=True)
+    tools: Name | None = pydantic.Field(default=None, exclude=True)
+    template: Name | None = pydantic.Field(default=None, exclude=True)
+    train_on: Annotated[Literal["assistant", "last", "all"], ANY_CASE] = "assistant"
     special_tokens: bool = True
     special_in_text: Annotated[Literal["text", "tokens"], ANY_CASE] | None = None
     """What a special token's spelling in a column's value is. With None it is text, unless most rows have one."""
@@ -62,6 +67,34 @@ class Tokens(ValueFeature):
     """The tokenizer's largest id, plus one."""
     checksum: Checksum | None = None
     """The XXH3-128 of the tokenizer's file."""
+    template_checksum: Checksum | None = None
+    """That of the file in which the version keeps its chat template."""
+
+    _generates: bool = pydantic.PrivateAttr(default=False)
+    _takes_text: bool = pydantic.PrivateAttr(default=False)
+
+    @property
+    def generates(self) -> bool:
+        """Whether it gives the ids to generate from, which end where the answer would start."""
+        return self._generates
+
+    def for_generation(self) -> Self:
+        """Makes a feature that needs no answer. It must have a `chat` or a `prompt`."""
+        own = {"chat": self.chat[:-1] or self.chat} if self.chat else {"default": "-"}
+        clone = self.model_copy(update=own | {"sql": None, "optional": False, "too_long": "reject", "eos": None})
+        clone._generates = True
+        clone._takes_text = self.takes_text
+        return clone
+
+    @property
+    def takes_text(self) -> bool:
+        """Whether a column of its chat may be plain text: the user's turn, and then the assistant's."""
+        return self._takes_text or len(self.chat) == 2
+
+    @property
+    def checksums(self) -> list[str]:
+        """Those of the files that a version keeps for it."""
+        return list(filter(None, [self.checksum, self.template_checksum]))
 
     @property
     def prompt_fields(self) -> list[str]:
@@ -77,14 +110,18 @@ class Tokens(ValueFeature):
 
     def as_read(self, name: str) -> String | None:
         """Its columns are those of the prompt, and then the text's, unless `sql` gives that."""
+        if self.chat:
+            nested = (*self.chat, *filter(None, [self.tools]))
+            return Objects(type="string", column=nested, shape=(len(nested),), optional=self.optional)
         columns = (*self.prompt_fields, *([] if self.sql else [self.column or name]))
         shape = (len(columns),) if len(columns) > 1 else ()
         return self.text.model_copy(update={"column": columns, "shape": shape}) if columns else None
 
     @property
     def loss_mask(self) -> Int64 | None:
-        """The feature that is stored beside it, if it has a prompt."""
-        return Int64(type="int64", shape=(None,), min=0, max=1, optional=self.optional) if self.prompt else None
+        """The feature that is stored beside it, if it has a prompt or is a chat."""
+        has_one = self.prompt or self.chat or self.template_checksum
+        return Int64(type="int64", shape=(None,), min=0, max=1, optional=self.optional) if has_one else None
 
     @property
     def stored_range(self) -> tuple[int | None, int | None]:
@@ -116,6 +153,15 @@ class Tokens(ValueFeature):
                 f"it needs a `tokenizer`: the path of a tokenizer.json, or a name such as {HUB}openai-community/gpt2. "
                 "For ids that are already in the data, use {type: int64, shape: [null]}."
             )
+        of_text, of_chats = (
+            ("column", "sql", "prompt", "default", "missing", "special_tokens"),
+            ("tools", "template", "train_on"),
+        )
+        if given := [key for key in (of_text if data.get("chat") else of_chats) if data.get(key) is not None]:
+            reason = (
+                "`chat` and its template make the whole text" if data.get("chat") else "it is an option of a `chat`"
+            )
+            raise ValueError(f"remove `{given[0]}`, since {reason}.")
         eos = str(data.get("eos", ""))
         if eos.isdecimal() or eos.lower() in _SWITCHES:
             raise ValueError(f'`eos` is the spelling of a token, such as "<|endoftext|>", and not {eos}.')

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ class Tally:
     rejects: list[SavedRejects]
     """Those of the blocks in source order, and then those that rules have found."""
     warnings: list[str]
+    records_by_source: Counter[str | None]
 
 
 def _warnings(reports: Sequence[Report], records: int) -> list[str]:
@@ -53,6 +55,14 @@ def _require_columns(reports: Sequence[BlockReport]) -> None:
     for name, column in sorted(unseen):
         known = merge_readings(report.reading for report in reports).columns
         raise no_column(f"No row has the column {messages.quote(column)}", name, column, known)
+
+
+def _by_source(found: Sequence[Report], blocks: Sequence[BlockReport]) -> Counter[str | None]:
+    """Counts the records of each source. A rule's report takes rows off those of the block that it is about."""
+    starts, records = [block.first_row for block in blocks], Counter[str | None]()
+    for report in found:
+        records[blocks[bisect.bisect_right(starts, report.first_row) - 1].source_name] += report.counts.records
+    return records
 
 
 def tally_rows(found: Sequence[Report], plan: Plan | None, config: Config, draft: Draft) -> Tally:
@@ -95,4 +105,4 @@ def tally_rows(found: Sequence[Report], plan: Plan | None, config: Config, draft
         remedy = "Correct the rows or the config."
         raise fail_on_rejects(rejects, "Every row was rejected.", remedy, draft, config.folder)
     _require_columns(reports)
-    return Tally(counts, reports, rejects, _warnings(found, counts.records))
+    return Tally(counts, reports, rejects, _warnings(found, counts.records), _by_source(found, reports))

@@ -26,9 +26,10 @@ from shardmill.steps.places import source_name
 from shardmill.steps.read.blocks import Block, position_of
 from shardmill.steps.read.elements import Element, RowParser
 from shardmill.steps.rejects import Reject, SavedRejects, rejects_in, save_rejects
-from shardmill.steps.rows.splits import DEFERRED, Assignment, NamedSplits, assign_splits
+from shardmill.steps.rows.splits import DEFERRED, TRAIN, Assignment, NamedSplits, assign_splits
 from shardmill.steps.rows.valid import ValidRows
 from shardmill.steps.rows.where import apply_where, dropped_before_files
+from shardmill.steps.rules.exclusion import HELD_OUT
 from shardmill.steps.usercode.watching import Digests
 from shardmill.validation.alike import FEW_ROWS, AlikeFeatures
 from shardmill.validation.files.fences import whole_path_fence
@@ -69,6 +70,9 @@ class BlockReport:
     """Each feature with a column that none of its rows has, and that column."""
     matches: Counter[tuple[str, bool]]
     """The rows that `where` kept, by a look-up and whether they found a match in it."""
+    unmet: Counter[str]
+    """The rows that `where` dropped, by the name of their condition."""
+    source_name: str | None
     afresh: str | None = None
     """Why no earlier build's work served for its rows, or None if it did."""
     reused: int = 0
@@ -87,7 +91,8 @@ def _source_names(rows: Rows, positions: Integers, folder: str) -> pa.Array:
 
 def _keeps_sources(config: Config) -> bool:
     """Tells whether a later step may have to say which file a row is from."""
-    return bool(config.key or config.lineage or config.time or config.qualify or config.group or config.split_last)
+    has_order = config.time or config.qualify or config.group or config.split_last
+    return bool(config.key or config.lineage or has_order or (config.dedupe and config.dedupe.near))
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,7 @@ class BlockValidator:
             Reject(row, None, reason, reason.detail.encode(errors="replace") or None) for row, reason in rows.unreadable
         ]
         notices = Counter({Notice("", text): count for text, count in rows.notices if count})
-        dropped, matches = Counter[str](), Counter[tuple[str, bool]]()
+        dropped, unmet, matches = Counter[str](), Counter[str](), Counter[tuple[str, bool]]()
         named = NamedSplits(parsed.split, cells[SPLIT_FROM][0] if SPLIT_FROM in cells else None)
         unneeded = dropped_before_files(cells, len(rows.positions), features, named, config)
         alike = AlikeFeatures(features) if len(rows.positions) <= FEW_ROWS else None
@@ -128,13 +133,14 @@ class BlockValidator:
                 prepare_for_frames(part, config.time, features, config.date)
             is_deferred = defers_splits(config) and not named.of_source
             assignment = Assignment.to(DEFERRED, part.size) if is_deferred else assign_splits(part, named, config)
-            if config.where:
-                apply_where(part, assignment, config)
+            unmet += apply_where(part, assignment, config)
+            if config.exclude and parsed.split not in (None, TRAIN, config.fit_on):
+                part.converted[HELD_OUT] = pa.repeat(True, part.size)
             unwanted = int(np.count_nonzero(part.findings.dropped))
             for name, flags in parsed.matched.items():
                 own = flags[part.start : part.start + part.size][~part.findings.dropped]
                 matches.update({(name, True): int(own.sum()), (name, False): int((~own).sum())})
-            finish_features(part, Resources(self.tokenizers))
+            finish_features(part, Resources(self.tokenizers, config.date))
             dropped += Counter(where=unwanted, too_long=int(np.count_nonzero(part.findings.dropped)) - unwanted)
             positions = rows.positions[part.start : part.start + part.size]
             rejects += rejects_in(part, cells, positions)
@@ -161,6 +167,8 @@ class BlockValidator:
             reading=parsed.reading,
             unseen=parsed.unseen,
             matches=matches,
+            unmet=unmet,
+            source_name=parsed.source_name,
         )
 
     def _is_sure_to_fail(self, block: Block) -> bool:

@@ -27,6 +27,8 @@ class Memory:
     """A hash of all that `fit_from` gave."""
     tokenizer_paths: dict[str, str] = field(default_factory=dict)
     """Where the launcher found each tokenizer, by its checksum."""
+    templates: dict[str, bytes] = field(default_factory=dict)
+    """The file that the version will keep of each chat template, by its checksum."""
 
     def read_vocabulary(self, name: str) -> pa.Array:
         try:

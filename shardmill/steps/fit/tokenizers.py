@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 
 import xxhash
 
@@ -14,6 +15,7 @@ from shardmill.sources.files import changed_error
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features, Tokens, tokenized
 from shardmill.spec.features.tokens import HUB
+from shardmill.steps.fit.memory import Memory
 from shardmill.validation.tokens.library import require_library
 from shardmill.validation.tokens.mistakes import likely_mistakes
 from shardmill.validation.tokens.tokenizer import Tokenizers, load_tokenizer
@@ -24,7 +26,7 @@ from shardmill.versions.tokenizers import TOKENIZERS, file_name, read_stored
 _FILE = "tokenizer.json"
 
 
-def _kept_copy(written: str, past: Iterable[PastVersion]) -> str | None:
+def kept_copy(written: str, past: Iterable[PastVersion]) -> str | None:
     """Finds the copy that the last good version kept of a tokenizer."""
     for version in past:
         checksum = not version.is_rolled_back and version.run_record.get("recipe", {}).get(TOKENIZERS, {}).get(written)
@@ -35,17 +37,19 @@ def _kept_copy(written: str, past: Iterable[PastVersion]) -> str | None:
     return None
 
 
-def _download(written: str) -> str:
-    """Fetches `hf:NAME` or `hf:NAME@REVISION` into the hub's own cache, and returns its path there."""
-    from huggingface_hub import hf_hub_download
+def download(written: str, files: Sequence[str]) -> str:
+    """Fetches those of some files that `hf:NAME` or `hf:NAME@REVISION` has. Returns their folder in the hub's cache."""
+    from huggingface_hub import hf_hub_download, snapshot_download
 
     repository, _, revision = written.removeprefix(HUB).removeprefix("//").strip().partition("@")
     try:
-        return hf_hub_download(repository, _FILE, revision=revision or None)
+        if files[1:]:
+            return str(snapshot_download(repository, revision=revision or None, allow_patterns=list(files)))
+        return os.path.dirname(hf_hub_download(repository, files[0], revision=revision or None))
     except Exception as error:  # Its errors have no base in common, and those of its HTTP client come through.
         problem = messages.printable(messages.shorten(" ".join(str(error).split()), 300))
         raise ValueError(
-            f"its {_FILE} cannot be fetched from the Hugging Face hub: {problem}\n"
+            f"its {files[0]} cannot be fetched from the Hugging Face hub: {problem}\n"
             f"Check the name, set HF_TOKEN if the model is gated, or give the path of a {_FILE}."
         ) from None
 
@@ -64,12 +68,12 @@ def _local_file(written: str, config: Config) -> str:
 def _find(written: str, config: Config, past: Iterable[PastVersion]) -> str:
     if not written.startswith(HUB):
         return _local_file(written, config)
-    return _kept_copy(written, past) or _download(written)
+    return kept_copy(written, past) or os.path.join(download(written, [_FILE]), _FILE)
 
 
 def _completed(feature: Tokens, content: bytes) -> Tokens:
     tokenizer = load_tokenizer(content, feature)
-    added = len(tokenizer.before) + len(tokenizer.after)
+    added = 0 if feature.chat else len(tokenizer.before) + len(tokenizer.after)
     if feature.max_length is not None and feature.max_length <= added:
         raise ValueError(
             f"it adds {messages.count(added, 'token')} to each text, which fills `max_length`. Raise that."
@@ -95,8 +99,11 @@ def find_tokenizers(config: Config, past: Iterable[PastVersion]) -> tuple[dict[s
     return features, paths
 
 
-def copy_tokenizers(paths: Mapping[str, str], draft: Draft) -> None:
-    for checksum, path in paths.items():
+def copy_tokenizers(memory: Memory, draft: Draft) -> None:
+    for checksum, content in memory.templates.items():
+        with draft.create(file_name(checksum)) as file:
+            file.write(content)
+    for checksum, path in memory.tokenizer_paths.items():
         content = storage.read(path)
         if xxhash.xxh3_128_hexdigest(content) != checksum:
             raise changed_error(path)
@@ -107,4 +114,5 @@ def copy_tokenizers(paths: Mapping[str, str], draft: Draft) -> None:
 def tokenizer_warnings(features: Features, draft: Draft) -> Iterator[str]:
     tokenizers = Tokenizers(draft.folder)
     for name, feature in tokenized(features).items():
-        yield from likely_mistakes(name, feature, tokenizers.of(name, feature))
+        if not feature.chat:
+            yield from likely_mistakes(name, feature, tokenizers.of(name, feature))

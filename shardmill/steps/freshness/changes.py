@@ -31,7 +31,7 @@ _PARTS = {
     "config": "the config has changed at",
     "implied": "the config has changed at",
     "transform": "the transform has changed in",
-    "lookups": "a look-up has changed in",
+    "lookups": "a look-up or an excluded table has changed in",
     "fit_from": "other values have been fitted in",
     TOKENIZERS: "the tokenizer has changed in",
     "date": "there is another date for",

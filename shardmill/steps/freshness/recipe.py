@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.metadata
 import json
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -18,8 +19,9 @@ from shardmill.spec.features import Image, tokenized
 from shardmill.spec.marks import Affects, Is, find_marked, marked
 from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.usercode.transform import UserTransform
+from shardmill.validation.chats.template import ChatTemplate
 from shardmill.validation.tokens.library import require_library
-from shardmill.versions.tokenizers import TOKENIZERS
+from shardmill.versions.tokenizers import TOKENIZERS, template_key
 
 if TYPE_CHECKING:
     from shardmill.steps.fit.memory import Memory
@@ -82,6 +84,10 @@ def encoder_of(config: Config) -> dict[str, Any]:
         encoder["duckdb"] = importlib.metadata.version("duckdb")
     if tokenized(config.features):
         encoder["tokenizers"] = require_library().__version__
+    if any(feature.chat for feature in tokenized(config.features).values()):
+        encoder["jinja2"] = importlib.metadata.version("jinja2")
+    if config.exclude or (config.dedupe and config.dedupe.near):
+        encoder["unicode"] = unicodedata.unidata_version
     return encoder
 
 
@@ -101,8 +107,10 @@ def recipe_of(config: Config, transform: UserTransform | None, lookups: Lookups,
         recipe["fit_from"] = {str(config.fit_from): memory.borrowed}
     if tokens := tokenized(memory.features):
         recipe[TOKENIZERS] = {feature.tokenizer: feature.checksum for feature in tokens.values()}
+        recipe[TOKENIZERS] |= {template_key(item): item.template_checksum for item in tokens.values() if item.chat}
     if lookups.digests:
         recipe["lookups"] = {path: digest for files in lookups.digests.values() for path, digest in files.items()}
-    if any(DATE in inputs_of(expression, config.features) for expression in expressions_of(config)):
+    reads_clock = any(ChatTemplate.from_json(content).reads_clock for content in memory.templates.values())
+    if reads_clock or any(DATE in inputs_of(expression, config.features) for expression in expressions_of(config)):
         recipe["date"] = {"_date": str(config.date)}
     return recipe

@@ -14,6 +14,7 @@ from typing import Any
 import shardmill
 from shardmill import codec, messages
 from shardmill.shards.records import RecordParser
+from shardmill.spec.choosing.sections import conditions_of
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features, in_records, tokenized
 from shardmill.statistics import sample
@@ -60,6 +61,7 @@ class Outcome:
     totals: SplitTotals
     layout: Layout
     shards: Sequence[WrittenShard]
+    near_duplicates: Sequence[dict[str, Any]]
 
 
 def _describe_split(split: str, shards: list[Shard], features: Features, totals: SplitTotals) -> Split:
@@ -96,6 +98,14 @@ def manifest_of(outcome: Outcome, config: Config, files: dict[str, str]) -> Mani
         rows_kept=counts.records + counts.merged if config.group else None,
         rejected=counts.rejected,
         dropped={reason: counts.dropped[reason] for reason in drop_reasons(config)},
+        dropped_where={
+            name: sum(report.unmet[name] for report in outcome.tally.reports)
+            for name in conditions_of(config.where)
+            if name
+        },
+        records_by_source={
+            item.name: outcome.tally.records_by_source[item.name] for item in config.sources if item.name
+        },
         lookups={
             name: Matches(rows=matches[name, True] + matches[name, False], matched=matches[name, True])
             for name in sorted({name for name, _ in matches})
@@ -208,6 +218,7 @@ def run_record(
         "reused_rows": sum(report.counts.read for report in reports if not report.afresh),
         "afresh": [{"reason": reason, "rows": rows} for reason, rows in afresh.most_common()],
         "rejects": [{"feature": feature, "reason": reason, "rows": n} for (feature, reason), n in causes.most_common()],
+        **({"near_duplicates": outcome.near_duplicates} if outcome.near_duplicates else {}),
         "detected": sources.detected_in(outcome.scans) + _inferred_date_orders(outcome.features, config.features),
         "warnings": [
             *sources.warnings_of(outcome.scans),

@@ -9,6 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from shardmill import messages, storage
 from shardmill.errors import CheckError, DataError, DataLossError
@@ -98,13 +99,16 @@ class Publisher:
         layout: Layout,
         shards: Sequence[WrittenShard],
         overlaps: Sequence[Counter[int]],
+        pairs: Sequence[dict[str, Any]],
     ) -> str:
         """Makes the draft the latest version, and returns its folder. A runner may call it again, even at once."""
         draft = self.draft
         if draft.is_published:
             return draft.published_folder
         tally, old = tally_rows(reports, plan, self.config, draft), _previous_version(draft)
-        outcome = Outcome(scans, plan, features, tally, add_up(totals), layout, shards)
+        outcome = Outcome(
+            scans, plan, features, tally, add_up(totals), layout, shards, sorted(pairs, key=lambda pair: pair["row"])
+        )
         require_useful_fits(outcome, self.config, self.memory)
         if problem := case_clash({*layout.splits, *self.config.split_names}):
             raise DataError(f"In the column that `split_from` names, {problem}")

@@ -27,10 +27,14 @@ def _as_written(config: Config, fitted: Features) -> dict[str, Any]:
     """Turns a config into JSON data, with the keys that a config file would have."""
     features = {name: _with_inferred(feature, fitted[name]) for name, feature in config.features.items()}
     keys = resolved(config.model_copy(update={"features": features}))
-    for key in keys.keys() & {"splits", "lookups"}:  # Their order decides nothing, so a change of it is not built.
+    for key in keys.keys() & {
+        "splits",
+        "lookups",
+        "exclude",
+    }:  # Their order decides nothing, so a change of it is not built.
         keys[key] = dict(sorted(keys[key].items()))
-    for lookup in keys.get("lookups", {}).values():
-        lookup |= lookup.pop("table")
+    for section in (*keys.get("lookups", {}).values(), *keys.get("exclude", {}).values()):
+        section |= section.pop("table") | ({"from": section.pop("from_")} if "from_" in section else {})
     return keys
 
 
@@ -50,7 +54,9 @@ def store_config(
     config: Config, recipe: Recipe, fitted: Features, reading: Reading, lookups: Lookups, draft: Draft
 ) -> dict[str, str]:
     """Writes config.json and a file for each look-up. Returns their checksums, and the tokenizers', by name."""
-    checksums = {tokenizers.file_name(item.checksum): str(item.checksum) for item in tokenized(fitted).values()}
+    checksums = {
+        tokenizers.file_name(item): item for feature in tokenized(fitted).values() for item in feature.checksums
+    }
     for name, content in _files(config, recipe, fitted, reading, lookups):
         with draft.create(name) as file:
             file.write(content)

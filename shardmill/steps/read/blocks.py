@@ -13,7 +13,7 @@ from shardmill import messages
 from shardmill.codec.data import Flags, Integers
 from shardmill.errors import DataError
 from shardmill.reasons import Reason
-from shardmill.sources import SPLIT_FROM, format_of, join_columns, to_read
+from shardmill.sources import SOURCE_NAME, SPLIT_FROM, format_of, join_columns, to_read
 from shardmill.sources.base import Format, Rows, Unreadable
 from shardmill.sources.nesting import paths_by_name
 from shardmill.sources.python.spool import SpoolFormat
@@ -54,6 +54,8 @@ class Block:
     _first_row: int
     _total_rows: int
     _split: str | None
+    _name: pa.Scalar | None
+    """The `name` of its source, which may be null, if any source has one."""
     _parser: tuple[Features, Format[Any, Any]] | None = None
     """What parses every column, for a user's code. Without such code, rows are parsed only as they are encoded."""
     _batch: pa.RecordBatch | None = None
@@ -71,7 +73,10 @@ class Block:
     def _rows(self) -> Rows:
         assert self._parser is not None
         if not self._parsed:
-            self._parsed.append(_without(parse_all(*self._parser, self._chunk.load()), self._failed))
+            rows = parse_all(*self._parser, self._chunk.load())
+            if self._name is not None:
+                rows.columns[SOURCE_NAME] = pa.repeat(self._name, len(rows.positions))
+            self._parsed.append(_without(rows, self._failed))
         return self._parsed[0]
 
     @property
@@ -110,6 +115,7 @@ class ParsedRows:
     """Each feature with a column that none of the rows has, and that column."""
     is_from_file: bool = False
     """Whether they were read from a source's file, which someone else may have written."""
+    source_name: str | None = None
     matched: dict[str, Flags] = field(default_factory=dict)
     """The rows that found a match in each look-up."""
 
@@ -120,7 +126,9 @@ def make_block(chunk: PlacedChunk, plan: Plan, config: Config, has_user_step: bo
         features = to_read(config.features, config) | join_columns(config, config.lookups)
         parser = features, format_of(config, chunk.source, has_user_step=True)
     first_row = plan.first_rows[chunk.input] + chunk.rows_before
-    return Block(chunk, first_row, plan.rows, config.sources[chunk.source].split, parser)
+    source = config.sources[chunk.source]
+    name = pa.scalar(source.name, pa.string()) if any(item.name for item in config.sources) else None
+    return Block(chunk, first_row, plan.rows, source.split, name, parser)
 
 
 def position_of(block: Block) -> tuple[int, int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from shardmill.sources import nesting
 from shardmill.sources.base import Chunk, Format, Rows, Unreadable, Wanted
 from shardmill.sources.columnar.logical import plain_for
 from shardmill.sources.python.parts import merge_types
-from shardmill.spec.columns import absent_columns, resolve_columns
+from shardmill.spec.columns import absent_columns, object_columns, resolve_columns
 from shardmill.spec.features import AnyFeature, Features
 from shardmill.validation import text
 from shardmill.validation.lists import Items, flatten_levels
@@ -66,7 +66,7 @@ def parse_for(features: Features, format: Format[Any, Any], chunk: Chunk[Any], p
     """Parses only the columns that some features read."""
     available = format.columns(chunk.detail)
     resolved = format.resolve(features, available, place)
-    wanted, absent = Wanted.of(resolved, features), absent_columns(resolved, available)
+    wanted, absent = Wanted.of(resolved, features), absent_columns(resolved, available, features)
     lacking = [] if format.samples_columns else absent
     for name in lacking:
         del wanted[name]
@@ -82,6 +82,10 @@ def _is_empty(column: pa.Array) -> bool:
 
 def _as_strings(column: pa.Array) -> tuple[pa.Array, Flags]:
     """Turns text into strings, with null for an empty cell. It also says which rows are not UTF-8."""
+    if pa.types.is_union(column.type):
+        which, members = arrow.union_members(column)
+        strings, flags = zip(*map(_as_strings, members), strict=True)
+        return pa.UnionArray.from_sparse(pa.array(which, pa.int8()), list(strings)), np.choose(which, flags)
     values, levels = flatten_levels(column)
     if not text.is_text(values.type):
         return column, np.zeros(len(column), np.bool_)
@@ -94,11 +98,11 @@ def _as_strings(column: pa.Array) -> tuple[pa.Array, Flags]:
     return arrow.with_nulls(strings, arrow.flags(column.is_null())), invalid
 
 
-def _with_strings(rows: Rows, format: Format[Any, Any]) -> Rows:
+def _with_strings(rows: Rows, format: Format[Any, Any], objects: Collection[str]) -> Rows:
     """Turns every column of text into strings. A row that is not UTF-8 becomes unreadable."""
     columns, invalid = dict(rows.columns), np.zeros(len(rows.positions), np.bool_)
     for name, column in rows.columns.items():
-        if not format.is_binary(name):
+        if not format.is_binary(name) and name not in objects:
             columns[name], invalid_here = _as_strings(column)
             invalid |= invalid_here
     if invalid.any():
@@ -124,7 +128,9 @@ def parse_all(features: Features, format: Format[Any, Any], chunk: Chunk[Any]) -
     rows.columns = {renaming.new_name(name): rows.columns[name] for name in (*olds, *wanted)}
     lacking = [name for name in chunk.lacks if name not in rows.columns]
     if format.gives_text:
-        return _with_nulls(_with_strings(rows, format), lacking, pa.string())
+        return _with_nulls(
+            _with_strings(rows, format, renaming.new_names(object_columns(direct, features))), lacking, pa.string()
+        )
     return _with_nulls(rows, lacking, pa.null())
 
 

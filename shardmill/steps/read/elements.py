@@ -13,17 +13,17 @@ import pyarrow as pa
 
 from shardmill.codec import arrow
 from shardmill.errors import ConfigError, DataError
-from shardmill.sources import nesting, to_read
+from shardmill.sources import nesting, reads_source_name, to_read
 from shardmill.sources.base import ChunkSize, Rows, Wanted, describe_row
 from shardmill.sources.nesting import paths_by_name
 from shardmill.sources.python.gathering import Gatherer
 from shardmill.sources.python.needed import NeededColumns
 from shardmill.sources.python.parts import Part, parse_part
 from shardmill.sources.python.values import name_of
-from shardmill.spec.columns import columns_in, resolve_columns
+from shardmill.spec.columns import columns_in, object_columns, resolve_columns
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
-from shardmill.steps.read.blocks import Block, ParsedRows, parse_block
+from shardmill.steps.read.blocks import Block, ParsedRows, chunk_of, parse_block
 from shardmill.steps.read.columns import cells_in
 from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.read.reading import ranges_in
@@ -54,7 +54,8 @@ class Batcher:
 
     @functools.cached_property
     def _needed(self) -> NeededColumns:
-        return NeededColumns(columns_in(_keys_of(self._features)))
+        resolved = _keys_of(self._features)
+        return NeededColumns(columns_in(resolved), object_columns(resolved, self._features))
 
     def add(self, element: Any) -> Iterator[Element]:
         if isinstance(element, Mapping):
@@ -91,12 +92,15 @@ class RowParser:
         read, lookups = to_read(features, self.config), self.lookups.timed_by(features)
         if isinstance(element, Block):
             parsed = parse_block(element, read, self.config, self.transform, lookups)
+            parsed = dataclasses.replace(parsed, source_name=self.config.sources[chunk_of(element).source].name)
         elif isinstance(element, Part):
             parsed = self._parse_dicts(element, read)
         else:
             parsed = self._parse_batch(element, read)
         found = lookups.find_all(parsed.cells)
         cells = parsed.cells | lookups.cells_for(features, found)
+        for name in (name for name, item in features.items() if reads_source_name(name, item, self.config)):
+            cells.setdefault(name, [pa.repeat(pa.scalar(parsed.source_name, pa.string()), len(parsed.rows.positions))])
         if self.config.transform and len(parsed.rows.positions):  # Its result has the look-ups' columns already.
             found = lookups.find_for(pa.record_batch(parsed.rows.columns), parsed.rows.describe())
         matched = {name: arrow.flags(rows.is_valid()) for name, rows in found.items()}

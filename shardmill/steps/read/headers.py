@@ -76,10 +76,10 @@ def check_columns(format: Format[Any, Any], available: Sequence[str], shared: Fe
     It must have at least one column that is read, or it is likely some other table. Raises ConfigError.
     """
     names = format.renaming.new_names(available)
-    lacking = absent_columns(resolve_columns(shared, names, place, partial=True), names)
+    lacking = absent_columns(resolve_columns(shared, names, place, partial=True), names, shared)
     if format.features:
         resolved = format.resolve(format.features, available, place)
-        has_any = len(absent_columns(resolved, available)) < len(columns_in(resolved))
+        has_any = len(absent_columns(resolved, available, format.features)) < len(columns_in(resolved))
         excused = shared if has_any else {}
         required = {name: feature for name, feature in _with_columns(format.features).items() if name not in excused}
         resolve_columns(required, names, place, sampled=format.samples_columns)
@@ -100,7 +100,7 @@ def header_of(
     others = [name for name in others if not format.renaming.mentions(name)]
     if format.samples_columns:
         others = [name for name in others if any(are_alike(name, column) for column in sought)]
-    return Header(place, tuple(absent_columns(excusable, names)), tuple(others))
+    return Header(place, tuple(absent_columns(excusable, names, features)), tuple(others))
 
 
 def require_no_renaming(headers: Sequence[Header]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import re
 import threading
 from collections.abc import Mapping
@@ -22,6 +23,7 @@ from shardmill.spec.config import Config
 from shardmill.spec.features import AnyFeature, Features, String, as_read
 from shardmill.steps.read.as_of import Times
 from shardmill.steps.read.columns import cells_in
+from shardmill.steps.read.exclusions import excluded_texts, source_of_exclusion
 from shardmill.steps.read.listing import list_sources
 from shardmill.steps.read.lookup_table import LookupTable, as_of_feature, key_features
 from shardmill.steps.read.side_tables import as_source, read_table
@@ -114,6 +116,7 @@ class Lookups(LookupJoiner):
 
     files: dict[str, list[File]]
     digests: dict[str, Digests]
+    """Those of each look-up's files, and of each table that `exclude` names."""
     copies: dict[str, str] = field(default_factory=dict)
     """Where the launcher has saved the tables that it read from its own disk."""
 
@@ -123,7 +126,11 @@ class Lookups(LookupJoiner):
             name: next(list_sources(as_source(item.table, {}, config), ())).files
             for name, item in config.lookups.items()
         }
-        return cls(config, files, {name: _digests(found, config.folder) for name, found in files.items()})
+        excluded = {
+            f"`exclude.{name}`": next(list_sources(source_of_exclusion(name, config), ())).files
+            for name in config.exclude
+        }
+        return cls(config, files, {name: _digests(found, config.folder) for name, found in (files | excluded).items()})
 
     def table(self, name: str) -> LookupTable:
         lookup, files = self.config.lookups[name], self.files[name]
@@ -163,6 +170,8 @@ class Lookups(LookupJoiner):
 
     def check(self) -> None:
         """Reads each table, so that a mistake in one is reported before any work."""
+        for name in self.config.exclude:
+            collections.deque(excluded_texts(name, self.config), maxlen=0)
         for name in self.files:
             self.table(name)
             if not self.config.transform:

@@ -39,7 +39,11 @@ def _value_type(column: pa.Array) -> str | None:
 
 def value_types(columns: Mapping[str, pa.Array], format: Format[Any, Any]) -> dict[str, str | None]:
     """Names the type of the single values in each column."""
-    texts = {name for name in columns if format.gives_text and not format.is_binary(name)}
+    texts = {
+        name
+        for name in columns
+        if format.gives_text and columns[name].type != pa.binary() and not format.is_binary(name)
+    }
     return {name: TEXT if name in texts else _value_type(column) for name, column in columns.items()}
 
 

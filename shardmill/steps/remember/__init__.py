@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from shardmill.spec.config import Config
 from shardmill.steps.fit.memory import Memory
+from shardmill.steps.fit.templates import with_templates
 from shardmill.steps.fit.tokenizers import find_tokenizers
 from shardmill.steps.remember.fitted import recall_fitted
 from shardmill.steps.remember.ids import require_same_ids
@@ -23,7 +24,7 @@ def recall(config: Config, refit: bool) -> tuple[Config, Memory]:
     may_change = refit or bool(config.checks and config.checks.allow_spec_change)
     followed = () if refit else past
     memory, (tokens, paths) = recall_fitted(config, followed, may_change), find_tokenizers(config, followed)
-    memory = replace(memory, features=memory.features | tokens, tokenizer_paths=paths)
+    memory = with_templates(replace(memory, features=memory.features | tokens, tokenizer_paths=paths), config, followed)
     if not may_change:
         require_same_ids(config, memory, past)
     return keep_splits(config, past, may_change), memory

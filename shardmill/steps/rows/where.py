@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
+import numpy as np
+
 from shardmill.codec.data import Flags
 from shardmill.spec.choosing.dependencies import SPLIT, inputs_of, where_features
+from shardmill.spec.choosing.sections import conditions_of
 from shardmill.spec.config import Config
 from shardmill.spec.features import Features
 from shardmill.steps.rows.conditions import judge
@@ -17,13 +22,18 @@ def _uses_split(config: Config) -> bool:
     return config.where is not None and SPLIT in inputs_of(config.where, config.features)
 
 
-def apply_where(part: Validated, assignment: Assignment | None, config: Config) -> None:
-    """Drops rows, even those with faults in other features. It rejects the rows that the condition fails on."""
-    assert config.where
-    splits = assignment.column() if assignment and _uses_split(config) else None
-    verdict = judge(config.where, part, config, splits)
-    part.findings.reject("`where`", verdict.failure)
-    part.findings.drop(verdict.is_false)
+def apply_where(part: Validated, assignment: Assignment | None, config: Config) -> Counter[str]:
+    """Drops rows, even those with faults in other features, and counts them by the first condition that they fail.
+
+    It rejects the rows that a condition fails on.
+    """
+    splits, counts = assignment.column() if assignment and _uses_split(config) else None, Counter[str]()
+    for name, condition in conditions_of(config.where).items():
+        verdict = judge(condition, part, config, splits)
+        part.findings.reject(f"`where.{name}`" if name else "`where`", verdict.failure)
+        counts[name] = int(np.count_nonzero(verdict.is_false & ~part.findings.dropped))
+        part.findings.drop(verdict.is_false)
+    return counts
 
 
 def dropped_before_files(

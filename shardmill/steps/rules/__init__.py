@@ -8,18 +8,22 @@ from shardmill.spec.features import tokenized
 from shardmill.steps.rules.base import RowRule, Rule
 from shardmill.steps.rules.conditions import Qualify, SplitByDate
 from shardmill.steps.rules.duplicates import DropDuplicates, FindSuspects
+from shardmill.steps.rules.exclusion import Exclude
 from shardmill.steps.rules.frames import FillFrames
 from shardmill.steps.rules.groups import GroupRows
 from shardmill.steps.rules.keys import CheckKeys
 from shardmill.steps.rules.last_rows import SplitLastRows
+from shardmill.steps.rules.near import DropNearDuplicates
 from shardmill.steps.rules.overlap import CountOverlap
 from shardmill.steps.rules.rare import DropRare
 from shardmill.steps.rules.strata import Stratify
 
 ROW_RULES: tuple[type[RowRule], ...] = (
     SplitByDate,
+    Exclude,
     FindSuspects,
     DropDuplicates,
+    DropNearDuplicates,
     DropRare,
     Stratify,
     SplitLastRows,

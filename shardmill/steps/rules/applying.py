@@ -42,7 +42,9 @@ def _account(rows: ValidRows, changes: Changes, draft: Draft) -> RowReport:
         merged[changes.merged] = True
         notices.update({key: count for key, count in findings.notices(merged).items() if key.least is Least.ONE})
         findings.drop(merged)
-    return RowReport(RowCounts(0, len(rejects), +dropped, int(merged.sum())), notices, rows.first_row, saved)
+    return RowReport(
+        RowCounts(0, len(rejects), +dropped, int(merged.sum())), notices, rows.first_row, saved, list(changes.pairs)
+    )
 
 
 def apply_rule(

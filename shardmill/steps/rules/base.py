@@ -49,6 +49,8 @@ class Changes(NamedTuple):
     """What it has set in the part: features, or columns with a name in brackets that a later rule `needs`."""
     merged: Integers | None = None
     """The rows that have become part of another row's record."""
+    pairs: Sequence[tuple[int, int, int, float]] = ()
+    """As in a RowReport."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ suspects' values, and compares those. So a dataset with few duplicates shuffles 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +28,7 @@ _SIGHTING = np.dtype([("part", "<i8")])
 _SUSPICION = np.dtype([("part", "<i8"), ("hash", "<u8")])
 
 
-_CONTENDER = np.dtype([*ROW.descr, ("rank", "<i8")])
+CONTENDER = np.dtype([*ROW.descr, ("rank", "<i8")])
 """The best of one part's copies of a value. The copy with the lowest rank is kept."""
 
 
@@ -59,7 +60,7 @@ def _rank(split: str, config: Config) -> int:
     return len(preferred) + (is_hashed or split in (TRAIN, config.fit_on))
 
 
-class _DedupeRule(RowRule):
+class DedupeRule(RowRule):
     @property
     def drop_reasons(self) -> Sequence[str]:
         return ["duplicate"]
@@ -87,14 +88,14 @@ class _DedupeRule(RowRule):
         taking_part = accepted & values.are_whole() if self._options.by else accepted
         return values.with_losses(), taking_part
 
-    def _contenders(self, rows: ValidRows, suspects: Integers) -> Array:
-        contenders = rows.identify(suspects, _CONTENDER)
+    def _contenders(self, rows: ValidRows, suspects: Integers, dtype: np.dtype[Any] = CONTENDER) -> Array:
+        contenders = rows.identify(suspects, dtype)
         for name, members in rows.splits.items():
             contenders["rank"][np.isin(suspects, members, kind="table")] = _rank(name, self.config)
         return contenders
 
 
-class FindSuspects(_DedupeRule):
+class FindSuspects(DedupeRule):
     """Marks the rows whose hash occurs twice. It drops the copies within each part, so that few are left to send."""
 
     note, reply = _SIGHTING, _SUSPICION
@@ -122,10 +123,10 @@ class FindSuspects(_DedupeRule):
         return Changes({"duplicate": np.delete(suspects, winners)}, columns=[_SUSPECT])
 
 
-class DropDuplicates(_DedupeRule):
+class DropDuplicates(DedupeRule):
     """Compares the suspects' values, and keeps the best copy of each."""
 
-    note = _CONTENDER
+    note = CONTENDER
 
     def send(self, rows: ValidRows) -> Iterator[Notes]:
         if _SUSPECT in rows.part.converted:

@@ -65,7 +65,7 @@ class FileAccess(NamedTuple):
         """Finds the file that a feature's cell names, or says why there is none that it may read."""
         if self.finder is None:
             return NOT_THERE
-        template = feature.template
+        template = feature.path_template
         folder = self.template_folder if template else self.cell_folder
         return self.finder.find(cell, folder, template_fence(template, self.template_folder) or self.whole_paths)
 

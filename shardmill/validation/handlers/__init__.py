@@ -10,9 +10,11 @@ from shardmill.codec import arrow
 from shardmill.codec.data import Column
 from shardmill.spec.features import stored_only
 from shardmill.spec.features.base import BaseFeature
+from shardmill.spec.features.tokens import Tokens
 from shardmill.validation.fitted.vocabulary import Vocabularies
 from shardmill.validation.handlers.base import Handler, Resources
 from shardmill.validation.handlers.boxes import BoxesHandler
+from shardmill.validation.handlers.chats import ChatHandler
 from shardmill.validation.handlers.files import FileHandler, ImageHandler
 from shardmill.validation.handlers.labels import LabelHandler
 from shardmill.validation.handlers.numbers import BoolHandler, NumberHandler, TimestampHandler
@@ -38,6 +40,8 @@ HANDLERS: dict[str, type[Handler[Any]]] = {
 
 def handler_of(name: str, feature: BaseFeature) -> Handler[Any]:
     """Makes a feature's handler. Bytes that have a `path` are files."""
+    if isinstance(feature, Tokens) and feature.chat:
+        return ChatHandler(name, feature)
     kind = HANDLERS[feature.type]
     return FileHandler(name, feature) if feature.reads_files and kind is BytesHandler else kind(name, feature)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import datetime
 from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
@@ -20,6 +21,8 @@ class Resources(NamedTuple):
     """What a version keeps beside its features, and their handlers need."""
 
     tokenizers: Tokenizers
+    date: datetime.date
+    """What a chat template sees as today."""
     may_drop: bool = True
     """Whether an option may drop a row. A server cannot leave a row out, so there it is rejected."""
 

@@ -26,7 +26,8 @@ from shardmill.validation.vectors import items_of
 
 _NOT_TEXT = Reason(
     "is a list, and not text",
-    "Name one of its items, as in `column: messages[1].content`. For ids, use {type: int64, shape: [null]}.",
+    "Name one of its items, as in `column: messages[1].content`. "
+    "For a conversation, use `chat`. For ids, use {type: int64, shape: [null]}.",
 )
 
 

@@ -25,7 +25,7 @@ from shardmill.validation.validated import Validated
 
 _BYTES_AT_ONCE = 2 << 20
 """The text in one call of the library, whose results can take thirty times as much memory."""
-_HAS_SPECIALS = (
+HAS_SPECIALS = (
     "its text spells one of the tokenizer's special tokens in {count}, as a chat does once its template is applied.\n"
     "To store them as those tokens, set `special_in_text: tokens`. To spell them out, set `special_in_text: text`."
 )
@@ -33,12 +33,18 @@ _HAS_SPECIALS = (
 Encode = Callable[[list[str]], list[Integers]]
 
 
-def _too_long(feature: Tokens) -> Reason:
-    remedy = "Raise `max_length`, or set `too_long` to `truncate` or `drop`."
-    return Reason(f"has more tokens than its `max_length` of {feature.max_length}", remedy)
+def leave_out_long(name: str, feature: Tokens, rows: Flags, findings: Findings, may_drop: bool) -> None:
+    """Drops or rejects the rows that have too many tokens."""
+    if feature.too_long == "drop" and may_drop:
+        findings.drop(rows)
+    else:
+        remedy = "Raise `max_length`, or set `too_long` to `truncate` or `drop`."
+        findings.reject(
+            name, Fault(rows, Reason(f"has more tokens than its `max_length` of {feature.max_length}", remedy))
+        )
 
 
-def _no_room(feature: Tokens) -> Reason:
+def no_room(feature: Tokens) -> Reason:
     text = f"has a prompt that leaves none of its `max_length` of {feature.max_length} to its text"
     return Reason(text, "Raise `max_length`, or leave out long prompts with `where`.")
 
@@ -81,8 +87,10 @@ class Sequences:
         if feature.prompt:
             self._prompts = self._encode(_prompts_in(rows, feature, tokenizer.literals), tokenizer.encode)
         self._ends = [np.concatenate([tokenizer.after, tokenizer.eos])] * len(rows)
+        if feature.generates:
+            self._texts = self._ends = [NO_IDS] * len(rows)
         self._prompt_lengths = len(tokenizer.before) + _lengths(self._prompts)
-        self._lengths = self._prompt_lengths + _lengths(self._texts) + len(tokenizer.after) + len(tokenizer.eos)
+        self._lengths = self._prompt_lengths + _lengths(self._texts) + _lengths(self._ends)
 
     def _in_part(self, some: Flags | int) -> Flags:
         """Flags some of these rows among all of the part's."""
@@ -94,7 +102,7 @@ class Sequences:
         items = Items(*arrow.unpack_lists(rows), []) if arrow.is_list(rows.type) else Items(rows, None, [])
         pattern = "|".join(re.escape(spelling) for spelling in self._tokenizer.specials)
         found = items.any_in_row(arrow.flags(pc.match_substring_regex(as_string(items.values), pattern)))
-        self._findings.notice(Notice(self._name, _HAS_SPECIALS, Least.MOST, stops_build=True), self._in_part(found))
+        self._findings.notice(Notice(self._name, HAS_SPECIALS, Least.MOST, stops_build=True), self._in_part(found))
 
     def _encode_alone(self, text: str, index: int, encode: Encode) -> Integers:
         try:
@@ -117,7 +125,7 @@ class Sequences:
 
     def _truncate(self, are_long: Flags, max_length: int) -> None:
         room = max_length - self._prompt_lengths - len(self._tokenizer.after)
-        self._findings.reject(self._name, Fault(self._in_part(are_long & (room < 1)), _no_room(self._feature)))
+        self._findings.reject(self._name, Fault(self._in_part(are_long & (room < 1)), no_room(self._feature)))
         are_cut = are_long & (room > 0)
         for index in np.flatnonzero(are_cut).tolist():
             self._texts[index], self._ends[index] = self._texts[index][: room[index]], self._tokenizer.after
@@ -131,10 +139,8 @@ class Sequences:
         are_long = self._lengths > feature.max_length
         if feature.too_long == "truncate":
             self._truncate(are_long, feature.max_length)
-        elif feature.too_long == "drop" and may_drop:
-            self._findings.drop(self._in_part(are_long))
         else:
-            self._findings.reject(self._name, Fault(self._in_part(are_long), _too_long(feature)))
+            leave_out_long(self._name, feature, self._in_part(are_long), self._findings, may_drop)
 
     def _as_lists(self, values: Integers) -> pa.Array:
         lengths = np.zeros(len(self._present), np.int64)

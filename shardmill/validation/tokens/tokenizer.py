@@ -8,9 +8,7 @@ given an alias instead: an ordinary added token with a random spelling, which no
 from __future__ import annotations
 
 import functools
-import re
 import threading
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +17,8 @@ from shardmill import messages
 from shardmill.codec.data import Integers
 from shardmill.spec.features import Tokens
 from shardmill.spec.templates import split_template
+from shardmill.validation.chats.template import any_of
+from shardmill.validation.chats.tokenizer import ChatTokenizer, load_chat_tokenizer
 from shardmill.validation.tokens.definitions import (
     add_token,
     fill_gaps,
@@ -42,11 +42,6 @@ class Options(NamedTuple):
     is_legacy: bool
 
 
-def _any_of(spellings: Iterable[str]) -> re.Pattern[str]:
-    """Makes a pattern that finds the longest of some spellings, or nothing if there are none."""
-    return re.compile("|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)")
-
-
 class Tokenizer:
     """Threads can share one. Making it raises ValueError if the file is no tokenizer, or lacks `eos`.
 
@@ -67,7 +62,7 @@ class Tokenizer:
             definition = parse_definition(content)
             added = {token["content"]: token for token in definition.get("added_tokens", ())}
             specials = {content: token for content, token in added.items() if token["special"]}
-            spelling = _any_of(specials)
+            spelling = any_of(specials)
             spelt = {found for literal in literals for found in spelling.findall(literal)}
             if not is_legacy:
                 fill_gaps(definition)
@@ -134,8 +129,16 @@ class Tokenizers:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._loaded: dict[str, Tokenizer] = {}
+        self._of_chats: dict[str, ChatTokenizer] = {}
 
     def of(self, name: str, feature: Tokens) -> Tokenizer:
         if name not in self._loaded:
             self._loaded[name] = load_tokenizer(read_stored(self._folder, feature.checksum), feature)
         return self._loaded[name]
+
+    def of_chat(self, name: str, feature: Tokens) -> ChatTokenizer:
+        if name not in self._of_chats:
+            content, template = (read_stored(self._folder, item) for item in feature.checksums)
+            with _loading:
+                self._of_chats[name] = load_chat_tokenizer(content, template, bool(feature.tools))
+        return self._of_chats[name]

@@ -18,6 +18,7 @@ from shardmill.reader.elements.ragged import Ragged
 
 SEGMENT_IDS = "segment_ids"
 POSITIONS = "positions"
+LABELS, IGNORED = "labels", -100
 _LOSS_MASK_SUFFIX = "_loss_mask"
 
 
@@ -34,11 +35,12 @@ class Packing:
     eos: int | None
     cut: bool
     segments: bool
+    labels: bool
     adds_mask: bool = False
     """Whether the last of `features` is a loss mask that the user did not name."""
 
     @classmethod
-    def checked(cls, feature: Any, length: int, eos: int | None, cut: bool, segments: bool) -> Packing:
+    def checked(cls, feature: Any, length: int, eos: int | None, cut: bool, segments: bool, labels: bool) -> Packing:
         """Checks the arguments as users give them."""
         is_one = isinstance(feature, str | bytes) or not isinstance(feature, Iterable)
         features = (feature,) if is_one else tuple(feature)
@@ -51,11 +53,19 @@ class Packing:
         for name in features:
             if segments and name in (SEGMENT_IDS, POSITIONS):
                 raise ConfigError(f"segments=True adds {name!r}, but that feature is packed too. Rename it in a map.")
-        return cls(features, whole_number("length", length, 1), eos, bool(cut), bool(segments))
+        if labels and LABELS in features:
+            raise ConfigError(f"labels=True adds {LABELS!r}, but that feature is packed too. Rename it in a map.")
+        return cls(features, whole_number("length", length, 1), eos, bool(cut), bool(segments), bool(labels))
 
     @property
     def tokens(self) -> str:
         return self.features[0]
+
+    @property
+    def mask(self) -> str | None:
+        """The tokens' loss mask, if that is packed."""
+        masks = [name for name in self.features[1:] if name.endswith(_LOSS_MASK_SUFFIX)]
+        return self.tokens + _LOSS_MASK_SUFFIX if self.tokens + _LOSS_MASK_SUFFIX in masks else next(iter(masks), None)
 
     def describe(self) -> str:
         """Spells the arguments as a saved state does."""

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from shardmill.codec.data import Array, Flags, Integers, offsets_of
 from shardmill.reader.elements.ragged import expand_ranges
-from shardmill.reader.ops.pack.packing import POSITIONS, SEGMENT_IDS, Packing
+from shardmill.reader.ops.pack.packing import IGNORED, LABELS, POSITIONS, SEGMENT_IDS, Packing
 
 
 class Records(NamedTuple):
@@ -45,6 +45,9 @@ def _lay_out(records: Records, arrange: Callable[[Array], Array], packing: Packi
     windows = {name: arrange(values) for name, values in records.lists.items()}
     if packing.segments:
         windows |= _segments(arrange(records.first_tokens()))
+    if packing.labels:  # A record's first token is no target, since what comes before it is another record.
+        is_target = ~records.first_tokens() & (records.lists[packing.mask] != 0 if packing.mask else True)
+        windows[LABELS] = np.where(arrange(is_target), windows[packing.tokens].astype(np.int64), IGNORED)
     return windows
 
 

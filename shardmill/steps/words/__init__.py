@@ -1,0 +1,1 @@
+"""Compares texts by their words."""
