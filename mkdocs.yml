@@ -17,6 +17,7 @@ nav:
       - Choosing rows: choosing.md
       - Events: events.md
       - Fitted features: fitting.md
+      - Audio: audio.md
       - Text and tokens: text.md
   - Training and serving:
       - Reading a dataset: reader.md

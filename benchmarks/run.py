@@ -16,6 +16,7 @@ PARTS = (
     "fitting",
     "text",
     "language",
+    "audio",
     "nights",
     "tables",
     "archives",

@@ -8,7 +8,7 @@ from .errors import DataError as DataError
 from .errors import DataLossError as DataLossError
 from .errors import OutOfRangeError as OutOfRangeError
 from .errors import ShardmillError as ShardmillError
-from .media.audio import decode_wav as decode_wav
+from .media.wav import decode_wav as decode_wav
 from .pipelines.nightly import build as build
 from .pipelines.write import write as write
 from .reader.dataset import Dataset as Dataset

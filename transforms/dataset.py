@@ -46,7 +46,7 @@ def _as_source(name: str, feature: spec.AnyFeature, record: dict[str, Any], deco
         return np.frompyfunc(bytes.decode, 1, 1)(value if feature.shape else np.array(value, object))
     if isinstance(feature, spec.Image) and feature.packed_type and not decode:
         return np.frombuffer(value, np.uint8).reshape(record.get(spec.shape_name(name), feature.dimensions))
-    return value
+    return (value, feature.rate) if isinstance(feature, spec.Audio) and decode else value
 
 
 def _read_shard(request: _Request, bounds: tuple[int, int]) -> Iterator[dict[str, Any]]:

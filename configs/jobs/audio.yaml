@@ -1,5 +1,8 @@
-# Labelled clips, listed in a CSV. Each file is stored as it is.
-sources: {format: csv, paths: data/clips.csv}
+# Spoken digits, in files named DIGIT_SPEAKER_TAKE.wav. No speaker is in two splits.
+sources: {format: audio, paths: data/recordings}
 features:
-  wav:   {type: bytes, path: "data/clips/{clip}.wav"}
-  label: {type: label}
+  audio:   {type: audio, rate: 8000}
+  stem:    {type: string, store: false}
+  digit:   {type: int64, sql: "split_part(stem, '_', 1)::int"}
+  speaker: {type: string, sql: "split_part(stem, '_', 2)"}
+split_where: {test: speaker = 'theo'}

@@ -32,6 +32,10 @@ def write_json_lines(name: str, rows: Iterable[Any]) -> None:
     place(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
+def recording(row: int) -> str:
+    return f"{row % 2}_{'theo' if row > 11 else 'lucas'}_{row:02}.wav"
+
+
 def write_files(row: int) -> None:
     photo = Image.fromarray(random.integers(0, 256, (5, 6, 3), np.uint8)).resize((48, 40))
     photo.save(place(f"imagenet/train/n0{row % 2 + 1}/{row}.JPEG"))
@@ -39,7 +43,7 @@ def write_files(row: int) -> None:
     mask = Image.fromarray(random.choice(np.array([0, 7, 20], np.uint8), (40, 48)))
     mask.putpalette(random.bytes(768))
     mask.save(place(f"masks/{row}.png"))
-    with wave.open(str(place(f"clips/{row}.wav")), "wb") as clip:
+    with wave.open(str(place(f"recordings/{recording(row)}")), "wb") as clip:
         clip.setparams((1, 2, 8000, 0, "NONE", ""))
         clip.writeframes((np.sin(np.arange(700 + 9 * row) * (1 + row % 2) / 4) * 9000).astype("<i2").tobytes())
 
@@ -143,7 +147,10 @@ if __name__ == "__main__":
     pixels = ([n % 10, *random.integers(0, 256, 784)] for n in range(ROWS))
     write_table("pixels.csv", [["label", *(f"pixel{n}" for n in range(784))], *pixels])
     write_json_lines("tokens.jsonl", ({"ids": random.integers(1, 100, n * 7 % 50).tolist()} for n in range(ROWS)))
-    write_table("clips.csv", [["clip", "label"], *([n, ["low", "high"][n % 2]] for n in range(ROWS))])
+    write_table(
+        "recordings/metadata.csv",
+        [["file_name", "text"], *([recording(n), ["zero", "one"][n % 2]] for n in range(ROWS))],
+    )
     items = ([n, ["hats", "toys"][n % 2], 5 * n] for n in range(4))
     write_table("items.csv", [["item_id", "category", "price"], *items])
     write_text()

@@ -28,7 +28,7 @@ def _show_splits(splits: dict[str, Any]) -> None:
 
 def _show_reuse(summary: dict[str, Any]) -> None:
     if summary["reused"]:
-        display.say(f"Reused the last build's work on {messages.count(summary['reused'], 'image')}.")
+        display.say(f"Reused the last build's work on {messages.count(summary['reused'], 'file')}.")
         return
     if summary["reused_rows"]:
         display.say(f"Reused the last build's work on {messages.count(summary['reused_rows'], 'row')}.")

@@ -139,6 +139,14 @@ def lake_source(path: str) -> Source | None:
     return {"format": "iceberg", "paths": path} if any(map(iceberg.METADATA_FILE.fullmatch, names)) else None
 
 
+def files_at(path: str, walker: Walker) -> list[str]:
+    """Lists the files at a path, spelt as that is: whole, or from the current folder."""
+    return [
+        file if os.path.isabs(path) else storage.relative(file, os.getcwd())
+        for file in all_files(path, os.getcwd(), walker)
+    ]
+
+
 def detect_sources(paths: list[str], encoding: str | None, walker: Walker) -> tuple[list[Source], list[str]]:
     """Makes sources of some paths, with notes. Each is taken to be in the format that most of its files are."""
     sources: list[Source] = []
@@ -147,11 +155,7 @@ def detect_sources(paths: list[str], encoding: str | None, walker: Walker) -> tu
         if whole := lake_source(path) or webdataset_source(path, walker):
             sources.append(whole)
             continue
-        files = [
-            file if os.path.isabs(path) else storage.relative(file, os.getcwd())
-            for file in all_files(path, os.getcwd(), walker)
-        ]
-        files = _without_descriptions(files)
+        files = _without_descriptions(files_at(path, walker))
         if not files:
             raise ConfigError(f"There are no files in {messages.path(path)}.")
         kinds = _sniff_some(files)

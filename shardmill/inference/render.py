@@ -6,21 +6,29 @@ import math
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import yaml
 
 from shardmill import messages
 from shardmill.errors import DataError
-from shardmill.inference.archives import is_only_webdataset
+from shardmill.inference.archives import into_archive, is_only_webdataset, webdataset_source
 from shardmill.inference.chats import propose_chats
 from shardmill.inference.classes import class_column, classes_in, folder_names
-from shardmill.inference.detect import detect_sources, lake_source, require_one_encoding
+from shardmill.inference.detect import detect_sources, files_at, lake_source, require_one_encoding
 from shardmill.inference.detection.proposal import find_detection_set
 from shardmill.inference.layout import Source, SourceFiles, by_split, with_files
 from shardmill.inference.proposal import Proposal, propose_all
-from shardmill.inference.settling import settle
+from shardmill.inference.settling import Profiler, settle
+from shardmill.inference.speech import (
+    Corpus,
+    find_corpus,
+    propose_audio,
+    recordings_among,
+    speaker_among,
+    with_command_lists,
+)
 from shardmill.inference.table import TableProfile, profile_sources
 from shardmill.inference.whole_files import propose_content
 from shardmill.sources.textual.encodings import NotUtf8Error
@@ -147,7 +155,30 @@ def _render(
     return "\n".join(lines) + "\n"
 
 
-def _render_folders(name: str, found: list[SourceFiles], notes: list[str], most_rows: int | None) -> str:
+def _key_lines(keys: Mapping[str, Any]) -> list[str]:
+    return [f"{key}: {_yaml(value)}" for key, value in keys.items()]
+
+
+def _render_corpus(name: str, corpus: Corpus, files: list[str], profile: Profiler, notes: list[str]) -> str:
+    audio = propose_audio(recordings_among(files), corpus.audio) or Proposal("audio", {"type": "audio"} | corpus.audio)
+    sources, table = settle(corpus.sources, profile)
+    others = corpus.features or [
+        item for item in propose_all(table.columns) if item.name not in (corpus.audio.get("column"), "audio")
+    ]
+    return _render(
+        name,
+        messages.count(table.rows, "row"),
+        sources,
+        [audio, *others],
+        table,
+        notes,
+        _key_lines(speaker_among(others)),
+    )
+
+
+def _render_folders(
+    name: str, found: list[SourceFiles], files: list[str], notes: list[str], most_rows: int | None
+) -> str:
     """Proposes a config where each file is a row. Where a split has no class folders, its files have no label."""
     kind, column = found[0].options["format"], class_column(found)
     content, more = (_IMAGE, []) if kind == "images" else propose_content(found, most_rows)
@@ -156,8 +187,16 @@ def _render_folders(name: str, found: list[SourceFiles], notes: list[str], most_
         folders = sorted({folder for source in unlabelled for folder in folder_names(source, column)})
         options = (label.options or {}) | {"optional": True, "missing": folders}
         label = Proposal("label", options, f"The {kind} of {messages.listing(folders)} are in no class folders.")
-    sources = [source.options for source in found]
-    return _render(name, "the folders' names", sources, [content, label], TableProfile(), notes, more)
+    sources, others = [source.options for source in found], list[Proposal]()
+    paths = [path for source in found for path in source.paths]
+    if recordings_among(paths) == paths and (
+        audio := propose_audio(paths, {"optional": True} if "optional" in (content.options or {}) else {})
+    ):
+        content, sources = audio, [source | {"format": "audio"} for source in sources]
+        others, keys = with_command_lists(files)
+        more = _key_lines(keys | speaker_among(others))
+        notes = [note for note in notes if not (keys and "_list.txt" in note)]
+    return _render(name, "the folders' names", sources, [content, label, *others], TableProfile(), notes, more)
 
 
 def infer_config(
@@ -187,17 +226,25 @@ def _infer_config(
     ):
         basis = f"the annotations of {messages.count(boxes.table.rows, 'image')}"
         return _render(_dataset_name(paths[0]), basis, boxes.sources, list(boxes.features()), boxes.table, boxes.notes)
+
+    def profile(sources: list[Source]) -> TableProfile:
+        return profile_sources(sources, most_rows, on_progress)
+
+    is_whole = all(lake_source(path) or webdataset_source(path, walker) for path in paths)
+    files = [] if is_whole else [file for path in paths for file in files_at(into_archive(path), walker)]
+    if corpus := find_corpus(files):
+        return _render_corpus(_dataset_name(paths[0]), corpus, files, profile, notes)
     detected, noted = detect_sources(paths, encoding, walker)
     found, left_out = by_split([with_files(source, walker.listings) for source in detected])
     notes = [*notes, *noted, *left_out]
     sources = [source.options for source in found]
     name = _dataset_name(paths[0])
     if {source["format"] for source in sources} in ({"images"}, {"files"}):
-        return _render_folders(name, found, notes, most_rows)
+        return _render_folders(name, found, files, notes, most_rows)
 
     if chats := propose_chats(sources[0]):
         return _render(name, "the first rows", sources, chats, TableProfile(), notes)
-    sources, table = settle(sources, lambda some: profile_sources(some, most_rows, on_progress))
+    sources, table = settle(sources, profile)
     proposals = propose_all(table.columns)
     proposals += [Proposal(column, None, why) for column, why in table.left_out.items()]
     if not any(proposal.options for proposal in proposals):

@@ -13,11 +13,12 @@ from shardmill.errors import DataError
 from shardmill.inference.layout import Source, SourceFiles, format_for
 from shardmill.inference.proposal import Proposal
 from shardmill.inference.splits import find_layout, split_named
+from shardmill.media import sound_files
 from shardmill.sources.base import Chunk, ChunkSize, Wanted
 from shardmill.sources.files import read_start
 from shardmill.spec.features import String
 
-_RECORDINGS = {".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".aac", ".aif", ".aiff", ".au", ".sph"}
+_RECORDINGS = {*sound_files.EXTENSIONS, ".m4a", ".aac", ".aif", ".aiff", ".au", ".sph"}
 _RECORDINGS |= {".mid", ".midi", ".mp4", ".avi", ".mov", ".mkv", ".webm"}
 _TEXTS = {"", ".txt", ".text", ".eml", ".md", ".html", ".htm"}
 _NO_CLASS = re.compile(r"(?i)unsup(ervised)?|unlabell?ed|_.*_")

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from shardmill.codec import reference
 from shardmill.codec.data import BadRecord, Kind, Spans
 from shardmill.codec.streams import read_checked_frames, record_error
-from shardmill.media import images
+from shardmill.media import images, sound_files, wav
 from shardmill.shards.records import RecordParser
 from shardmill.spec import features as spec
 from shardmill.spec.features.tokens import loss_mask_name
@@ -43,6 +43,24 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Recording:
+    """A sound file in a record."""
+
+    data: bytes
+
+    def describe(self) -> dict[str, Any]:
+        samples, channels, rate = sound_files.measure(self.data)
+        encoding = "wav" if wav.is_wav(self.data) else "flac"
+        return {
+            "encoding": encoding,
+            "seconds": round(samples / rate, 3),
+            "rate": rate,
+            "channels": channels,
+            "bytes": len(self.data),
+        }
+
+
+@dataclass(frozen=True)
 class Decoded:
     """Tokens, as the text that they stand for."""
 
@@ -60,7 +78,7 @@ class Decoded:
 
 def as_json(value: Any) -> Any:
     """Converts a value to what JSON can hold, which has no bytes, NaN or infinity."""
-    if isinstance(value, Picture):
+    if isinstance(value, Picture | Recording):
         return value.describe()
     if isinstance(value, Decoded):
         return "".join(f"⟦{text}⟧" if is_trained and value.is_chat else text for text, is_trained in value.runs)
@@ -88,6 +106,9 @@ def _our_values(record: bytes, features: spec.Features) -> dict[str, Any]:
         if isinstance(feature, spec.Image):
             shape: Any = parsed[spec.shape_name(name)].values.tolist() if feature.stores_shape else feature.dimensions
             described[name] = Picture(values[0], tuple(shape) if feature.encoding == "raw" else None)
+            continue
+        if isinstance(feature, spec.Audio):
+            described[name] = Recording(values[0])
             continue
         if feature.packed_type:
             values = np.frombuffer(values[0], feature.packed_type)

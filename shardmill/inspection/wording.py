@@ -46,6 +46,12 @@ def _extent(distribution: Distribution) -> str:
     return span(distribution.percentiles[0], distribution.percentiles[-1])
 
 
+def duration(found: FeatureStatistics, feature: spec.Audio) -> str:
+    """Writes the total length of a feature's recordings."""
+    seconds = found.values / (feature.rate or 1)
+    return f"{seconds / 3600:,.2f} hours" if seconds >= 360 else f"{seconds:.1f} seconds"
+
+
 def exact_summary(found: FeatureStatistics, feature: spec.AnyFeature) -> str:
     if found.classes is not None and found.values:
         used = sorted((item for item in found.classes.items() if item[1]), key=lambda item: -item[1])
@@ -57,6 +63,8 @@ def exact_summary(found: FeatureStatistics, feature: spec.AnyFeature) -> str:
         return f"{share(found.share_unknown)} unknown" if found.values else ""
     if isinstance(feature, spec.Tokens):
         return messages.count(found.values, "token")
+    if isinstance(feature, spec.Audio):
+        return duration(found, feature)
     parts = []
     if found.min is not None and found.max is not None:
         parts.append(span(found.min, found.max, feature))
@@ -79,6 +87,8 @@ def sampled_summary(found: FeatureStatistics, feature: spec.AnyFeature) -> str:
     if sampled.heights and sampled.widths and sampled.bytes:
         parts += [f"height {_extent(sampled.heights)}", f"width {_extent(sampled.widths)}"]
         parts.append(f"about {messages.size(sampled.bytes.mean)}")
+    if sampled.seconds:
+        parts.append(f"{_extent(sampled.seconds)} s")
     if sampled.lengths:
         parts.append(f"length {_extent(sampled.lengths)}")
     return ", ".join(parts)

@@ -12,13 +12,15 @@ import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec
 
+import numpy as np
+
 from shardmill.errors import ConfigError
 from shardmill.reader.arguments import Paths, match_files, prefetch_depth, thread_count, whole_number
 from shardmill.reader.context import Randomness
 from shardmill.reader.cursors import call_user
 from shardmill.reader.devices import find_device
 from shardmill.reader.elements import structure
-from shardmill.reader.elements.crops import Cropping
+from shardmill.reader.elements.crops import Cropping, SoundCropping
 from shardmill.reader.elements.padding import Padding
 from shardmill.reader.iterator import DatasetIterator, next_epoch
 from shardmill.reader.locating import locate
@@ -270,7 +272,7 @@ class Dataset:
     def crop(
         self,
         feature: str,
-        size: tuple[int, int],
+        size: tuple[int, int] | int,
         *,
         random: bool = False,
         resize: int | None = None,
@@ -281,15 +283,15 @@ class Dataset:
         masks: Sequence[str] | None = None,
         fast: bool = False,
     ) -> Dataset:
-        """Crops each image of a `load` to `size` while decoding it. Masks and boxes move with it.
+        """Crops each image or recording of a `load` to `size` while decoding it. Masks and boxes move with an image.
 
         Boxes are clipped. One with no area left is removed, with its entry in each list that is `same_length_as` the
         boxes. The window depends on the seed, the epoch and the position, so it replays exactly. Put this before
         `map`, `filter` and `batch`. See [Crops](../images.md#crops).
 
         Args:
-            feature: The image's name.
-            size: The (height, width) of the result.
+            feature: The name of the image or the recording.
+            size: The (height, width) of the result, or its samples. A shorter recording is padded with silence.
             random: Whether the window is drawn as by torchvision's RandomResizedCrop. Otherwise it is the centre.
             resize: For the centre, what the shorter side is scaled to first. The default is the longer of `size`.
             scale: The least and most of the image's area that a random window has. The default is (0.08, 1).
@@ -299,9 +301,17 @@ class Dataset:
             masks: The masks that belong to this image, in a dataset that has several images.
             fast: Whether a JPEG that is to shrink may be decoded more coarsely, as `image_size` does.
         """
-        cropping = Cropping.checked(
-            feature, size, random=random, resize=resize, scale=scale, ratio=ratio, flip=flip, fast=fast, masks=masks
-        )
+        options: dict[str, Any] = {
+            "resize": resize,
+            "scale": scale,
+            "ratio": ratio,
+            "flip": flip,
+            "fast": fast,
+            "masks": masks,
+        }
+        if isinstance(size, int | np.integer):
+            return Dataset(Crop(self._node, SoundCropping.of(feature, int(size), random, options), seed))
+        cropping = Cropping.checked(feature, size, random=random, **options)
         return Dataset(Crop(self._node, cropping, seed))
 
     def filter(self, predicate: Callable[..., Any]) -> Dataset:
@@ -378,12 +388,15 @@ class Dataset:
         )
         return self._then(Batch, StreamBatch, whole_number("batch_size", batch_size, 1), drop_remainder, padding)
 
-    def batch_by_length(self, feature: str, max_tokens: int, *, padding_values: Any = None) -> Dataset:
+    def batch_by_length(
+        self, feature: str, max_tokens: int, *, padding_values: Any = None, lengths: bool = False
+    ) -> Dataset:
         """Makes padded batches of elements of similar lengths, each with at most `max_tokens` values of `feature`.
 
         Padding counts towards `max_tokens`, which is for all ranks together. A longer element is an error. Every
         element's length is looked up now, and the lengths alone decide how many batches there are. A shuffle before
-        it changes their members and their order. See [Views](../views.md#batch_by_length).
+        it changes their members and their order. `lengths` is as for `padded_batch`. See
+        [Views](../views.md#batch_by_length).
 
         Examples:
             >>> texts = Dataset.range(1, 6).map(lambda n: {"ids": [n] * n})
@@ -392,7 +405,14 @@ class Dataset:
         """
         node = require_indexed(self._node, "batch_by_length works on positions, unlike bucket_by_sequence_length")
         most = whole_number("max_tokens", max_tokens, 1)
-        return Dataset(BatchByLength(node, feature, most, Padding(values=padding_values)))
+        return Dataset(
+            BatchByLength(
+                node,
+                feature,
+                most,
+                Padding(values=padding_values, unmeasured=fixed_features(node) if lengths else None),
+            )
+        )
 
     def bucket_by_sequence_length(
         self,

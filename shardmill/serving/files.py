@@ -24,7 +24,8 @@ Folders = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 _NO_PATHS = Reason(
     "is taken for a path, and this encoder opens none",
-    "Give the file's bytes, or an image's pixels. To open paths, pass `files_under=` to shardmill.encoder.",
+    "Give the file's bytes, an image's pixels, or a recording's (samples, rate). "
+    "To open paths, pass `files_under=` to shardmill.encoder.",
 )
 _OUTSIDE = Reason("names a file outside `files_under`")
 
@@ -70,5 +71,9 @@ def with_files(cells: Cells, templated: Features, contents: Cells) -> tuple[Cell
         for column in columns:
             if arrow.is_list(column.type):
                 raise RowFault(first_value(column), f"feature {name!r} cannot put a list into its `path`.")
+    given = {
+        name: [*own, *cells[name][len(cells[name]) - len(templated[name].extra_columns) :]]
+        for name, own in contents.items()
+    }
     held = {name: templated[name].model_copy(update={"path": None}) for name in contents}
-    return cells | with_paths(fields, templated) | contents, templated | held
+    return cells | with_paths(fields, templated) | given, templated | held

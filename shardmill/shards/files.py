@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, ExitStack
 from typing import BinaryIO, NamedTuple
 
@@ -16,6 +16,7 @@ from shardmill.codec.data import Buffer, Integers, Spans
 from shardmill.codec.streams import SUFFIXES, Compressor
 from shardmill.shards.lengths import LengthsWriter
 from shardmill.shards.lineage import LineageWriter, Places
+from shardmill.spec.features import Features
 from shardmill.storage.disk import write_in_slices
 from shardmill.versions.manifest import INDEX_DTYPE, Shard, index_path, lengths_path, lineage_path
 
@@ -73,7 +74,7 @@ def shard_name(split: str, number: int, total: int, compression: str) -> str:
 
 
 def write_shard(
-    create: Create, name: str, compression: str, parts: Iterable[ShardPart], lists: Sequence[str], has_places: bool
+    create: Create, name: str, compression: str, parts: Iterable[ShardPart], lists: Features, has_places: bool
 ) -> Shard:
     """Writes a shard, its index, the lengths of any `lists` and, if its parts have places, its lineage."""
     checksums = Checksums()

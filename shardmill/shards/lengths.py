@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
 from typing import BinaryIO
 
 import numpy as np
 import xxhash
 
 from shardmill import codec, messages, storage
-from shardmill.codec.data import Array, Buffer, Spans
+from shardmill.codec.data import Array, Buffer, Integers, Kind, Spans
 from shardmill.errors import AGAIN, DataLossError
-from shardmill.spec.features import Features
+from shardmill.media import sound_files
+from shardmill.spec.features import AnyFeature, Features
 from shardmill.versions.manifest import Shard
 
 LENGTH_DTYPE = np.dtype("<u4")
@@ -21,22 +21,36 @@ LENGTH_DTYPE = np.dtype("<u4")
 _CHECKSUM_BYTES = 16
 
 
-def list_names(features: Features) -> list[str]:
-    """Names the features whose lengths are stored: the int64 lists of any length."""
-    return sorted(
-        name
-        for name, feature in features.items()
-        if feature.store and feature.stored_kind == "int64" and feature.stored_shape == (None,)
-    )
+def lists_in(features: Features) -> Features:
+    """Picks out the features whose lengths are stored, in the order of their names."""
+    return {name: features[name] for name in sorted(features) if features[name].store and features[name].has_length}
+
+
+def lengths_of(records: Spans, name: str, feature: AnyFeature) -> Integers:
+    """Measures a feature along its null dimension, in each record. It is 0 where the feature is absent."""
+    if feature.stored_kind == "int64":
+        return codec.count_integers(records, name) // feature.stride
+    are_strings = feature.stored_kind == "bytes" and feature.stored_shape
+    parsed = codec.parse(records, {name: Kind.named(feature.stored_kind)}, joined=[name] if are_strings else [])[name]
+    if feature.stored_shape:
+        return parsed.counts.clip(0) // feature.stride
+    lengths = np.zeros(records.size, np.int64)
+    if feature.packed_type:
+        lengths[parsed.counts > 0] = np.fromiter(map(len, parsed.values), np.int64) // (
+            feature.packed_type.itemsize * feature.stride
+        )
+    else:
+        lengths[parsed.counts > 0] = [sound_files.measure(file).samples for file in parsed.values]
+    return lengths
 
 
 class LengthsWriter:
     """Writes a shard's lengths as its records go by."""
 
-    def __init__(self, file: BinaryIO, names: Sequence[str]) -> None:
-        self._file, self._names = file, names
+    def __init__(self, file: BinaryIO, lists: Features) -> None:
+        self._file, self._lists = file, lists
         self._hash = xxhash.xxh3_128()
-        self._write(json.dumps(list(names)).encode() + b"\n")
+        self._write(json.dumps(list(lists)).encode() + b"\n")
 
     def _write(self, data: Buffer) -> None:
         self._hash.update(data)
@@ -44,7 +58,7 @@ class LengthsWriter:
 
     def add(self, frames: Spans) -> None:
         records = frames.payloads()
-        columns = [codec.count_integers(records, name) for name in self._names]
+        columns = [lengths_of(records, *item) for item in self._lists.items()]
         self._write(np.stack(columns, axis=1).astype(LENGTH_DTYPE).tobytes())
 
     def finish(self, shard: Shard) -> None:

@@ -12,7 +12,7 @@ from shardmill.codec.data import BadRecord, Integers, Parsed
 from shardmill.codec.streams import read_checked_frames, record_error
 from shardmill.errors import AGAIN, DataLossError
 from shardmill.shards.files import Checksums
-from shardmill.shards.lengths import mismatch_error, read_lengths
+from shardmill.shards.lengths import lengths_of, mismatch_error, read_lengths
 from shardmill.shards.lineage import Lineage
 from shardmill.shards.records import RecordParser
 from shardmill.spec import features as spec
@@ -63,7 +63,9 @@ def verify_shard(version: Version, shard: Shard) -> None:
             index_agrees &= np.array_equal(ends, part.frames.ends + part.offset)
             for name, stored_lengths in lengths.items():
                 expected = stored_lengths[records : records + part.frames.size]
-                lengths_agree &= name in parsed and np.array_equal(expected, parsed[name].counts.clip(0))
+                lengths_agree &= name in parsed and np.array_equal(
+                    expected, lengths_of(part.frames.payloads(), name, version.manifest.features[name])
+                )
             records += part.frames.size
     checksums = Checksums()
     with storage.open_file(path) as stored:

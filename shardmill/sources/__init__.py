@@ -8,7 +8,7 @@ from typing import Any
 from shardmill.sources.base import Format
 from shardmill.sources.columnar import avro, fixed, idx, ipc, numpy, orc, parquet
 from shardmill.sources.detection import coco, voc, yolo
-from shardmill.sources.folders import images, whole_files
+from shardmill.sources.folders import audio, images, whole_files
 from shardmill.sources.lakes import delta, iceberg
 from shardmill.sources.python.spool import SpoolFormat
 from shardmill.sources.records import tfrecord, webdataset
@@ -20,6 +20,7 @@ from shardmill.spec.features import AnyFeature, Features, String, as_read
 
 FORMATS: dict[str, type[Format[Any, Any]]] = {
     "arrow": ipc.ArrowFormat,
+    "audio": audio.AudioFormat,
     "avro": avro.AvroFormat,
     "coco": coco.CocoFormat,
     "csv": csv.CsvFormat,
@@ -73,12 +74,19 @@ def split_column(config: Config) -> Features:
     return {SPLIT_FROM: String(type="string", column=config.split_from)} if config.split_from else {}
 
 
-def reads_source_name(name: str, feature: AnyFeature, config: Config) -> bool:
-    """Tells whether a feature's column is the `name` of its row's source.
+def source_name_places(name: str, feature: AnyFeature, config: Config) -> list[int]:
+    """Finds `_source` as a feature's only column, or among the fields of its `path`.
 
-    Where none has one, a file may have that column.
+    Where no source has a `name`, it is a column like any other. A `transform` gets it as one too.
     """
-    return any(source.name for source in config.sources) and written_columns(name, feature) == [SOURCE_NAME]
+    if config.transform or not any(source.name for source in config.sources):
+        return []
+    columns = written_columns(name, feature)
+    return (
+        [place for place, column in enumerate(columns) if column == SOURCE_NAME]
+        if feature.path_template or not columns[1:]
+        else []
+    )
 
 
 def to_read(features: Features, config: Config) -> Features:
@@ -91,8 +99,10 @@ def to_read(features: Features, config: Config) -> Features:
     for name, feature in features.items():
         if not config.transform and (lookup := lookup_of(name, feature, config)):
             lookups.add(lookup)
-        elif config.transform or not reads_source_name(name, feature, config):
+        elif not source_name_places(name, feature, config):
             own[name] = feature
+        elif template := feature.path_template:
+            own[name] = feature.model_copy(update={"path": template.replace(f"{{{SOURCE_NAME}}}", SOURCE_NAME)})
     return as_read(own) | join_columns(config, sorted(lookups))
 
 

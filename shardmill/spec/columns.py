@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from shardmill import messages
 from shardmill.errors import ConfigError
-from shardmill.spec.features import AnyFeature, Features, image_dimension
+from shardmill.spec.features import AnyFeature, Features, media_property
 from shardmill.spec.templates import split_template
 
 _NUMBERED_RANGE = re.compile(r"(.*?)(\d{1,6})\.\.\1(\d{1,6})")
@@ -120,7 +120,7 @@ def resolve_columns(
     header, resolved = _Header(available), {}
     where = " in its first rows" if sampled else ""
     for name, feature in features.items():
-        if feature.is_constant or image_dimension(feature, features):
+        if feature.is_constant or media_property(feature, features):
             continue
         written: Sequence[str]
         if template := feature.path_template:
@@ -129,7 +129,9 @@ def resolve_columns(
             written = feature.column
         else:
             written = [feature.column or name]
-        columns = resolved[name] = [column for item in written for column in header.expand(item)]
+        columns = resolved[name] = [
+            column for item in (*written, *feature.extra_columns) for column in header.expand(item)
+        ]
         for index, column in enumerate(columns):
             found = header.find(column)
             is_excused = (
@@ -148,7 +150,7 @@ def resolve_columns(
                     raise ConfigError(f"{place} has no columns{where}. Check its `format`.")
                 raise no_column(f"{place} has no column {messages.quote(column)}{where}", name, column, available)
             columns[index] = found or column
-        if len(columns) > 1 and not template:
+        if len(columns) > 1 and not feature.reads_files:
             _check_stack(name, feature, len(columns), place)
     return resolved
 

@@ -18,6 +18,8 @@ class Limits(Model):
     columns: pydantic.PositiveInt = 100_000
     nesting: int = pydantic.Field(default=64, ge=1, le=500)
     image_pixels: pydantic.PositiveInt = 178_000_000
+    audio_samples: pydantic.PositiveInt = 400_000_000
+    """The samples of one recording in all its channels, as it is read and as it is stored."""
     config_values: pydantic.PositiveInt = 500_000
     """The most values in a config, after YAML's aliases are expanded."""
     files_under: Annotated[Names | None, Is.PATH] = None

@@ -7,8 +7,8 @@ from shardmill.spec.features import (
     AnyFeature,
     Features,
     Image,
-    image_dimension,
     in_records,
+    media_property,
     present_name,
     shape_name,
     tokenized,
@@ -40,8 +40,10 @@ def check_together(features: Features) -> None:
     for name, feature in features.items():
         if taken := [other for other in _derived_names(name, feature) if other in features]:
             raise ValueError(f"the name {taken[0]!r} is needed to describe {name!r}. Rename or remove that feature.")
-        if image_dimension(feature, features) and (feature.type != "int64" or feature.dimensions):
-            raise ValueError(f"{name!r} is an image's dimension, so make it a plain int64.")
+        if found := media_property(feature, features):
+            kind = features[found[0]].properties[found[1]]
+            if feature.type != kind or feature.dimensions:
+                raise ValueError(f"{name!r} is a dimension of {found[0]!r}, so make it a plain {kind}.")
         if feature.path_template and feature.column:
             raise ValueError(f"`path` and `column` each say where {name!r} comes from. Keep one.")
         feature.link(name, features)

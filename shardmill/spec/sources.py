@@ -185,6 +185,11 @@ class ImagesSource(BaseSource):
     has_class_folders = True
 
 
+class AudioSource(BaseSource):
+    format: Literal["audio"]
+    has_class_folders = True
+
+
 class FilesSource(LineSource):
     format: Literal["files"]
 
@@ -311,6 +316,7 @@ AnySource = (
     TextSource
     | CsvSource
     | ImagesSource
+    | AudioSource
     | FilesSource
     | JsonSource
     | JsonlSource

@@ -17,7 +17,14 @@ from shardmill.spec.features import AnyFeature
 from shardmill.statistics.model import FeatureStatistics, Frequent, SplitStatistics
 from shardmill.statistics.unfitting import Measured, in_common_terms
 
-ASPECTS = {"values": "values", "lengths": "lengths", "bytes": "sizes", "heights": "heights", "widths": "widths"}
+ASPECTS = {
+    "values": "values",
+    "lengths": "lengths",
+    "bytes": "sizes",
+    "heights": "heights",
+    "widths": "widths",
+    "seconds": "durations",
+}
 """The distributions of a sample, and what to call them."""
 
 UNKNOWN_VALUES = "unknown values"

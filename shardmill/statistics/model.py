@@ -50,6 +50,7 @@ class Sampled(_Entry):
     bytes: Distribution | None = None
     heights: Distribution | None = None
     widths: Distribution | None = None
+    seconds: Distribution | None = None
     positions: list[list[Number]] | None = None
     """Evenly spaced quantiles of each position in a vector of fixed shape."""
 

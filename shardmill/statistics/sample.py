@@ -11,7 +11,7 @@ import xxhash
 
 from shardmill import messages
 from shardmill.codec.data import Array, Parsed
-from shardmill.media import images
+from shardmill.media import images, sound_files
 from shardmill.spec import features as spec
 from shardmill.statistics import totals
 from shardmill.statistics.model import Distribution, Frequent, Histogram, Number, Sampled, SplitStatistics, Statistics
@@ -120,6 +120,8 @@ def _aspects(name: str, feature: spec.AnyFeature, sample: Sample) -> dict[str, A
         found["values"] = numbers[np.isfinite(numbers)] if numbers.dtype.kind == "f" else numbers
     if isinstance(feature, spec.Image):
         found["heights"], found["widths"] = _image_sizes(name, feature, sample).T
+    elif isinstance(feature, spec.Audio):
+        found["seconds"] = np.array([item.samples / item.rate for item in map(sound_files.measure, parsed.values)])
     elif feature.is_variable and feature.packed_type:
         found["lengths"] = _sizes(parsed.values) // feature.packed_type.itemsize
     elif isinstance(feature, spec.Boxes):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shardmill.codec.data import Array, Column, Integers, Kind, Parsed
+from shardmill.media import sound_files
 from shardmill.spec import features as spec
 from shardmill.statistics.model import FeatureStatistics, Number
 
@@ -34,6 +35,8 @@ class Totals(NamedTuple):
     truncated: int = 0
     unbucketed_max: float = -math.inf
     """For a feature with fitted buckets, the greatest of the values that were put in them."""
+    rates: frozenset[int] = frozenset()
+    """Those of its recordings, whose `values` are their samples."""
 
     def plus(self, other: Totals) -> Totals:
         return Totals(
@@ -48,6 +51,7 @@ class Totals(NamedTuple):
             self.unknown + other.unknown,
             self.truncated + other.truncated,
             max(self.unbucketed_max, other.unbucketed_max),
+            self.rates | other.rates,
         )
 
     def describe(self, feature: spec.AnyFeature) -> FeatureStatistics:
@@ -93,6 +97,13 @@ def _of_numbers(numbers: Array, missing: int, feature: spec.AnyFeature) -> Total
     return Totals(missing, 0, count, count - len(numbers), low, high, class_counts, unknown=unknown)
 
 
+def _of_sounds(files: Iterable[bytes | memoryview], missing: int) -> Totals:
+    measures = list(map(sound_files.measure, files))
+    return Totals(
+        missing, values=sum(item.samples for item in measures), rates=frozenset(item.rate for item in measures)
+    )
+
+
 def _pick(values: Array, splits: Integers | None, rows: Integers | slice) -> Array:
     """Picks the values of some rows, which are in rising order."""
     if splits is None:
@@ -113,6 +124,10 @@ def of_column(column: Column, size: int, rows: Integers, feature: spec.AnyFeatur
     if packed := packed_numbers(feature):
         numbers = _pick(column.values, column.value_offsets, chosen).view(packed)
         return _of_numbers(numbers, missing, feature)
+    if isinstance(feature, spec.Audio):
+        assert column.value_offsets is not None
+        bounds = zip(column.value_offsets[:-1][chosen].tolist(), column.value_offsets[1:][chosen].tolist(), strict=True)
+        return _of_sounds((column.values[start:end].data for start, end in bounds), missing)
     if column.kind is not Kind.BYTES:
         return _of_numbers(_pick(column.values, column.row_splits, chosen), missing, feature)
     count = len(present) if column.row_splits is None else int(np.diff(column.row_splits)[chosen].sum())
@@ -128,4 +143,6 @@ def numbers_in(parsed: Parsed, feature: spec.AnyFeature) -> Array | None:
 
 def of_parsed(parsed: Parsed, feature: spec.AnyFeature) -> Totals:
     missing, numbers = int(np.count_nonzero(parsed.counts < 0)), numbers_in(parsed, feature)
+    if isinstance(feature, spec.Audio):
+        return _of_sounds(parsed.values, missing)
     return Totals(missing, values=len(parsed.values)) if numbers is None else _of_numbers(numbers, missing, feature)

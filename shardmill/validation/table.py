@@ -31,9 +31,13 @@ Cells = dict[str, list[pa.Array]]
 
 
 def with_paths(cells: Cells, features: spec.Features) -> Cells:
-    """Fills in each `path` template, which then is its feature's one column."""
-    templates = {name: template for name in cells if (template := features[name].path_template)}
-    return {**cells, **{name: [fill_template(template, cells[name])] for name, template in templates.items()}}
+    """Fills in each `path` template, which then is its feature's first column."""
+    filled = dict(cells)
+    for name, columns in cells.items():
+        if template := features[name].path_template:
+            fields = len(columns) - len(features[name].extra_columns)
+            filled[name] = [fill_template(template, columns[:fields]), *columns[fields:]]
+    return filled
 
 
 def _load_files(
@@ -49,7 +53,7 @@ def _load_files(
         row = rows[count]
         for handler, column in loaded.items():
             is_needed = unneeded is None or not unneeded[row]
-            column.append(handler.load(cells[handler.name][0], row, access) if is_needed else Loaded())
+            column.append(handler.load(cells[handler.name], row, access) if is_needed else Loaded())
             size += len(column[-1].stored or b"")
         count += 1
     return count, {handler.name: FileColumn(column) for handler, column in loaded.items()}
@@ -59,8 +63,9 @@ def _convert(part: Validated, name: str, columns: Sequence[pa.Array]) -> None:
     part.converted[name] = handler_of(name, part.features[name]).convert(columns, part)
 
 
-def _dimension_of(image: FileColumn, axis: int) -> pa.Array:
-    return arrow.with_nulls(arrow.number_array(image.shapes[:, axis].copy()), arrow.flags(image.stored.is_null()))
+def _property_of(name: str, wanted: str, part: Validated) -> pa.Array:
+    handler, files = cast(FileHandler[Any], handler_of(name, part.features[name])), part.files[name]
+    return arrow.with_nulls(arrow.number_array(handler.measured(files, wanted)), arrow.flags(files.stored.is_null()))
 
 
 def _without_infinities(column: pa.Array) -> pa.Array:
@@ -142,8 +147,8 @@ def validate(
         for name, feature in features.items():
             if name in part.converted or feature.expression:
                 continue
-            if dimension := spec.image_dimension(feature, features):
-                _convert(part, name, [_dimension_of(files[dimension[0]], dimension[1])])
+            if found := spec.media_property(feature, features):
+                _convert(part, name, [_property_of(*found, part)])
             else:
                 _convert(part, name, part.columns_of(name, cells))
         for name in computed_in_order(features):

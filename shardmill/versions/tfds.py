@@ -66,6 +66,8 @@ def _describe(name: str, feature: spec.AnyFeature) -> dict[str, Any]:
         if feature.holds_class_ids:  # It would scale ids to one bit depth.
             return _tensor("string")
         return _connector("image_feature", "Image", image={"dtype": "uint8", "shape": _shape(feature.dimensions)})
+    if isinstance(feature, spec.Audio):
+        return _tensor("string")
     if _has_class_file(name, feature):
         classes = len(feature.class_names or ())
         label = _connector("class_label_feature", "ClassLabel", classLabel={"numClasses": classes})

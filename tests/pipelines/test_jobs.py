@@ -135,11 +135,12 @@ def test_pixels(jobs, read):
 
 
 def test_audio(jobs, read, tf):
-    for n, (ours, theirs) in enumerate(zip(*read("audio"), strict=True)):
-        assert ours == theirs == {"wav": (jobs / f"data/clips/{n}.wav").read_bytes(), "label": 1 - n % 2}
+    for path, ours, theirs in zip(sorted(jobs.glob("data/recordings/*lucas*")), *read("audio"), strict=True):
+        assert theirs == {"audio": path.read_bytes(), "digit": int(path.name[0]), "speaker": b"lucas"}
+        assert ours == theirs | {"audio": plain(tf.audio.decode_wav(theirs["audio"]).audio[:, 0])}
         for options in ((), (2, 750)):
-            assert plain(tuple(shardmill.decode_wav(ours["wav"], *options))) == plain(
-                tuple(tf.audio.decode_wav(ours["wav"], *options))
+            assert plain(tuple(shardmill.decode_wav(theirs["audio"], *options))) == plain(
+                tuple(tf.audio.decode_wav(theirs["audio"], *options))
             )
 
 

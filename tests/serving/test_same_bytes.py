@@ -74,7 +74,10 @@ ROWS = {
     "digits.yaml": lambda data: table(data / "digits.txt", delimiter="/", fieldnames=["sample", "label"]),
     "shapes.yaml": lambda data: images(data / "shapes"),
     "jobs/answers.yaml": lambda data: json_lines(data / "problems.jsonl"),
-    "jobs/audio.yaml": lambda data: table(data / "clips.csv"),
+    "jobs/audio.yaml": lambda data: [
+        {"audio": path.read_bytes(), "stem": path.stem} for path in data.glob("recordings/*.wav")
+    ],
+    "jobs/speech.yaml": lambda data: table(data / "recordings/metadata.csv"),
     "jobs/click_log.yaml": lambda data: table(data / "day_0.tsv", delimiter="\t", fieldnames=CLICK_LOG),
     "jobs/corpus.yaml": kept_pages,
     "jobs/chats.yaml": lambda data: json_lines(data / "chats.jsonl"),
@@ -88,7 +91,13 @@ ROWS = {
     "jobs/tags.yaml": lambda data: table(data / "tags.csv"),
     "jobs/tokens.yaml": lambda data: json_lines(data / "tokens.jsonl"),
 }
-FILES_UNDER = {"audio": ".", "segmentation": ".", "detection": "data/photos", "objects": "data", "tags": "data"}
+FILES_UNDER = {
+    "speech": "data/recordings",
+    "segmentation": ".",
+    "detection": "data/photos",
+    "objects": "data",
+    "tags": "data",
+}
 
 
 def every_record(built):

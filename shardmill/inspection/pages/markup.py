@@ -63,7 +63,9 @@ def document(title: str, *body: Content) -> str:
     """Makes a whole page, whose policy lets the browser fetch nothing, and run no script but its own."""
     style, script = (importlib.resources.files(__package__).joinpath(n).read_text() for n in ("page.css", "page.js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    policy = (
+        f"default-src 'none'; img-src data:; media-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    )
     head = [
         tag("meta", charset="utf-8"),
         tag("meta", http_equiv="Content-Security-Policy", content=policy),

@@ -12,18 +12,19 @@ import numpy as np
 from PIL import Image
 
 from shardmill import messages
-from shardmill.errors import ConfigError
+from shardmill.errors import ConfigError, ShardmillError
 from shardmill.inspection import wording
 from shardmill.inspection.pages.boxes import with_boxes
 from shardmill.inspection.pages.markup import Content, Markup, table, tag
-from shardmill.inspection.records import Decoded, Picture, as_json, decode_ids, decode_tokens, read_values
+from shardmill.inspection.records import Decoded, Picture, Recording, as_json, decode_ids, decode_tokens, read_values
 from shardmill.inspection.subject import Subject
-from shardmill.media import images
+from shardmill.media import images, sound_files, wav
 from shardmill.spec import features as spec
 from shardmill.versions.locate import Version
 
 _ROWS, _PICTURES, _CAPTIONS, _LIST_ITEMS, _RUNS = 6, 16, 4, 12, 12
 _THUMBNAIL, _BOXED_THUMBNAIL, _TEXT_END = 192, 320, 300
+_PLAYED_SAMPLES = 160_000
 
 
 def _is_pixels(feature: spec.AnyFeature) -> bool:
@@ -68,6 +69,8 @@ def _text(value: Any, feature: spec.AnyFeature | None) -> str:
         return ""
     if isinstance(value, Decoded):
         return messages.shorten(value.text, 80)
+    if isinstance(value, Recording):
+        return f"{value.describe()['seconds']} s"
     if feature and isinstance(feature, spec.Boxes):
         return f"{len(value):,}"
     values = np.concatenate(value) if isinstance(value, list) and value else np.ravel(value)
@@ -86,8 +89,28 @@ def lines_of(text: str) -> Content:
     return [[Markup("\n" * bool(number)), line] for number, line in enumerate(text.split("\n"))]
 
 
+def _player(recording: Recording) -> Content:
+    """Plays the start of a recording."""
+    samples, channels, rate = sound_files.measure(recording.data)
+    start = np.empty((min(samples, _PLAYED_SAMPLES // channels), channels), np.float32)
+    try:
+        sound_files.decode_into(start, recording.data)
+    except ShardmillError:
+        return tag("span.dim", "It cannot be decoded here.")
+    file = wav.to_wav((start.clip(-1, 1) * 32767).astype(np.int16), rate)
+    length = f"{samples / rate:,.1f} s" + (
+        f", of which the first {len(start) / rate:.0f} play" if len(start) < samples else ""
+    )
+    return [
+        tag("audio", controls="", src=f"data:audio/wav;base64,{base64.b64encode(file).decode()}"),
+        tag("p.dim", length),
+    ]
+
+
 def _cell(value: Any, feature: spec.AnyFeature | None) -> Content:
     """Marks the decoded tokens that a model is trained on."""
+    if isinstance(value, Recording):
+        return _player(value)
     if not isinstance(value, Decoded):
         return _text(value, feature)
     runs = (tag("mark" if is_trained else "span", lines_of(text)) for text, is_trained in value.runs[:_RUNS])

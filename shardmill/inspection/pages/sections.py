@@ -72,7 +72,7 @@ def _title(aspect: str, label: str, feature: spec.AnyFeature) -> str:
         return "buckets"
     if aspect == "values" and feature.fitted_values.center:
         return "scaled values"
-    return f"{label} in bytes" if aspect == "bytes" else label
+    return f"{label} in {aspect}" if aspect in ("bytes", "seconds") else label
 
 
 def _plots(name: str, feature: spec.AnyFeature, series: Series) -> Iterator[Content]:
@@ -111,6 +111,8 @@ def _figures(name: str, feature: spec.AnyFeature, series: Series) -> Markup:
             column["classes"] = f"{sum(map(bool, found.classes.values())):,}"
         elif isinstance(feature, spec.Tokens):
             column["tokens"] = f"{found.values:,}"
+        elif isinstance(feature, spec.Audio):
+            column["in all"] = wording.duration(found, feature)
         elif isinstance(feature, spec.Boxes):
             column["boxes"] = f"{found.values // feature.stride:,}"
         elif found.unknown is not None:

@@ -56,7 +56,7 @@ def _require_fixed_padding(step: Batching) -> None:
     with ReadContext(next_epoch(step.parent)) as context:
         elements = step.parent.cursor(context).read(_ELEMENTS_SAMPLED)
     loaded = (item for node in step.walk() if isinstance(node, Load) for item in node.decoder.features.items())
-    variable = {(name,) for name, feature in loaded if feature.is_variable and not feature.is_media}
+    variable = {(name,) for name, feature in loaded if feature.has_length}
     for path in step.padding.free_paths(elements, variable):
         raise ConfigError(
             f"JAX joins the processes' slices of a batch, and each would pad {structure.name_of(path)} to its own "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -124,6 +124,11 @@ class Cropping:
         images = [name for name, item in pictures.items() if not item.holds_class_ids]
         if self.image not in images:
             fix = messages.suggest(self.image, images) if images else "This dataset has none."
+            fix = (
+                "Give a recording's size as a number of samples."
+                if isinstance(available.get(self.image), spec.Audio)
+                else fix
+            )
             raise ConfigError(f"crop needs a feature of the type `image`, and {self.image!r} is not one. {fix}")
         if self.image not in features:
             raise ConfigError(f"{self.image!r} was not loaded. Add it to load's features.")
@@ -145,6 +150,30 @@ class Cropping:
                     )
 
 
+class SoundCropping(Cropping):
+    """The arguments of `crop` for a recording.
+
+    Its `size` is (samples, 1), and it has a `resize` unless it is random.
+    """
+
+    @classmethod
+    def of(cls, name: str, samples: int, random: bool, others: Mapping[str, Any]) -> SoundCropping:
+        if given := [key for key, value in others.items() if value]:
+            raise ConfigError(f"{given[0]} is for images, whose size is (height, width), not {samples!r}.")
+        return cls(name, (whole_number("size", samples, 1), 1), None if random else 1, None, None, False, False, ())
+
+    def describe(self) -> str:
+        return f"{self.image}, {self.size[0]}"
+
+    def check_against(self, features: spec.Features, available: spec.Features) -> None:
+        if isinstance(features.get(self.image), spec.Image):
+            raise ConfigError(f"crop's size is (height, width), not {self.size[0]}.")
+        sounds = [name for name, item in features.items() if isinstance(item, spec.Audio)]
+        if self.image not in sounds:
+            fix = messages.suggest(self.image, sounds) if sounds else "None was loaded."
+            raise ConfigError(f"A crop to a number of samples needs audio, and {self.image!r} is not. {fix}")
+
+
 class Crops(NamedTuple):
     """The crops of some elements. Those at the same positions, with the same key, are the same."""
 
@@ -163,3 +192,12 @@ class Crops(NamedTuple):
         else:
             chosen = windows.centre_windows(sizes, cropping.size, cropping.resize or max(cropping.size))
         return chosen._replace(flipped=(draws[:, 0] < 0.5) & cropping.flip)
+
+    def starts(self, lengths: Integers) -> Integers:
+        """Chooses where the crop of each element's recording starts."""
+        spare = (lengths - self.cropping.size[0]).clip(0)
+        return (
+            (_uniform(self.key, self.positions, 1)[:, 0] * (spare + 1)).astype(np.int64)
+            if self.cropping.is_random
+            else spare // 2
+        )

@@ -13,8 +13,9 @@ from shardmill.codec.data import Array, Flags, Integers, Parsed, Spans, offsets_
 from shardmill.errors import ConfigError
 from shardmill.reader import threads
 from shardmill.reader.elements import boxes, collate, structure
-from shardmill.reader.elements.crops import Cropping, Crops
+from shardmill.reader.elements.crops import Cropping, Crops, SoundCropping
 from shardmill.reader.elements.ragged import Ragged, zero_of
+from shardmill.reader.elements.sounds import StoredSounds
 from shardmill.shards.records import RecordParser
 from shardmill.spec import features as spec
 from shardmill.spec.features.base import ValueFeature
@@ -33,7 +34,7 @@ def fill_absent(values: Array, present: Flags, fill: Any = None) -> Array:
 
 
 class Options(NamedTuple):
-    decode_images: bool
+    decode_media: bool
     image_size: tuple[int, int] | None
     stacked: bool
     """Whether images are stacked into one array. Otherwise they are in a list, and their sizes may differ."""
@@ -94,7 +95,7 @@ def _as_column(pixels: Array, options: Options) -> Array | list[Array]:
 
 
 def _decode_images(name: str, feature: spec.Image, stored: Stored, options: Options) -> Any:
-    if not options.decode_images:
+    if not options.decode_media:
         return fill_absent(stored[name].values, stored[name].counts >= 0)
     images = _images(name, feature, stored, options.pool)
     if options.image_size:
@@ -105,7 +106,14 @@ def _decode_images(name: str, feature: spec.Image, stored: Stored, options: Opti
     return collate.stack_leaves((name,), pixels) if pixels else images.black(0, feature.fixed_size or (0, 0))
 
 
+def _decode_sounds(name: str, feature: spec.Audio, stored: Stored, options: Options) -> Any:
+    if not options.decode_media:
+        return fill_absent(stored[name].values, stored[name].counts >= 0)
+    return StoredSounds(name, feature, stored[name], options.pool).decoded()
+
+
 DECODERS: dict[str, Callable[[str, Any, Stored, Options], Any]] = {
+    "audio": _decode_sounds,
     "bool": _decode_booleans,
     "image": _decode_images,
     "mask": _decode_images,
@@ -170,8 +178,8 @@ class Decoder:
 
     def check_crop(self, cropping: Cropping) -> None:
         if not self._decode:
-            raise ConfigError("crop decodes images. Leave decode=False out of load.")
-        if self._image_size:
+            raise ConfigError("crop decodes images and recordings. Leave decode=False out of load.")
+        if self._image_size and not isinstance(cropping, SoundCropping):
             raise ConfigError("crop gives images their size. Leave image_size out of load.")
         cropping.check_against(self.features, self._available)
 
@@ -190,16 +198,19 @@ class Decoder:
         It moves the image's boxes in `stored`, and notes in `have_area`, for each of their lists, which are left.
         """
         cropping = crops.cropping
+        if isinstance(feature := self.features[cropping.image], spec.Audio):
+            sounds = StoredSounds(cropping.image, feature, stored[cropping.image], options.pool)
+            return {cropping.image: _as_column(sounds.cropped(crops.starts(sounds.lengths), cropping.size[0]), options)}
         images = _images(cropping.image, self.features[cropping.image], stored, options.pool)
         windows = crops.windows(images.sizes)
         pixels = {cropping.image: images.cropped(windows, cropping.size, cropping.fast)}
         for name in cropping.masks_in(self.features):
             masks = _images(name, self.features[name], stored, options.pool)
             pixels[name] = masks.cropped_masks(windows, cropping.size, images.sizes)
-        for name, feature in cropping.boxes_in(self.features, self._available).items():
-            parsed = stored[name] if name in self.features else RecordParser({name: feature})(records)[name]
-            stored[name], flags = boxes.cropped(parsed, feature, images.sizes, windows, cropping.size)
-            for linked in (name, *feature.per_box):
+        for name, own in cropping.boxes_in(self.features, self._available).items():
+            parsed = stored[name] if name in self.features else RecordParser({name: own})(records)[name]
+            stored[name], flags = boxes.cropped(parsed, own, images.sizes, windows, cropping.size)
+            for linked in (name, *own.per_box):
                 have_area.setdefault(linked, []).append(flags)
         return {name: _as_column(batch, options) for name, batch in pixels.items()}
 

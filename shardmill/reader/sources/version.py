@@ -153,5 +153,5 @@ class Records(Selection):
 def fixed_features(node: Node) -> set[str]:
     """Names what a pipeline loads that is no list of varying length."""
     features = [step.reader.version.manifest.features for step in node.walk() if isinstance(step, Load)]
-    lists = {name for own in features for name, feature in own.items() if feature.is_variable and not feature.is_media}
+    lists = {name for own in features for name, feature in own.items() if feature.has_length}
     return {name for own in features for name in record_keys(own)} - lists

@@ -21,7 +21,7 @@ from shardmill.sources.textual.encodings import TextStream
 from shardmill.spec.sources import FilesSource
 
 _ABOUT_THE_DATA = re.compile(r"(?i)(readme|licen[cs]e)(\.(md|rst|txt))?")
-_TYPES_OF_BYTES = ("bytes", "image", "mask")
+_TYPES_OF_BYTES = ("bytes", "image", "mask", "audio")
 _PIECE_BYTES = 1 << 16
 
 NOT_TEXT = Reason(

@@ -13,6 +13,7 @@ from shardmill import messages
 from shardmill.codec import arrow
 from shardmill.codec.objects import spell_objects
 from shardmill.errors import DataError
+from shardmill.media import sound_files
 from shardmill.sources.python.needed import NeededColumns
 from shardmill.sources.python.parts import Part, PartColumn, Role
 from shardmill.sources.python.values import UNFIT, Form, formed, name_of
@@ -36,6 +37,8 @@ def _fields(value: Any, name: str, needed: NeededColumns | None) -> Iterator[tup
     """Takes a value apart into those of its columns: `a.b` for a dict's key, and `a[].b` across a list of dicts."""
     if needed and needed.take_whole(name) and isinstance(value, Mapping | list | tuple | np.ndarray):
         yield name, spell_objects(value)
+    elif needed and needed.include(name) and (recording := sound_files.from_array(value)):
+        yield name, recording
     elif needed and not needed.lead_into(name):
         has_keys = len(value) > 0 if isinstance(value, Mapping) else _holds_dicts(value)
         own = _DICT if has_keys else None if isinstance(value, Mapping) else value

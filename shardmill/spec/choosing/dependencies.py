@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from shardmill.spec.choosing.sections import lookup_in, written_columns
-from shardmill.spec.features import AnyFeature, Boxes, Features, image_dimension, tokenized
+from shardmill.spec.features import AnyFeature, Boxes, Features, media_property, tokenized
 from shardmill.spec.frames import Frame
 from shardmill.sql.aggregates import take_apart
 from shardmill.sql.expression import Expression
@@ -34,7 +34,7 @@ def _direct_inputs(name: str, features: Features) -> list[str]:
     if frame := feature.frame:
         conditions = filter(None, [frame.where, frame.known])
         inputs = [*inputs, *frame.by, frame.time, *(item for own in conditions for item in inputs_of(own, features))]
-    if dimension := image_dimension(feature, features):
+    if dimension := media_property(feature, features):
         inputs = [*inputs, dimension[0]]
     if isinstance(feature, Boxes) and feature.image:
         inputs = [*inputs, feature.image]
@@ -91,7 +91,7 @@ def frame_inputs(feature: AnyFeature) -> list[Expression]:
 
 def lookup_of(name: str, feature: AnyFeature, config: Config) -> str | None:
     """Names the look-up that a feature reads its columns from."""
-    if not config.lookups or image_dimension(feature, config.features):
+    if not config.lookups or media_property(feature, config.features):
         return None
     columns = written_columns(name, feature)
     return lookup_in(columns[0], config.lookups) if columns else None
@@ -100,9 +100,7 @@ def lookup_of(name: str, feature: AnyFeature, config: Config) -> str | None:
 def _without_geometry(names: Iterable[str], features: Features) -> list[str]:
     """Leaves out boxes and images' dimensions, so that a `resize` changes no hash."""
     return [
-        name
-        for name in names
-        if not isinstance(features[name], Boxes) and not image_dimension(features[name], features)
+        name for name in names if not isinstance(features[name], Boxes) and not media_property(features[name], features)
     ]
 
 

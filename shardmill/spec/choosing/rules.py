@@ -29,7 +29,7 @@ from shardmill.spec.choosing.dependencies import (
 )
 from shardmill.spec.choosing.names import require_boolean, type_of
 from shardmill.spec.choosing.sections import conditions_of, lookup_in, written_columns
-from shardmill.spec.features import AnyFeature, Features, image_dimension, needs_fitting
+from shardmill.spec.features import AnyFeature, Features, media_property, needs_fitting
 from shardmill.spec.frames import Frame
 from shardmill.sql.aggregates import take_apart
 from shardmill.sql.expression import Expression, clock_refusal, find_name
@@ -135,7 +135,7 @@ def _check_computed(features: Features) -> None:
 
 def _check_lookup_columns(config: Config) -> None:
     for name, feature in config.features.items():
-        if image_dimension(feature, config.features):
+        if media_property(feature, config.features):
             continue
         origins = {lookup_in(column, config.lookups) for column in written_columns(name, feature)}
         if len(origins) > 1:

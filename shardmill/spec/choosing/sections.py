@@ -120,8 +120,8 @@ def written_columns(name: str, feature: AnyFeature) -> list[str]:
     if read is None or read.is_constant:
         return []
     if read.path_template:
-        return split_template(read.path_template)[0]
-    return list(read.column) if isinstance(read.column, tuple) else [read.column or name]
+        return [*split_template(read.path_template)[0], *read.extra_columns]
+    return list(read.column) if isinstance(read.column, tuple) else [read.column or name, *read.extra_columns]
 
 
 def lookup_in(column: str, lookups: dict[str, Lookup]) -> str | None:

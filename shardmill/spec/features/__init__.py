@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import pydantic
 
+from shardmill.spec.features.audio import Audio
 from shardmill.spec.features.boxes import Boxes
 from shardmill.spec.features.images import Image, Mask
 from shardmill.spec.features.labels import Label
@@ -15,6 +16,7 @@ from shardmill.spec.features.timestamps import Timestamp
 from shardmill.spec.features.tokens import Tokens, loss_mask_name
 
 __all__ = [
+    "Audio",
     "Bool",
     "Boxes",
     "Bytes",
@@ -29,9 +31,7 @@ __all__ = [
     "Tokens",
 ]
 
-AnyFeature = Int64 | Float32 | Bool | String | Bytes | Label | Timestamp | Raw | Image | Mask | Boxes | Tokens
-
-_IMAGE_AXES = ("height", "width", "channels")
+AnyFeature = Int64 | Float32 | Bool | String | Bytes | Label | Timestamp | Raw | Image | Mask | Boxes | Tokens | Audio
 
 
 def _expand(value: Any) -> Any:
@@ -96,10 +96,10 @@ def present_name(name: str) -> str:
     return f"{name}_present"
 
 
-def image_dimension(feature: AnyFeature, features: Features) -> tuple[str, int] | None:
-    """Finds the image feature and the axis that a `column: NAME.height` refers to."""
+def media_property(feature: AnyFeature, features: Features) -> tuple[str, str] | None:
+    """Finds the feature and the property that a column such as `NAME.height` or `NAME.seconds` refers to."""
     if isinstance(feature.column, str):
-        name, _, dimension = feature.column.rpartition(".")
-        if dimension in _IMAGE_AXES and name in features and isinstance(features[name], Image):
-            return name, _IMAGE_AXES.index(dimension)
+        name, _, wanted = feature.column.rpartition(".")
+        if name in features and wanted in features[name].properties:
+            return name, wanted
     return None

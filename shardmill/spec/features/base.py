@@ -65,6 +65,8 @@ class BaseFeature(Model):
     """Whether it reads a nested column whole, and not one of the fields in it."""
     is_media: ClassVar[bool] = False
     """Whether each row is one encoded file, which the reader decodes to an array of its `dimensions`."""
+    properties: ClassVar[Mapping[str, str]] = {}
+    """What another feature can read of its file, as with `column: NAME.height`, each with the type for that."""
 
     type: str
     column: Name | Annotated[Names, pydantic.Field(min_length=1)] | None = pydantic.Field(default=None, exclude=True)
@@ -102,6 +104,11 @@ class BaseFeature(Model):
     def reads_files(self) -> bool:
         """Whether each value is a whole file."""
         return self.path_template is not None
+
+    @property
+    def extra_columns(self) -> tuple[str, ...]:
+        """The columns that it reads after those which give its file."""
+        return ()
 
     @property
     def is_constant(self) -> bool:
@@ -144,6 +151,11 @@ class BaseFeature(Model):
     @property
     def is_variable(self) -> bool:
         return None in self.dimensions
+
+    @property
+    def has_length(self) -> bool:
+        """Whether it is read as a list whose length varies."""
+        return self.is_variable and not self.is_media
 
     @property
     def stride(self) -> int:

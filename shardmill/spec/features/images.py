@@ -55,6 +55,7 @@ class Image(BaseFeature):
     stored_as = "bytes"
     harmless_options = ("exif",)
     is_media = True
+    properties: ClassVar[Mapping[str, str]] = dict.fromkeys(("height", "width", "channels"), "int64")
     holds_class_ids: ClassVar[bool] = False
     """Whether its pixels are ids, which must never be blended, rather than colours."""
 

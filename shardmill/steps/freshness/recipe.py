@@ -13,9 +13,11 @@ import PIL
 import pydantic
 import xxhash
 
+from shardmill.media import sound_files
 from shardmill.spec.choosing.dependencies import DATE, expressions_of, inputs_of
 from shardmill.spec.config import Config
 from shardmill.spec.features import Image, tokenized
+from shardmill.spec.features.audio import Audio
 from shardmill.spec.marks import Affects, Is, find_marked, marked
 from shardmill.steps.read.lookups import Lookups
 from shardmill.steps.usercode.transform import UserTransform
@@ -76,6 +78,9 @@ def encoder_of(config: Config) -> dict[str, Any]:
     encoder: dict[str, Any] = {"shardmill": ENCODER}
     if any(isinstance(feature, Image) for feature in config.features.values()):
         encoder["pillow"] = PIL.__version__
+    if any(isinstance(feature, Audio) for feature in config.features.values()):
+        encoder["libsndfile"] = sound_files.require("soundfile").__libsndfile_version__
+        encoder["soxr"] = sound_files.require("soxr").__version__
     if config.compression == "gzip":
         encoder["deflate"] = importlib.metadata.version("deflate")
     if config.compression == "zlib":

@@ -13,6 +13,7 @@ from typing import Any
 
 import shardmill
 from shardmill import codec, messages
+from shardmill.errors import DataError
 from shardmill.shards.records import RecordParser
 from shardmill.spec.choosing.sections import conditions_of
 from shardmill.spec.config import Config
@@ -62,6 +63,24 @@ class Outcome:
     layout: Layout
     shards: Sequence[WrittenShard]
     near_duplicates: Sequence[dict[str, Any]]
+
+
+def with_rates(features: Features, totals: SplitTotals) -> Features:
+    """Gives each audio feature the rate of its recordings. Raises DataError if they have several."""
+    completed = dict(features)
+    for name, feature in features.items():
+        if (
+            rates := sorted({rate for (_, own), found in totals.items() if own == name for rate in found.rates})
+            if feature.is_media
+            else []
+        ):
+            if rates[1:]:
+                raise DataError(
+                    f"The recordings of {name!r} have several rates, from {rates[0]:,} to {rates[-1]:,} Hz.\n"
+                    f"Say which to resample them to, as in `rate: 16000`."
+                )
+            completed[name] = feature.model_copy(update={"rate": rates[0]})
+    return completed
 
 
 def _describe_split(split: str, shards: list[Shard], features: Features, totals: SplitTotals) -> Split:

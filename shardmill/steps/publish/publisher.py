@@ -106,8 +106,9 @@ class Publisher:
         if draft.is_published:
             return draft.published_folder
         tally, old = tally_rows(reports, plan, self.config, draft), _previous_version(draft)
+        features = describe.with_rates(features, added := add_up(totals))
         outcome = Outcome(
-            scans, plan, features, tally, add_up(totals), layout, shards, sorted(pairs, key=lambda pair: pair["row"])
+            scans, plan, features, tally, added, layout, shards, sorted(pairs, key=lambda pair: pair["row"])
         )
         require_useful_fits(outcome, self.config, self.memory)
         if problem := case_clash({*layout.splits, *self.config.split_names}):

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from shardmill.codec import arrow
 from shardmill.errors import ConfigError, DataError
-from shardmill.sources import nesting, reads_source_name, to_read
+from shardmill.sources import nesting, source_name_places, to_read
 from shardmill.sources.base import ChunkSize, Rows, Wanted, describe_row
 from shardmill.sources.nesting import paths_by_name
 from shardmill.sources.python.gathering import Gatherer
@@ -99,8 +99,13 @@ class RowParser:
             parsed = self._parse_batch(element, read)
         found = lookups.find_all(parsed.cells)
         cells = parsed.cells | lookups.cells_for(features, found)
-        for name in (name for name, item in features.items() if reads_source_name(name, item, self.config)):
-            cells.setdefault(name, [pa.repeat(pa.scalar(parsed.source_name, pa.string()), len(parsed.rows.positions))])
+        for name, feature in features.items():
+            for place in source_name_places(name, feature, self.config):
+                own, names = (
+                    cells.get(name, []),
+                    pa.repeat(pa.scalar(parsed.source_name, pa.string()), len(parsed.rows.positions)),
+                )
+                cells[name] = [*own[:place], names, *own[place:]]
         if self.config.transform and len(parsed.rows.positions):  # Its result has the look-ups' columns already.
             found = lookups.find_for(pa.record_batch(parsed.rows.columns), parsed.rows.describe())
         matched = {name: arrow.flags(rows.is_valid()) for name, rows in found.items()}

@@ -11,7 +11,7 @@ from shardmill import messages
 from shardmill.errors import ConfigError
 from shardmill.sources.base import File, Format
 from shardmill.spec.columns import absent_columns, are_alike, columns_in, fold, resolve_columns, without_indices
-from shardmill.spec.features import Features, image_dimension
+from shardmill.spec.features import Features, media_property
 
 _FILES_SAMPLED = 16
 
@@ -37,7 +37,7 @@ class Header(NamedTuple):
 
 def _with_columns(features: Features) -> Features:
     """Leaves out the dimensions of images, which name no column."""
-    return {name: feature for name, feature in features.items() if not image_dimension(feature, features)}
+    return {name: feature for name, feature in features.items() if not media_property(feature, features)}
 
 
 def _has_columns(name: str, features: Features, available: Sequence[str]) -> bool:

@@ -35,7 +35,7 @@ def _draws_splits(config: Config) -> bool:
 
 def _is_geometry(feature: Keys, keys: Keys) -> bool:
     image = keys["features"].get(str(feature.get("column")).rpartition(".")[0], {})
-    return feature["type"] == "boxes" or image.get("type") in ("image", "mask")
+    return feature["type"] == "boxes" or image.get("type") in ("image", "mask", "audio")
 
 
 def _hashed_before(purpose: str, stored: StoredConfig) -> list[str]:

@@ -14,7 +14,7 @@ import numpy as np
 from shardmill import codec
 from shardmill.codec.data import Hashes, Integers, Spans
 from shardmill.shards.files import ShardPart, shard_name, write_shard
-from shardmill.shards.lengths import list_names
+from shardmill.shards.lengths import lists_in
 from shardmill.spec.config import Config
 from shardmill.spec.features import in_records, record_keys
 from shardmill.steps.monitor import Monitor, Phase
@@ -81,7 +81,7 @@ class ShardWriter:
                 self.monitor.advance(Phase.WRITE, len(keys))
 
         file_name = shard_name(name, number, split.shards, compression)
-        lists = list_names(in_records(self.config.record_features))
+        lists = lists_in(in_records(self.config.record_features))
         with contextlib.closing(_one_ahead(sorted_ranges()) if split.ranges > 1 else sorted_ranges()) as parts:
             shard = write_shard(self.draft.create, file_name, compression, parts, lists, self.config.lineage)
         return WrittenShard(name, shard, sample, time.time())

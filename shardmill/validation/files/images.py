@@ -16,7 +16,7 @@ from shardmill.reasons import MISSING, Reason
 from shardmill.spec import features as spec
 from shardmill.spec.limits import Limits
 from shardmill.validation import text
-from shardmill.validation.files.loading import FileAccess, Loaded
+from shardmill.validation.files.loading import NO_MEMORY, FileAccess, Loaded
 from shardmill.validation.lists import flatten_levels
 
 _ENCODINGS = {"JPEG": "jpeg", "MPO": "jpeg", "PNG": "png"}
@@ -30,7 +30,6 @@ _FIRST_FRAME = "images of several frames or pages in {count} were cut to the fir
 _TIDIED = "images in {count} had flaws in their files, and were encoded again."
 _GARBLED = "is a JPEG whose data does not fit its picture, as when a part has been overwritten"
 _NOT_PIXELS = Reason("is not uint8 [height, width] or [height, width, channels]")
-_NO_MEMORY = Reason("needs more memory to decode than there is")
 
 
 def _is_plain(encoding: str | None, mode: str, size: tuple[int, int], feature: spec.Image) -> bool:
@@ -151,7 +150,7 @@ def _convert_or_reject(data: bytes, digest: bytes, feature: spec.Image, limits: 
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         return Loaded(fault=Reason(_too_many_pixels(limits)))
     except MemoryError:
-        return Loaded(fault=_NO_MEMORY)
+        return Loaded(fault=NO_MEMORY)
     except images.UnsupportedImage as error:
         return Loaded(fault=Reason(str(error)))
     except Exception as error:  # An odd file can lead Pillow to raise anything.
@@ -164,15 +163,7 @@ def _convert_or_reject(data: bytes, digest: bytes, feature: spec.Image, limits: 
 
 
 def _load(name: str, digest: bytes, read: Callable[[], bytes], feature: spec.Image, access: FileAccess) -> Loaded:
-    """Converts a file, unless the memo knows the result. The memo holds no copy of a file that is stored as it is."""
-    remembered = access.memo.get(name, digest) if access.memo else None
-    if remembered:
-        return remembered if remembered.stored or remembered.fault else remembered._replace(stored=read())
-    data = read()
-    loaded = _convert_or_reject(data, digest, feature, access.limits)
-    if access.memo and loaded.fault != _NO_MEMORY:
-        access.memo.put(name, digest, loaded._replace(stored=None) if loaded.stored is data else loaded)
-    return loaded
+    return access.converted(name, digest, read, lambda data: _convert_or_reject(data, digest, feature, access.limits))
 
 
 def load_image(name: str, column: pa.Array, row: int, feature: spec.Image, access: FileAccess) -> Loaded:

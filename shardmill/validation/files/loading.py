@@ -23,17 +23,21 @@ Found = tuple[str, bytes, Callable[[], bytes]]
 """A file's path, its digest, and a function that gives its content."""
 
 
+NO_MEMORY = Reason("needs more memory to decode than there is")
+
+
 class Loaded(NamedTuple):
     """What a feature made of one file."""
 
     stored: bytes | None = None
     shape: tuple[int, int, int] = (0, 0, 0)
+    """An image's (height, width, channels) as it is stored, or a recording's (samples, channels, rate)."""
     digest: bytes | None = None
     """The digest of the source file. It stands for the file in hashes."""
     notices: tuple[str, ...] = ()
     fault: Reason | None = None
     source_size: tuple[int, int] = (0, 0)
-    """The image's (width, height) when upright, and before any resizing."""
+    """The image's (width, height) when upright, and before any resizing, or a recording's own (rate, channels)."""
 
 
 class Finder(Protocol):
@@ -68,6 +72,20 @@ class FileAccess(NamedTuple):
         template = feature.path_template
         folder = self.template_folder if template else self.cell_folder
         return self.finder.find(cell, folder, template_fence(template, self.template_folder) or self.whole_paths)
+
+    def converted(
+        self, name: str, digest: bytes, read: Callable[[], bytes], convert: Callable[[bytes], Loaded]
+    ) -> Loaded:
+        """Converts a file, unless the memo knows the result.
+
+        The memo holds no copy of a file that is stored as it is.
+        """
+        if self.memo and (known := self.memo.get(name, digest)):
+            return known if known.stored or known.fault else known._replace(stored=read())
+        loaded = convert(data := read())
+        if self.memo and loaded.fault != NO_MEMORY:
+            self.memo.put(name, digest, loaded._replace(stored=None) if loaded.stored is data else loaded)
+        return loaded
 
 
 def fill_template(template: str, columns: Sequence[pa.Array]) -> pa.Array:

@@ -12,6 +12,7 @@ from shardmill.spec.features import stored_only
 from shardmill.spec.features.base import BaseFeature
 from shardmill.spec.features.tokens import Tokens
 from shardmill.validation.fitted.vocabulary import Vocabularies
+from shardmill.validation.handlers.audio import AudioHandler
 from shardmill.validation.handlers.base import Handler, Resources
 from shardmill.validation.handlers.boxes import BoxesHandler
 from shardmill.validation.handlers.chats import ChatHandler
@@ -23,6 +24,7 @@ from shardmill.validation.handlers.tokens import TokensHandler
 from shardmill.validation.validated import Validated
 
 HANDLERS: dict[str, type[Handler[Any]]] = {
+    "audio": AudioHandler,
     "bool": BoolHandler,
     "boxes": BoxesHandler,
     "bytes": BytesHandler,

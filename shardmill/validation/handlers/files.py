@@ -6,22 +6,28 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from shardmill.codec.data import Array
 from shardmill.reasons import MISSING, Reason
 from shardmill.spec.features import Image, shape_name
 from shardmill.validation.files.images import load_image
-from shardmill.validation.files.loading import FileAccess, Loaded
+from shardmill.validation.files.loading import FileAccess, FileColumn, Loaded
 from shardmill.validation.fitted.vocabulary import Vocabularies
 from shardmill.validation.handlers.base import FeatureT, Handler
 from shardmill.validation.handlers.values import shapes_array
 from shardmill.validation.validated import Validated
 
 
+def own_type(column: pa.Array, row: int) -> pa.Array:
+    """Gives the member of a union that has one row's value. Any other column stays as it is."""
+    return column.field(column[row].type_code) if pa.types.is_union(column.type) else column
+
+
 class FileHandler(Handler[FeatureT]):
     """Loads a file for each row. Rows are compared by the digests of their source files, whatever is stored."""
 
-    def load(self, column: pa.Array, row: int, access: FileAccess) -> Loaded:
+    def load(self, columns: Sequence[pa.Array], row: int, access: FileAccess) -> Loaded:
         """Reads the file that one cell names, to be stored as it is."""
-        path = column[row].as_py()
+        path = columns[0][row].as_py()
         if path is None:
             return Loaded(fault=None if self.feature.optional else MISSING)
         found = access.find(path, self.feature)
@@ -45,9 +51,14 @@ class FileHandler(Handler[FeatureT]):
     def identity(self, part: Validated) -> pa.Array:
         return part.extras[self.name]["digest"]
 
+    def measured(self, files: FileColumn, wanted: str) -> Array:
+        """Gives one of the feature's `properties` for each file."""
+        raise NotImplementedError
+
 
 class ImageHandler(FileHandler[Image]):
-    def load(self, column: pa.Array, row: int, access: FileAccess) -> Loaded:
-        if pa.types.is_union(column.type):
-            column = column.field(column[row].type_code)
-        return load_image(self.name, column, row, self.feature, access)
+    def load(self, columns: Sequence[pa.Array], row: int, access: FileAccess) -> Loaded:
+        return load_image(self.name, own_type(columns[0], row), row, self.feature, access)
+
+    def measured(self, files: FileColumn, wanted: str) -> Array:
+        return files.shapes[:, list(self.feature.properties).index(wanted)].copy()

@@ -69,7 +69,7 @@ class _Lengths(IndexedNode):
 def _is_as_stored(load: Load, feature: str) -> bool:
     """Tells whether a loaded feature has the lengths that it is stored with. A tensor that TFDS encoded has not."""
     unchanged = {"/".join(map(str, path)) for path in load.decoder.meanings()}
-    return feature in unchanged and feature in load.decoder.features
+    return feature in unchanged and feature in load.decoder.features and not load.decoder.features[feature].is_media
 
 
 def _without_crops(node: IndexedNode, feature: str) -> IndexedNode:
