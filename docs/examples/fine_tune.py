@@ -3,6 +3,7 @@
 Run it again after a stop, and it goes on from the last checkpoint in OUTPUT.
 """
 
+import os
 import sys
 
 import torch
@@ -29,5 +30,6 @@ def make_trainer(dataset, model, output):
 
 if __name__ == "__main__":
     trainer = make_trainer(*sys.argv[1:])
+    os.makedirs(trainer.args.output_dir, exist_ok=True)
     trainer.train(resume_from_checkpoint=transformers.trainer_utils.get_last_checkpoint(trainer.args.output_dir))
     trainer.save_model()
