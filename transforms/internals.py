@@ -6,6 +6,7 @@ When Beam is upgraded, this is the module to check. Ruff keeps such uses out of 
 from __future__ import annotations
 
 import argparse
+import graphlib
 import importlib
 import logging
 from collections.abc import Iterable, Iterator
@@ -15,6 +16,7 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.pipeline import PipelineVisitor
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner, worker_handlers
+from apache_beam.runners.worker import bundle_processor
 from apache_beam.transforms.sideinputs import SideInputMap
 from apache_beam.typehints.decorators import IOTypeHints
 
@@ -109,6 +111,22 @@ class LocalEngine(FnApiRunner):
         finally:
             if size:  # Otherwise another build has turned it off, and will restore it.
                 worker_handlers.STATE_CACHE_SIZE_MB = size
+
+    def run_stages(self, stage_context: Any, stages: list[Any]) -> Any:
+        """Puts each stage before those that read its output, which Beam's own order only does by chance.
+
+        Beam takes a side input from the first stage that names it. If that stage only reads it, it comes out empty.
+        """
+
+        def buffers(stage: Any, urn: str) -> list[bytes]:
+            return [step.spec.payload for step in stage.transforms if step.spec.urn == urn]
+
+        order: graphlib.TopologicalSorter[Any] = graphlib.TopologicalSorter()
+        for stage in stages:
+            order.add(stage, *buffers(stage, bundle_processor.DATA_INPUT_URN))
+            for buffer in buffers(stage, bundle_processor.DATA_OUTPUT_URN):
+                order.add(buffer, stage)
+        return super().run_stages(stage_context, [item for item in order.static_order() if not isinstance(item, bytes)])
 
 
 def worker_loggers() -> list[logging.Logger]:

@@ -144,13 +144,20 @@ class Wiring:
     on_failure: Callable[[Exception], None] | None = None
     check: WorkerCheck | None = None
 
+    def _for_side_input(self, elements: beam.PCollection, function: Any, name: str) -> beam.PCollection:
+        """Copies a PCollection, since DirectRunner can lose a side input that is also a step's main input.
+
+        Our own local runner orders its stages so that it cannot, and is spared the extra steps.
+        """
+        return elements if self.is_local else elements | flat_map(f"{_label(function)}.{name}", lambda item: [item])
+
     def _bind(self, function: Callable[..., Any], arguments: dict[str, Any]) -> tuple[_Call, dict[str, Any]]:
         constants, side_inputs = {}, {}
         for name, value in arguments.items():
             if isinstance(value, beam.PCollection):
-                side_inputs[name] = AsSingleton(value)
+                side_inputs[name] = AsSingleton(self._for_side_input(value, function, name))
             elif isinstance(value, AsList):
-                side_inputs[name] = value
+                side_inputs[name] = AsList(self._for_side_input(value.pvalue, function, name))
             else:
                 constants[name] = value
         return _Call(functools.partial(function, **constants), self), side_inputs
@@ -159,7 +166,7 @@ class Wiring:
         """Calls `function(element, **arguments)` on each element, once the PCollection `after` has its one element."""
         call, side_inputs = self._bind(function, arguments)
         if after is not None:
-            side_inputs["after"] = AsSingleton(after)
+            side_inputs["after"] = AsSingleton(self._for_side_input(after, function, "after"))
         return _label(function) >> beam.ParDo(_CallFn(call, takes_element=True), **side_inputs)
 
     def once(self, function: Callable[..., Any], **arguments: Any) -> beam.PTransform:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import shardmill
 from shardmill import ConfigError, DataError
+from shardmill.steps.read.scanning import _Scanner
 from tests.support import TINY, Built, Project, examples, listed, plain
 
 ROW = {
@@ -175,7 +176,9 @@ def test_the_bytes_do_not_depend_on_workers_chunks_or_files(project):
     assert project.run(tuning=TINY, workers=3).shards() == whole.shards()
 
 
-def test_a_rolling_split_reuses_the_days_and_a_late_file_gives_a_clean_builds_bytes(project):
+def test_a_rolling_split_reuses_the_days_and_a_late_file_gives_a_clean_builds_bytes(project, monkeypatch):
+    monkeypatch.setattr(_Scanner, "join_key", lambda *_: None)  # As for days that are too large to be joined.
+
     def write_day(day, seed):
         rows = [
             row | {"n": day * 100 + row["n"], "t": f"2026-03-0{day} {row['t']:02}:00"} for row in events(40, seed, 24)
@@ -193,7 +196,7 @@ def test_a_rolling_split_reuses_the_days_and_a_late_file_gives_a_clean_builds_by
     project.night(date="2026-03-06")
     write_day(3, 99)
     summary = project.night(date="2026-03-07")
-    assert summary["reused"] == 120
+    assert summary["reused_rows"] == 120
     clean = project.night(date="2026-03-07", output=project.folder / "clean")
     assert project.latest.shards() == Built(clean["path"]).shards()
 

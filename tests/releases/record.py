@@ -111,10 +111,15 @@ def as_json(value):
     return value.to_list() if isinstance(value, shardmill.Ragged) else np.asarray(value).tolist()
 
 
-def copy_configs(folder):
-    """Copies `configs/` with the data that its jobs read, and returns each config's path by its name."""
+def copy_configs(folder, *released_jobs):
+    """Copies `configs/` with the data that its jobs read, and returns each config's path by its name.
+
+    `released_jobs` are files as they were released, to take the place of those that have been rewritten since.
+    """
     copy = shutil.copytree(CONFIGS, folder / "configs", ignore=shutil.ignore_patterns("out"))
     shutil.rmtree(copy / "jobs" / "data", ignore_errors=True)
+    for path in released_jobs:
+        shutil.copy(path, copy / "jobs")
     runpy.run_path(str(copy / "jobs" / "make_data.py"), run_name="__main__")
     return {path.relative_to(copy).as_posix(): path for path in sorted(copy.rglob("*.yaml"))}
 

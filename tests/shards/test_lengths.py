@@ -67,8 +67,8 @@ def test_the_file_is_as_documented(project, each_codec):
     }
     built = project.build(features, {"format": "jsonl", "paths": "data.jsonl"}, shards=1, tuning=TINY)
     content = built.files()["index/train-00000-of-00001.lengths"]
-    table = np.array([[len(example.get(name, [])) for name in "ab"] for example in built.examples()], "<u4")
-    body = b'["a", "b"]\n' + table.tobytes()
+    table = np.array([[len(example.get(name, [])) for name in "abx"] for example in built.examples()], "<u4")
+    body = b'["a", "b", "x"]\n' + table.tobytes()
     checksum = built.manifest["splits"]["train"]["shards"][0]["xxh3_128"]
     assert content == body + xxhash.xxh3_128_digest(body + checksum.encode())
     assert problems(built.folder) == []

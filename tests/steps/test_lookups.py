@@ -76,7 +76,7 @@ def test_a_changed_table_is_a_change(shop):
     shop.night()
     assert shop.night()["status"] == "unchanged"
     shop.write("items.csv", "id,kind\n7,cap\n")
-    assert shop.night()["reasons"] == ["a look-up has changed in 'items.csv'"]
+    assert shop.night()["reasons"] == ["a look-up or an excluded table has changed in 'items.csv'"]
     assert kinds(shop.latest)[0] == "cap"
 
 

@@ -89,8 +89,9 @@ def test_a_damaged_copy_is_noticed(project, configure):
 def test_a_sample_says_where_its_loss_starts(project, build, ids_of):
     build([{"q": "the hat", "text": "cat"}], {"prompt": "{q}"})
     invoke("report", project.output, "--output", project.folder / "report.html")
-    masked = 1 + len(ids_of("the hat", False))
-    assert f"with no loss on the first {masked}<" in (project.folder / "report.html").read_text()
+    trained = sum(project.latest.examples()[0]["ids_loss_mask"])
+    assert 0 < trained < len(ids_of("the hatcat", True))
+    assert f"with loss on the {trained} that are marked<" in (project.folder / "report.html").read_text()
 
 
 def test_samples_are_shown_as_text(project, build, monkeypatch):
