@@ -57,6 +57,7 @@ class Bench:
     tfx_python: Path | None
     release: Path | None
     text_python: Path
+    streaming_python: Path | None
     yardstick = HERE / "yardstick"
 
     @staticmethod
@@ -71,6 +72,7 @@ class Bench:
         parser.add_argument(
             "--text-python", type=Path, default=sys.executable, help="a Python that has transformers and datasets"
         )
+        parser.add_argument("--streaming-python", type=Path, help="a Python that has litdata and mosaicml-streaming")
         parser.add_argument("--release", type=Path, help="a checkout of the last release, with its kernel built")
 
     def rows(self, workload: str) -> int:

@@ -9,6 +9,7 @@ PARTS = (
     "build",
     "everyday",
     "read",
+    "bucket",
     "views",
     "scale",
     "choosing",

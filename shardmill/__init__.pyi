@@ -23,6 +23,7 @@ from .reader.elements.ragged import Ragged as Ragged
 from .reader.frameworks.tensorflow import tf_feature_spec as tf_feature_spec
 from .reader.iterator import DatasetIterator as DatasetIterator
 from .reader.iterator import FeedableIterator as FeedableIterator
+from .reader.mixing import mix as mix
 from .reader.opening import FixedLengthRecordDataset as FixedLengthRecordDataset
 from .reader.opening import TextLineDataset as TextLineDataset
 from .reader.opening import TFRecordDataset as TFRecordDataset

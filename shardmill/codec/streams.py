@@ -6,12 +6,11 @@ import copy
 import functools
 import zlib
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, NamedTuple
 
-from shardmill import codec, machine, messages, storage
+from shardmill import codec, messages, storage
 from shardmill.codec import members
-from shardmill.codec.data import FRAME_HEADER, Buffer, Spans
+from shardmill.codec.data import FRAME_HEADER, Buffer, Integers, Spans
 from shardmill.errors import AGAIN, DataLossError
 
 SUFFIXES = {"none": "", "gzip": ".gz", "zlib": ".zz"}
@@ -30,39 +29,31 @@ class DamagedStream(Exception):
 
 
 class Compressor:
-    """Compresses a stream, into bytes that do not depend on how it was divided."""
+    """Compresses frames, into bytes that do not depend on how many came at a time."""
 
     def __init__(self, compression: str, write: Callable[[Buffer], object]) -> None:
-        self._compression, self._write = compression, write
+        self._write = write
+        self.members = members.MemberWriter(write) if compression == "gzip" else None
         self._zlib = zlib.compressobj() if compression == "zlib" else None
-        self._pending, self._is_empty = b"", True
+        self._pending = b""
 
-    def _compress(self, data: memoryview) -> None:
-        step = _PART_BYTES if self._zlib else members.MEMBER_BYTES
-        parts = [data[start : start + step] for start in range(0, len(data), step)]
-        if self._zlib:
-            self._write(b"".join(map(self._zlib.compress, parts)))
+    def write(self, frames: Buffer, offsets: Integers) -> None:
+        if self.members:
+            self.members.write(frames, offsets)
+        elif self._zlib:
+            joined = memoryview(b"".join([self._pending, frames]))
+            whole = len(joined) - len(joined) % _PART_BYTES
+            self._pending = bytes(joined[whole:])
+            for start in range(0, whole, _PART_BYTES):
+                self._write(self._zlib.compress(joined[start : start + _PART_BYTES]))
         else:
-            with ThreadPoolExecutor(machine.cores(), "shardmill-gzip") as pool:  # A split may have only one shard.
-                self._write(b"".join(pool.map(members.compress_member, parts)))
-
-    def write(self, data: Buffer) -> None:
-        if self._compression == "none":
-            self._write(data)
-            return
-        joined = memoryview(b"".join([self._pending, data]))
-        whole = len(joined) - len(joined) % _PART_BYTES
-        self._pending, self._is_empty = bytes(joined[whole:]), self._is_empty and not joined
-        if whole:
-            self._compress(joined[:whole])
+            self._write(frames)
 
     def finish(self) -> None:
-        if self._compression != "none":
-            self._compress(memoryview(self._pending))
-        if self._zlib:
-            self._write(self._zlib.flush())
-        elif self._compression == "gzip" and self._is_empty:
-            self._write(members.compress_member(b""))
+        if self.members:
+            self.members.finish()
+        elif self._zlib:
+            self._write(self._zlib.compress(self._pending) + self._zlib.flush())
 
 
 def detect_compression(head: bytes) -> str:
@@ -85,11 +76,11 @@ def detect_compression(head: bytes) -> str:
 class Inflater:
     """Decompresses a file from some point on, through every joined member."""
 
-    def __init__(self, compression: str) -> None:
+    def __init__(self, compression: str, offset: int = 0, stored_offset: int = 0) -> None:
         self._compression = compression
         self._member: Any = None
-        self.stored_offset = 0
-        self.offset = 0
+        self.stored_offset = stored_offset
+        self.offset = offset
         """How much of the content has been read."""
 
     def copy(self) -> Inflater:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
@@ -12,6 +12,7 @@ import xxhash
 
 from shardmill.reader.threads import ThreadPool
 from shardmill.reader.timing import Stopwatch
+from shardmill.shards.blocks import Blocks
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,15 @@ class ReadContext:
     stopwatches: dict[object, Stopwatch] = field(default_factory=dict)
     """By node. Nested Datasets are made anew for each element, so theirs are by the step's name."""
 
+    reads_on: bool = False
+    """Whether more fetches will follow, so that it pays to download ahead. They do not for `data[i]`."""
+    is_resumed: bool = False
+    """Whether the pass starts partway, so that the start of a run may not be worth downloading."""
+    blocks: Mapping[object, Blocks] = field(default_factory=dict)
+    """Beneath a shuffle with lanes: the records that it has downloaded, by the reader of their split."""
+    origins: Mapping[object, Any] = field(default_factory=dict)
+    """For a `mix` that was resumed with other weights: the place from which they apply."""
+
     def stopwatch(self, node: Any) -> Stopwatch:
         key = node.name if self.nesting else node
         return self.stopwatches.get(key) or self.stopwatches.setdefault(key, Stopwatch())
@@ -36,7 +46,11 @@ class ReadContext:
 
     def nested(self, position: int) -> ReadContext:
         """Makes the context of a Dataset that was made from the element at `position`."""
-        return ReadContext(self.epoch, self.pool, nesting=(*self.nesting, position), stopwatches=self.stopwatches)
+        return dataclasses.replace(self, memo={}, nesting=(*self.nesting, position))
+
+    def reopened(self) -> ReadContext:
+        """Makes a context that takes over from this one, once it is closed."""
+        return dataclasses.replace(self, pool=ThreadPool(), memo={})
 
     def close(self) -> None:
         self.pool.close()

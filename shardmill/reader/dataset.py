@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec
 
 import numpy as np
+import xxhash
 
 from shardmill.errors import ConfigError
 from shardmill.reader.arguments import Paths, match_files, prefetch_depth, thread_count, whole_number
@@ -32,6 +33,7 @@ from shardmill.reader.ops.cache import Cache, StreamCache
 from shardmill.reader.ops.combine import Concatenate, StreamConcatenate, StreamZip, Zip
 from shardmill.reader.ops.crop import Crop
 from shardmill.reader.ops.interleave import FlatMap, Interleave
+from shardmill.reader.ops.lanes.shuffle import Lanes
 from shardmill.reader.ops.mapping import Filter, Map, StreamMap
 from shardmill.reader.ops.mixture import Mixture, StreamMixture
 from shardmill.reader.ops.pack.indexed import CutPack, WholePack
@@ -69,7 +71,7 @@ if TYPE_CHECKING:
 _Arguments = ParamSpec("_Arguments")
 
 
-def _node_of(dataset: Any) -> Node:
+def node_of(dataset: Any) -> Node:
     if not isinstance(dataset, Dataset):
         raise ConfigError(
             f"Expected a Dataset, not {type(dataset).__name__}. Make one with Dataset.from_tensor_slices."
@@ -78,7 +80,7 @@ def _node_of(dataset: Any) -> Node:
 
 
 def _expand(function: Callable[..., Dataset], element: Any) -> Node:
-    return _node_of(call_user(function, element))
+    return node_of(call_user(function, element))
 
 
 class Dataset:
@@ -148,6 +150,7 @@ class Dataset:
         reshuffle_each_iteration: bool = True,
         *,
         run_length: int | None = None,
+        lanes: int | None = None,
     ) -> Dataset:
         """Shuffles the elements anew for each epoch: each new iterator, and each round of a later `repeat`.
 
@@ -158,8 +161,10 @@ class Dataset:
                 full permutation, which takes no memory.
             seed: Fixes the order of every epoch. Without one it differs from run to run.
             reshuffle_each_iteration: False gives every epoch the same order.
-            run_length: First reorders stretches of this many elements, and reads each in one piece. Use it where the
-                data is compressed, or far larger than memory.
+            run_length: First reorders stretches of this many elements, and reads each in one piece.
+            lanes: Deals runs of a few megabytes out to so many lanes, and shuffles within each. Every batch takes
+                evenly from all lanes, and `distribute` gives a rank its own, so ranks download a split once between
+                them. Use it for data that is in a bucket, compressed, or far larger than memory.
 
         Examples:
             >>> shuffled = Dataset.range(5).shuffle(seed=0)
@@ -169,6 +174,9 @@ class Dataset:
         window = None if buffer_size is None else whole_number("buffer_size", buffer_size, 1)
         stretch = None if run_length is None else whole_number("run_length", run_length, 1)
         randomness = Randomness(seed, reshuffle_each_iteration, is_shuffle=True)
+        if lanes is not None:
+            node = require_indexed(self._node, "shuffle with lanes works on positions")
+            return Dataset(Lanes(node, whole_number("lanes", lanes, 1), window, stretch, randomness))
         return self._then(Shuffle, StreamShuffle, window, stretch, randomness)
 
     def repeat(self, count: int | None = None) -> Dataset:
@@ -350,6 +358,15 @@ class Dataset:
 
     # Batches
 
+    def _batch_size(self, batch_size: int) -> int:
+        lanes = self._node.lanes if isinstance(self._node, IndexedNode) else 1
+        if whole_number("batch_size", batch_size, 1) % lanes:
+            raise ConfigError(
+                f"A batch takes evenly from all {lanes} lanes, so batch_size must be a multiple of that, such as "
+                f"{math.ceil(batch_size / lanes) * lanes}, and not {batch_size}. It is the size for all ranks together."
+            )
+        return int(batch_size)
+
     def batch(self, batch_size: int, drop_remainder: bool = False) -> Dataset:
         """Stacks each `batch_size` consecutive elements along a new first axis.
 
@@ -359,7 +376,7 @@ class Dataset:
             >>> [batch.tolist() for batch in Dataset.range(5).batch(2)]
             [[0, 1], [2, 3], [4]]
         """
-        return self._then(Batch, StreamBatch, whole_number("batch_size", batch_size, 1), drop_remainder, None)
+        return self._then(Batch, StreamBatch, self._batch_size(batch_size), drop_remainder, None)
 
     def padded_batch(
         self,
@@ -386,7 +403,7 @@ class Dataset:
         padding = Padding(
             padded_shapes, padding_values, side == "left", fixed_features(self._node) if lengths else None
         )
-        return self._then(Batch, StreamBatch, whole_number("batch_size", batch_size, 1), drop_remainder, padding)
+        return self._then(Batch, StreamBatch, self._batch_size(batch_size), drop_remainder, padding)
 
     def batch_by_length(
         self, feature: str, max_tokens: int, *, padding_values: Any = None, lengths: bool = False
@@ -516,13 +533,13 @@ class Dataset:
     def zip(*datasets: Any) -> Dataset:
         """Pairs elements until one dataset ends: `Dataset.zip(a, b)`, `a.zip(b)` or `Dataset.zip({"x": a})`."""
         nest = datasets[0] if len(datasets) == 1 else datasets
-        nodes = [_node_of(dataset) for _, dataset in structure.leaves(nest)]
+        nodes = [node_of(dataset) for _, dataset in structure.leaves(nest)]
         template = structure.template_of(nest)
         return Dataset(Zip(nodes, template) if all_indexed(nodes) else StreamZip(nodes, template))
 
     def concatenate(self, dataset: Dataset) -> Dataset:
         """Reads these elements, and then the other dataset's."""
-        nodes = [self._node, _node_of(dataset)]
+        nodes = [self._node, node_of(dataset)]
         return Dataset(Concatenate(*nodes) if all_indexed(nodes) else StreamConcatenate(*nodes))
 
     @staticmethod
@@ -541,7 +558,7 @@ class Dataset:
             raise ConfigError(
                 f"weights needs a number of 0 or more for each of the {len(datasets)} datasets, not all 0."
             )
-        nodes = [_node_of(dataset) for dataset, share in builtins.zip(datasets, shares, strict=True) if share]
+        nodes = [node_of(dataset) for dataset, share in builtins.zip(datasets, shares, strict=True) if share]
         shares = [share for share in shares if share]
         mixture = Mixture if all_indexed(nodes) else StreamMixture
         return Dataset(mixture(nodes, shares, stop_on_empty_dataset, Randomness(seed)))
@@ -652,7 +669,9 @@ class Dataset:
         return self._lookahead.element(node, next_epoch(node), index)
 
     def __repr__(self) -> str:
-        return f"<Dataset {'.'.join(node.name for node in self._node.walk())}>"
+        """It is the same in every process, and differs with the data and its order, as Grain needs of a source."""
+        steps = ".".join(node.name for node in self._node.walk())
+        return f"<Dataset {steps} {xxhash.xxh32_hexdigest(self._node.describe().encode())}>"
 
     def _only_version(self) -> Version | None:
         versions = {

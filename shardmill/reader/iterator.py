@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 from collections.abc import Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Self
@@ -11,7 +12,7 @@ import numpy as np
 
 from shardmill import messages
 from shardmill.errors import ConfigError, OutOfRangeError
-from shardmill.reader import state
+from shardmill.reader import mix_state, state
 from shardmill.reader.arguments import whole_number
 from shardmill.reader.context import EpochClaim, EpochCounter, ReadContext
 from shardmill.reader.cursors import Cursor, Place, PositionCursor
@@ -62,7 +63,7 @@ class DatasetIterator:
         epoch = next_epoch(node) if epoch is None else whole_number("epoch", epoch, 0)
         self._claim = EpochClaim([*node.epoch_counters(), *self._counters], epoch)
         self._node = node
-        self._context = ReadContext(epoch)
+        self._context = ReadContext(epoch, reads_on=True, is_resumed=position > 0)
         self._position = position
         self._waited = 0.0
         self._is_stream = not isinstance(node, IndexedNode)
@@ -113,7 +114,7 @@ class DatasetIterator:
         """Ends the work in progress, and prepares the next call to try again or to fail again."""
         self.close()
         if isinstance(self._node, IndexedNode):
-            self._context = ReadContext(self._context.epoch, stopwatches=self._context.stopwatches)
+            self._context = self._context.reopened()
             self._cursor = None
         else:
             self._failure = error
@@ -139,6 +140,7 @@ class DatasetIterator:
         """Reports, in seconds, how long this pass has kept its consumer waiting, and each step's own time.
 
         Steps are in the pipeline's order. Their times are summed over threads, so they may exceed the wait.
+        After a `mix`, `epochs` says how often each name has been read through.
 
         Examples:
             >>> from shardmill import Dataset
@@ -155,7 +157,8 @@ class DatasetIterator:
                 label = node.name if counts[node.name] == 1 else f"{node.name} {counts[node.name]}"
                 steps[label] = stopwatches.pop(node).seconds
         nested = {f"nested {name}": each.seconds for name, each in stopwatches.items() if isinstance(name, str)}
-        return {"waited": self._waited, "steps": steps | nested}
+        epochs = mix_state.epochs(self._node, self._position, self._context)
+        return {"waited": self._waited, "steps": steps | nested, **epochs}
 
     def state_dict(self) -> dict[str, Any]:
         """Saves how far this pass has come, as a small dict that can be written as JSON.
@@ -173,16 +176,19 @@ class DatasetIterator:
             >>> int(next(second))
             1
         """
-        return state.save(self._node, self._context.epoch, self._position, self._place)
+        saved = state.save(self._node, self._context.epoch, self._position, self._place)
+        return saved | mix_state.save(self._node, self._position, self._context)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Resumes from a `state_dict`, with the element that would have come next. Later iterators follow its epoch.
 
         An indexed pipeline resumes at once. A stream refills its buffers when the next element is asked for, and
-        a generator is run again from its start. A state from other data or other steps is refused.
+        a generator is run again from its start. A state from other data or other steps is refused,
+        though a `mix` may have other weights and more names.
         """
-        restored = state.restore(self._node, state_dict)
+        restored, origins = mix_state.restore(self._node, state_dict)
         self._start(self._node, restored.epoch, restored.position, restored.stream and restored.stream.place)
+        self._context = dataclasses.replace(self._context, origins=origins)
         self._claim.make_final()
 
     def initialize(self, dataset: Dataset | None = None) -> None:

@@ -13,7 +13,7 @@ import copy
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeGuard
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeGuard
 
 import numpy as np
 
@@ -26,12 +26,26 @@ from shardmill.reader.elements.selections import Selection
 
 if TYPE_CHECKING:
     from shardmill.reader.ops.batch import Share
+    from shardmill.shards.access import ShardReader
 
 Size = int | float
 """A count, or `math.inf`."""
 
 ENDLESS = 2**63 - 1
 """Stands for an infinite size where an integer is needed."""
+
+
+class RecordRange(NamedTuple):
+    """The records of a split from number `first` up to `end`."""
+
+    reader: ShardReader
+    first: int
+    end: int
+
+    @property
+    def stored_bytes(self) -> float:
+        """An estimate, from the split's average record."""
+        return (self.end - self.first) * self.reader.stored_bytes / self.reader.records
 
 
 class Node(abc.ABC):
@@ -104,6 +118,10 @@ class Node(abc.ABC):
             return self
         return next(filter(None, (parent.changing_shuffle() for parent in self.parents)), None)
 
+    def parent_count(self, count: int) -> int | None:
+        """Finds how far its parent has come when it has given `count` elements, if it takes all of those in order."""
+        return None
+
     def with_parents(self, *parents: Node) -> Self:
         """Copies the node onto other parents, of the same types as its own."""
         clone = copy.copy(self)
@@ -130,6 +148,8 @@ class IndexedNode(Node):
     parents: tuple[IndexedNode, ...]
     keeps_columnar: ClassVar[bool] = False
     """Whether it is columnar if its parents are, as when it only maps positions to theirs."""
+    keeps_positions: ClassVar[bool] = False
+    """Whether each element is made from those at the same position in its parents."""
 
     def __init__(self, *parents: IndexedNode) -> None:
         super().__init__(*parents)
@@ -179,6 +199,29 @@ class IndexedNode(Node):
         """Whether any elements can be fetched and stacked together, on any thread, without running users' code."""
         return self.keeps_columnar and all(parent.is_columnar for parent in self.parents)
 
+    @property
+    def lanes(self) -> int:
+        """How many lanes take turns to give its elements. It is 1 unless a shuffle has made some."""
+        return max((parent.lanes for parent in self.parents), default=1)
+
+    @property
+    def least_run(self) -> int:
+        """How many consecutive elements must be read together, so that few of their records are read twice."""
+        return max((parent.least_run for parent in self.parents), default=1)
+
+    def record_ranges(self, start: int, end: int) -> list[RecordRange]:
+        """Finds the stored records behind the elements from `start` up to `end`. Scattered ones are left out."""
+        if not self.keeps_positions:
+            return []
+        return [found for parent in self.parents for found in parent.record_ranges(start, end)]
+
+    def parent_count(self, count: int) -> int | None:
+        return count if self.keeps_positions and len(self.parents) == 1 else None
+
+    def for_lanes(self) -> Self:
+        """Copies the pipeline for a shuffle with lanes, which holds the records that the copy asks for."""
+        return self.with_parents(*(parent.for_lanes() for parent in self.parents)) if self.parents else self
+
     def position_ranges(self, start: int = 0) -> Iterator[Integers]:
         """Yields the positions from `start` on, `fetch_size` at a time."""
         step, limit = self.fetch_size, self.limit
@@ -217,6 +260,17 @@ class IndexedView(IndexedNode):
 
     def lengths(self, feature: str, positions: Integers, context: ReadContext) -> Integers:
         return self.parent.lengths(feature, self.parent_positions(positions, context), context)
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether its parent's positions rise with its own, and are the same in every epoch."""
+        return True
+
+    def record_ranges(self, start: int, end: int) -> list[RecordRange]:
+        if not self.keeps_order:
+            return []
+        first, last = self.parent_positions(np.array([start, end - 1]), ReadContext(epoch=0)).tolist()
+        return self.parent.record_ranges(first, last + 1)
 
 
 class StreamNode(Node):

@@ -18,7 +18,7 @@ from shardmill.reader.sources.version import Load
 
 STATE_FORMAT = 1
 
-_NOT_A_STATE = "This is not a reader's state. Pass what an iterator's state_dict() returned."
+NOT_A_STATE = "This is not a reader's state. Pass what an iterator's state_dict() returned."
 _SHARD = re.compile(r"\.shard\(\d+, \d+\)")
 
 
@@ -82,7 +82,7 @@ def save(node: Node, epoch: int, position: int, place: Place = None) -> dict[str
 
 def _read_stream(saved: Any) -> StreamState:
     if not isinstance(saved, Mapping) or not all(field in saved for field in StreamState._fields):
-        raise ConfigError(_NOT_A_STATE)
+        raise ConfigError(NOT_A_STATE)
     stream = StreamState(*(saved[field] for field in StreamState._fields))
     if stream.checksum != _checksum(stream.place):
         raise ConfigError("This state has been changed since it was saved. Store it as it is, as JSON or a pickle.")
@@ -99,7 +99,7 @@ def read(saved: Any) -> State:
         state = State(*(saved[field] for field in required))
         if all(isinstance(number, int) and number >= 0 for number in (state.epoch, state.position)):
             return state._replace(stream=_read_stream(saved["stream"])) if "stream" in saved else state
-    raise ConfigError(_NOT_A_STATE)
+    raise ConfigError(NOT_A_STATE)
 
 
 def _check_pipeline(node: Node, state: State) -> None:
@@ -109,12 +109,17 @@ def _check_pipeline(node: Node, state: State) -> None:
     fix = "Make them the same. Only the ranks of distribute, threads and prefetching may differ."
     if _SHARD.sub("", str(state.pipeline)) == _SHARD.sub("", pipeline):
         fix = "Each shard has a state of its own. To resume on any number of ranks, use distribute in place of shard."
+    elif "mix(" in pipeline:
+        fix += (
+            " The weights of a mix may differ too, if only map, crop, batch, take and skip follow it, and the state is "
+            "not that of a loader's workers or of Lightning."
+        )
     raise ConfigError(f"This state is from another pipeline.\n  saved: {state.pipeline}\n  here:  {pipeline}\n{fix}")
 
 
 def _check_stream(node: Node, stream: StreamState | None) -> None:
     if stream is None:
-        raise ConfigError(_NOT_A_STATE)
+        raise ConfigError(NOT_A_STATE)
     share = _share(node)
     if stream.share != share and stream.place is not None:
         raise ConfigError(

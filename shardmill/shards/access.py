@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import itertools
 import os
@@ -18,11 +19,13 @@ from shardmill import codec, messages, storage
 from shardmill.codec.data import FRAME_OVERHEAD, Array, Buffer, Flags, IndexedFrames, Integers, Spans, offsets_of
 from shardmill.codec.streams import Inflater
 from shardmill.errors import AGAIN, ConfigError, DataLossError
+from shardmill.shards.blocks import Blocks
 from shardmill.shards.cache import ShardCache
 from shardmill.shards.files import ShardFile
 from shardmill.shards.lengths import LENGTH_DTYPE, read_lengths
 from shardmill.shards.lineage import Lineage
 from shardmill.shards.mapping import map_file
+from shardmill.shards.members import Members, read_members
 from shardmill.shards.ranges import CompressedShard, OpenFiles
 from shardmill.shards.scatter import ScatterWatch
 from shardmill.versions.locate import KEEP_IT, Version
@@ -38,6 +41,11 @@ _MOST_BOOKMARKS = 1024
 _GAP_BYTES = 1 << 20
 """It is quicker to read past so many unwanted bytes than to start another read."""
 _DOWNLOADS = 8
+_NARROW_RECORD_BYTES = 200
+"""Below this, a record's entry in the index is a notable part of a download, so the frames are scanned instead."""
+_SAMPLED_SHARDS = 8
+_MOST_LISTED_SHARDS = 1000
+"""A bucket lists so many files in a request. Past that, a shard that is missing or cut shows when it is read."""
 _OFFSET = INDEX_DTYPE.itemsize
 
 _Result = TypeVar("_Result")
@@ -64,19 +72,37 @@ class ShardReader:
         self._files = OpenFiles()
         self._streams: dict[int, CompressedShard] = {}
         self._recent: dict[int, Inflater] = {}
+        self._members: dict[int, Members | None] = {}
         uncached = next((shard.path for shard in shards[self._cached :] if storage.is_url(shard.path)), None)
         self._scatter = ScatterWatch(os.path.dirname(uncached), self.records) if uncached else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._shards, self._compression, self._cache)
 
+    @property
+    def is_compressed(self) -> bool:
+        return self._compression != "none"
+
+    @property
+    def shard_records(self) -> int:
+        """About how many records a shard has."""
+        return max(self.records // max(len(self._filled), 1), 1)
+
+    @property
+    def downloads(self) -> bool:
+        """Whether some shards are read straight from a bucket."""
+        return self.is_remote and self._cached < len(self._shards)
+
     @functools.cached_property
     def is_sequential(self) -> bool:
         """Whether reading out of order is slow."""
-        if self._compression == "none":
-            return self.is_remote and self._cached < len(self._shards) and self.stored_bytes > IN_MEMORY_LIMIT
-        ends = (self._offsets(item.index_path, item.records, 0, _read_range) for item in self._shards)
-        return self.stored_bytes > IN_MEMORY_LIMIT or sum(int(end[0]) for end in ends) > IN_MEMORY_LIMIT
+        if not self.is_compressed:
+            return self.downloads and self.stored_bytes > IN_MEMORY_LIMIT
+        if self.stored_bytes > IN_MEMORY_LIMIT:
+            return True
+        sample = self._shards[: _SAMPLED_SHARDS if self.is_remote else None]
+        sizes = self._each(lambda item: int(self._offsets(item.index_path, item.records, 0, _read_range)[0]), sample)
+        return sum(sizes) * self.stored_bytes > IN_MEMORY_LIMIT * sum(item.bytes for item in sample)
 
     def locate(self, number: int) -> tuple[str, int]:
         """Finds a record's file, and its number in that file."""
@@ -103,13 +129,28 @@ class ShardReader:
         is_whole = len(content) == (count + 1) * _OFFSET
         return np.frombuffer(content, INDEX_DTYPE) if is_whole else np.zeros(count + 1, INDEX_DTYPE)
 
-    def _inflate(self, shard: int, path: str, start: int, end: int) -> bytes:
+    def _members_of(self, shard: int) -> Members | None:
+        """Finds where a gzip shard can be entered. Without that list, or with a damaged one, it is only slower."""
+        item = self._shards[shard]
+        if shard not in self._members and item.members_path:
+            with contextlib.suppress(DataLossError):
+                self._members[shard] = read_members(item.members_path, item.checksum)
+        return self._members.setdefault(shard, None)
+
+    def _entry_before(self, shard: int, record: int) -> Inflater | None:
+        members = self._members_of(shard) if record else None
+        if members is None:
+            return None
+        index = members.holding(record)
+        return Inflater(self._compression, int(members.content_bytes[index]), int(members.stored_bytes[index]))
+
+    def _inflate(self, shard: int, path: str, start: int, end: int, entry: Inflater | None) -> bytes:
         if shard not in self._streams:
             self._streams[shard] = CompressedShard(
                 self._compression, max(self.stored_bytes // _MOST_BOOKMARKS, 1 << 18)
             )
         with self._files.borrow(path) as file:
-            data, bookmark = self._streams[shard].read(file, start, end, self._recent.get(shard))
+            data, bookmark = self._streams[shard].read(file, start, end, self._recent.get(shard), entry)
         self._recent = {shard: bookmark}
         return data
 
@@ -121,10 +162,49 @@ class ShardReader:
             if self._compression == "none":
                 data = read(path, start, min(end, self._shards[shard].bytes))
             else:
-                data = self._inflate(shard, path, start, end)
+                data = self._inflate(shard, path, start, end, self._entry_before(shard, first))
         except FileNotFoundError:
             return IndexedFrames(b"", np.zeros(count + 1, INDEX_DTYPE))
         return IndexedFrames(data, offsets - start if start else offsets)
+
+    def _scan(self, shard: int, first: int, count: int) -> IndexedFrames | None:
+        """Reads uncompressed frames with at most one entry of the index. Returns None if they are damaged."""
+        item, (path, index_path) = self._shards[shard], self._places(shard)
+        start = int(self._offsets(index_path, first, 0, _read_range)[0]) if first else 0
+        if first and not 0 < start < item.bytes:
+            return None
+        data, offsets = b"", np.zeros(1, INDEX_DTYPE)
+        while (missing := count + 1 - len(offsets)) > 0:
+            position = start + len(data)
+            estimate = max(missing * item.bytes // item.records * 101 // 100, len(data) // 64)
+            more = _read_range(path, position, min(position + estimate + FRAME_OVERHEAD, item.bytes))
+            data = b"".join([data, more])
+            offsets, is_damaged = codec.scan(data)
+            if (is_damaged or not len(more)) and len(offsets) <= count:
+                return None
+        return IndexedFrames(data, offsets[: count + 1])
+
+    def _read_blocks(self, shard: int, first: int, count: int) -> Blocks:
+        item, shard_first, frames = self._shards[shard], int(self._starts[shard]), None
+        with contextlib.suppress(FileNotFoundError):
+            if members := self._members_of(shard):
+                rows = slice(members.holding(first), members.holding(first + count - 1) + 2)
+                members = Members(*(column[rows] for column in members))
+                stored = _read_range(self._places(shard)[0], *members.stored_bytes[[0, -1]].tolist())
+                return Blocks.of_members(shard_first, members, stored)
+            if not self.is_compressed and (count == item.records or item.bytes < _NARROW_RECORD_BYTES * item.records):
+                frames = self._scan(shard, first, count)
+        return Blocks.of_frames(shard_first + first, frames or self._read(shard, first, count, _read_range))
+
+    def read_blocks(self, first: int, end: int) -> Blocks:
+        """Reads the records from number `first` up to `end`, with two requests at most for each shard, as a rule."""
+        lowest, highest = self._shards_of(np.array([first, end - 1])).tolist()
+        parts = []
+        for shard in range(lowest, highest + 1):
+            start, stop = self._starts[shard : shard + 2].tolist()
+            if start < stop:
+                parts.append(self._read_blocks(shard, max(first - start, 0), min(end, stop) - max(first, start)))
+        return Blocks.joined(parts)
 
     def _open_whole(self, shard: int) -> IndexedFrames:
         """Maps or downloads a shard, once, however many threads want it."""
@@ -188,6 +268,12 @@ def _read_range(path: str, start: int, end: int) -> Buffer:
     return storage.read(path, start, max(end - start, 0)) if storage.is_url(path) else map_file(path)[start:end]
 
 
+def _file_of(version: Version, shard: Shard) -> ShardFile:
+    members = version.path(shard.members_path) if version.manifest.compression == "gzip" else None
+    paths = version.path(shard.path), version.path(shard.index_path)
+    return ShardFile(*paths, shard.records, shard.bytes, shard.xxh3_128, members)
+
+
 class SplitReader(ShardReader):
     """Reads one split of a version."""
 
@@ -196,10 +282,7 @@ class SplitReader(ShardReader):
     ) -> None:
         """`files` stand in for the manifest's shards, where their indexes are elsewhere."""
         self.version, self.split, self._given = version, split, files
-        shards = files or [
-            ShardFile(version.path(item.path), version.path(item.index_path), item.records, item.bytes, item.xxh3_128)
-            for item in version.split(split).shards
-        ]
+        shards = files or [_file_of(version, shard) for shard in version.split(split).shards]
         super().__init__(shards, version.manifest.compression, cache)
         self._lengths: dict[str, Array | None] = {}
 
@@ -207,7 +290,9 @@ class SplitReader(ShardReader):
         return type(self), (self.version, self.split, self._cache, self._given)
 
     def check_sizes(self) -> None:
-        check_sizes(self.version, self.split)
+        shards = sum(len(split.shards) for split in self.version.manifest.splits.values())
+        if not self.is_remote or shards <= _MOST_LISTED_SHARDS:
+            check_sizes(self.version, self.split)
 
     def lengths(self, feature: str) -> Array | None:
         """Gives the stored length of a list in every record. Returns None unless every shard has them, intact."""

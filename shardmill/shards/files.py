@@ -1,4 +1,4 @@
-"""Writes one shard, its index, its lengths and its lineage."""
+"""Writes one shard, and the files that go with it."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ from shardmill.codec.data import Buffer, Integers, Spans
 from shardmill.codec.streams import SUFFIXES, Compressor
 from shardmill.shards.lengths import LengthsWriter
 from shardmill.shards.lineage import LineageWriter, Places
+from shardmill.shards.members import members_file
 from shardmill.spec.features import Features
 from shardmill.storage.disk import write_in_slices
-from shardmill.versions.manifest import INDEX_DTYPE, Shard, index_path, lengths_path, lineage_path
+from shardmill.versions.manifest import INDEX_DTYPE, Shard, index_path, lengths_path, lineage_path, members_path
 
 _WRITEBACK_BYTES = 4 << 20
 
@@ -33,6 +34,8 @@ class ShardFile(NamedTuple):
     records: int
     bytes: int
     checksum: str
+    members_path: str | None = None
+    """Where a gzip shard may have a list of its members."""
 
 
 class ShardPart(NamedTuple):
@@ -92,7 +95,7 @@ def write_shard(
         compressor = Compressor(compression, store)
         index.write(np.zeros(1, INDEX_DTYPE).data)
         for frames, offsets, places in parts:
-            compressor.write(frames)
+            compressor.write(frames, offsets)
             index.write((offsets[1:] + position).astype(INDEX_DTYPE, copy=False).data)
             if lengths:
                 lengths.add(Spans.between(frames, offsets))
@@ -105,4 +108,7 @@ def write_shard(
             lengths.finish(written)
         if lineage:
             lineage.finish(written)
+        if compressor.members:
+            members = stack.enter_context(create(members_path(name)))
+            members.write(members_file(compressor.members.boundaries, written.xxh3_128))
     return written

@@ -42,17 +42,15 @@ class OpenFiles:
 
 
 class CompressedShard:
-    """Reads from the nearest earlier bookmark: where the last read ended, or one of a few left on the way."""
+    """Reads from the nearest earlier bookmark: one of a few that it has left on the way, or one that it is given."""
 
     def __init__(self, compression: str, spacing: int) -> None:
         self._spacing = spacing
         self._bookmarks = {0: Inflater(compression)}
 
-    def read(
-        self, file: BufferedReader, start: int, end: int, recent: Inflater | None = None
-    ) -> tuple[bytes, Inflater]:
+    def read(self, file: BufferedReader, start: int, end: int, *others: Inflater | None) -> tuple[bytes, Inflater]:
         """Reads a range of content, which is short if the stream is damaged. Also returns a bookmark near it."""
-        marks = sorted([*self._bookmarks.values(), *filter(None, [recent])], key=lambda mark: mark.offset)
+        marks = sorted([*self._bookmarks.values(), *filter(None, others)], key=lambda mark: mark.offset)
         last = marks[bisect.bisect_right([mark.offset for mark in marks], start) - 1]
         inflater, parts = last.copy(), []
         with contextlib.suppress(EOFError, zlib.error):

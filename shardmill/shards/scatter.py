@@ -43,6 +43,6 @@ class ScatterWatch:
             warnings.warn(
                 f"The records in {messages.path(self._folder)} are being read out of order or far apart, which takes "
                 "many requests and downloads. Give load a cache_dir that can hold the split, built with "
-                "`compression: none`. Or read in order, and mix with shuffle(buffer_size=200_000, run_length=10_000).",
+                "`compression: none`. Or read in order, and mix with shuffle(seed=0, lanes=64).",
                 stacklevel=1,
             )

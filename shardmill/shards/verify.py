@@ -14,6 +14,7 @@ from shardmill.errors import AGAIN, DataLossError
 from shardmill.shards.files import Checksums
 from shardmill.shards.lengths import lengths_of, mismatch_error, read_lengths
 from shardmill.shards.lineage import Lineage
+from shardmill.shards.members import read_members
 from shardmill.shards.records import RecordParser
 from shardmill.spec import features as spec
 from shardmill.versions.locate import Version
@@ -79,6 +80,7 @@ def verify_shard(version: Version, shard: Shard) -> None:
         raise DataLossError(f"{messages.path(index_path)} does not match its shard. {AGAIN}")
     if not lengths_agree:
         raise mismatch_error(version.path(shard.lengths_path))
+    read_members(version.path(shard.members_path), shard.xxh3_128)
     if version.manifest.lineage:
         Lineage(version.path(shard.lineage_path), shard).check()
 

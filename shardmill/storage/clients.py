@@ -19,6 +19,7 @@ Info = dict[str, Any]
 
 TIMEOUT = "SHARDMILL_BUCKET_TIMEOUT"
 _DEFAULT_SECONDS = 180
+_CONNECTIONS = 64
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,8 @@ def client_for(url: str, *, as_stored: bool = False) -> Any:
                     f"Install it with `pip install '.[{provider.extra}]'` in Shardmill's folder."
                 ) from None
             client = make(skip_instance_cache=True, use_listings_cache=False, **provider.options)
+            if provider.extra == "s3":  # With botocore's 10, the lanes of a shuffle would wait for one another.
+                client.config_kwargs = {"max_pool_connections": _CONNECTIONS, **client.config_kwargs}
             if needs_raw_session:  # It still sends `Accept-Encoding: gzip`, without which the store would decompress.
                 client.session_kwargs = {**client.session_kwargs, "auto_decompress": False}
             _clients[key] = client

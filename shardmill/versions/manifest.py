@@ -53,6 +53,10 @@ class Shard(_Entry):
     def lineage_path(self) -> str:
         return lineage_path(self.path)
 
+    @property
+    def members_path(self) -> str:
+        return members_path(self.path)
+
 
 class Split(_Entry):
     records: int
@@ -137,6 +141,10 @@ def lengths_path(shard_path: str) -> str:
 
 def lineage_path(shard_path: str) -> str:
     return posixpath.join(INDEXES, shard_path.partition(".")[0] + ".lineage")
+
+
+def members_path(shard_path: str) -> str:
+    return posixpath.join(INDEXES, shard_path.partition(".")[0] + ".members")
 
 
 def describe_features(features: Features) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import zlib
 import numpy as np
 import pytest
 
-from shardmill import DataLossError
+from shardmill import DataLossError, codec
 from shardmill.codec import reference
 from shardmill.codec.streams import Compressor, read_checked_frames
 
@@ -36,11 +36,13 @@ def test_a_cut_file_is_an_error(project, pack):
 @pytest.mark.parametrize("compression", ["gzip", "zlib"])
 def test_compressed_bytes_do_not_depend_on_how_the_input_is_divided(compression):
     outputs = []
-    for step in (999, 3_000_000):
+    offsets = codec.scan(FRAMES)[0]
+    for step in (7, 5000):
         parts = []
         compressor = Compressor(compression, parts.append)
-        for start in range(0, len(FRAMES), step):
-            compressor.write(FRAMES[start : start + step])
+        for start in range(0, len(RECORDS), step):
+            part = offsets[start : start + step + 1]
+            compressor.write(FRAMES[part[0] : part[-1]], part - part[0])
         compressor.finish()
         outputs.append(b"".join(parts))
     assert outputs[0] == outputs[1]

@@ -1,5 +1,7 @@
 """The CUDA calls of prefetch_to_device. Everything around them is tested on the CPU, in tests/reader."""
 
+import threading
+
 import jax
 import numpy as np
 import pytest
@@ -58,6 +60,35 @@ def test_a_batch_is_not_used_before_its_late_copy(monkeypatch):
     monkeypatch.setattr(CudaLink, "start", late)
     extremes = [torch.stack(batch.aminmax()) for batch in FILLED.prefetch_to_device("cuda", 4)]
     assert [pair.tolist() for pair in extremes] == [[n, n] for n in range(40)]
+
+
+@needs_cuda
+def test_a_batch_of_many_small_features_is_one_copy():
+    batches = Dataset.from_tensor_slices({f"f{n}": np.arange(640) + n for n in range(40)}).batch(64)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        arrived = list(batches.prefetch_to_device("cuda"))
+        torch.cuda.synchronize()
+    assert sum("Memcpy HtoD" in event.name for event in profile.events()) == len(arrived) == 10
+
+
+@needs_cuda
+def test_a_graph_is_captured_while_batches_are_on_their_way():
+    is_capturing, has_copied = threading.Event(), threading.Event()
+
+    def growing():
+        for size in range(1, 9):
+            yield np.full(size << 20, size, np.uint8)  # Each needs new memory, on the host and on the device.
+            is_capturing.wait()
+        has_copied.set()
+
+    batches = iter(Dataset.from_generator(growing).prefetch_to_device("cuda", 16))
+    first, graph = next(batches), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        is_capturing.set()
+        has_copied.wait(30)
+        doubled = first * 2
+    graph.replay()
+    assert [int(batch.max()) for batch in (doubled, *batches)] == [2, *range(2, 9)]
 
 
 def test_jax():

@@ -69,10 +69,13 @@ class LateLink:
         self.started.append(LateCopy(staged, self._random.choice([0, 0.002, 0.02]), len(self.started), self.finished))
         return self.started[-1]
 
+    def view(self, block, start, like):
+        return block[start : start + like.nbytes].view(like.dtype).reshape(like.shape)
+
 
 class LateCopy:
     def __init__(self, staged, delay, number, finished):
-        self._tensors = [np.full_like(array, -1) for array in staged]
+        self._tensors = [np.full_like(array, 255) for array in staged]
 
         def copy():
             time.sleep(delay)
@@ -122,3 +125,23 @@ def test_leaving_early_waits_for_the_copies_in_flight():
     link = LateLink()
     list(itertools.islice(through(link, BATCHES, 4), 2))
     assert len(link.finished) == len(link.started) < 60
+
+
+def test_small_features_are_one_copy_and_a_large_one_has_its_own():
+    columns = {f"f{n}": np.arange(64, dtype=["int8", "float32", "int64", "bool"][n % 4 % 3]) + n for n in range(40)}
+    batches = Dataset.from_tensor_slices({"image": np.ones((64, 1 << 15), np.uint8), **columns}).batch(32)
+    link = LateLink()
+    assert listed(through(link, batches, 2)) == listed(batches)
+    assert [len(copy.receive()) for copy in link.started] == [2, 2]
+
+
+def test_features_that_were_copied_together_keep_their_types_and_change_apart():
+    element = {"x": np.ones((2, 3), np.float32), "flag": np.True_, "none": np.ones((0, 4), np.int16), "y": np.arange(3)}
+    [batch] = Dataset.from_generator(lambda: [element]).prefetch_to_device("cpu")
+    for name, array in element.items():
+        np.testing.assert_array_equal(batch[name].numpy(), array, strict=True)
+    weight = torch.ones(3, requires_grad=True)
+    loss = (batch["x"] * weight).sum()
+    batch["y"].add_(1)
+    loss.backward()
+    assert weight.grad.tolist() == [2, 2, 2]

@@ -1,5 +1,6 @@
 import doctest
 import importlib
+import pickle
 import re
 import subprocess
 import sys
@@ -87,3 +88,22 @@ def test_each_example_trains_a_model(tmp_path, framework):
 def test_the_examples_in_docstrings(module):
     failed, attempted = doctest.testmod(importlib.import_module(f"shardmill.{module}"))
     assert attempted > failed == 0
+
+
+def test_an_indexed_dataset_is_a_source_for_grain(numbers):
+    import grain
+
+    source = shardmill.load(numbers, features=["n"])
+    batches = grain.MapDataset.source(source).shuffle(seed=0).batch(50).to_iter_dataset()
+    assert sorted(n for batch in batches for n in batch["n"].tolist()) == list(range(len(source)))
+
+    def loader_of(data):
+        sampler = grain.samplers.IndexSampler(len(data), shuffle=True, num_epochs=1, seed=0)
+        return iter(grain.DataLoader(data_source=data, sampler=sampler))
+
+    first, second = loader_of(source), loader_of(pickle.loads(pickle.dumps(source)))
+    next(first)
+    second.set_state(first.get_state())
+    assert next(second) == next(first)
+    with pytest.raises(ValueError, match="DataSource in checkpoint does not match"):
+        loader_of(shardmill.load(numbers, features=["n"])[::-1]).set_state(first.get_state())

@@ -7,10 +7,13 @@ from pathlib import Path
 import pytest
 
 import shardmill
+from shardmill.reader.ops.lanes import shuffle
+from shardmill.shards import access
 from tests.releases.record import PIPELINES, as_json, copy_configs, day_of_orders, day_of_visits, serve, write_orders
 from tests.support import invoke_json
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/fingerprints.json"))
+RECORDED = "2027-01-01"
 RENAMED = {("91773c5", "jobs/detection.yaml"): "jobs/objects.yaml"}
 """Where a released config is now, if another has taken its name."""
 RECOMPRESSED = {"digits.yaml": "777c47cf2701017a9e4263882fbaeaa4"}
@@ -28,7 +31,7 @@ def recorded(file):
 
 @pytest.fixture(scope="module")
 def configs(tmp_path_factory):
-    return copy_configs(tmp_path_factory.mktemp("configs"))
+    return copy_configs(tmp_path_factory.mktemp("configs"), *Path(__file__).parent.glob("jobs/*.*"))
 
 
 @pytest.fixture(params=RELEASES, ids=lambda release: release.name)
@@ -48,7 +51,7 @@ def test_there_are_releases_to_compare_with():
 @pytest.mark.parametrize(("release", "name", "fingerprint"), recorded("fingerprints.json"))
 def test_a_released_config_keeps_its_fingerprint(configs, tmp_path, release, name, fingerprint):
     config = configs[RENAMED.get((release.name, name), name)]
-    assert shardmill.build(config, output=tmp_path)["fingerprint"] == RECOMPRESSED.get(name, fingerprint)
+    assert shardmill.build(config, output=tmp_path, date=RECORDED)["fingerprint"] == RECOMPRESSED.get(name, fingerprint)
 
 
 @pytest.mark.parametrize(("release", "name", "saved"), recorded("states.json"))
@@ -120,3 +123,16 @@ def test_later_nights_keep_a_released_folders_ids_and_splits(fitted):
         fitted / "out", features=["discount", "hour", "rent"], check_transform=False, transform=lambda batch: batch
     )
     assert encode(day_of_orders(1)[3]) == {"discount": 3, "hour": 12, "rent": 90}
+
+
+def test_released_gzip_shards_resume_and_are_read_in_lanes(monkeypatch):
+    """They are one member each, with no list of places to enter them."""
+    folder = Path(__file__).parent / "96ec01d" / "compressed"
+    monkeypatch.setattr(access, "IN_MEMORY_LIMIT", 100)
+    monkeypatch.setattr(shuffle, "_RUN_BYTES", 100)
+    data, saved = shardmill.load(folder / "out"), json.loads((folder / "state.json").read_text())
+    iterator = iter(data.shuffle(100, seed=0, run_length=10).batch(20))
+    iterator.load_state_dict(saved["state"])
+    assert [batch["n"].tolist() for batch in iterator] == saved["rest"]
+    assert sorted(int(row["n"]) for row in data.shuffle(seed=0, lanes=4)) == list(range(300))
+    assert invoke_json("verify", folder / "out")["records"] == 300

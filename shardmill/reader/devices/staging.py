@@ -19,7 +19,9 @@ from shardmill.reader.nodes import Node
 BUFFERS = 2
 """One is filled while the other is copied."""
 
-_ALIGNMENT = 64
+_ALIGNMENT = 256
+_SMALL_BYTES = 1 << 20
+"""Smaller arrays are copied as one. A larger one gets memory of its own, so that keeping a label does not keep it."""
 
 
 class Transfer(Protocol):
@@ -39,6 +41,9 @@ class Link(Protocol):
     def start(self, staged: Sequence[Array]) -> Transfer:
         """Starts copying into new tensors, and may return before it is done."""
 
+    def view(self, block: Any, start: int, like: Array) -> Any:
+        """Makes a tensor with an array's type and shape from a tensor of bytes, from `start` on, without a copy."""
+
 
 class _Buffer:
     def __init__(self, link: Link) -> None:
@@ -51,22 +56,33 @@ class _Buffer:
             self._transfer.wait()
         self._transfer = None
 
-    def send(self, arrays: Sequence[Array]) -> Transfer:
+    def send(self, arrays: Sequence[Array]) -> Callable[[], list[Any]]:
+        """Starts copying arrays, the small ones as one block. Returns a function that hands over their tensors."""
         self.wait()
-        sizes = [math.ceil(array.nbytes / _ALIGNMENT) * _ALIGNMENT for array in arrays]
-        starts = list(itertools.accumulate(sizes, initial=0))
-        if starts[-1] > len(self._memory):
-            self._memory = self._link.allocate(starts[-1] * 5 // 4)  # With room for a somewhat longer batch.
-        staged = []
-        for array, start in zip(arrays, starts, strict=False):
-            staged.append(self._memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape))
+        small = [index for index, array in enumerate(arrays) if array.nbytes < _SMALL_BYTES]
+        large = [index for index, array in enumerate(arrays) if array.nbytes >= _SMALL_BYTES]
+        sizes = (math.ceil(arrays[index].nbytes / _ALIGNMENT) * _ALIGNMENT for index in small + large)
+        bounds = list(itertools.accumulate(sizes, initial=0))
+        if bounds[-1] > len(self._memory):
+            self._memory = self._link.allocate(bounds[-1] * 5 // 4)  # With room for a somewhat longer batch.
+        starts, staged = dict(zip(small + large, bounds, strict=False)), []
+        for index, array in enumerate(arrays):
+            memory = self._memory[starts[index] : starts[index] + array.nbytes]
+            staged.append(memory.view(array.dtype).reshape(array.shape))
             np.copyto(staged[-1], array)
-        self._transfer = self._link.start(staged)
-        return self._transfer
+        link = self._link
+        transfer = self._transfer = link.start([self._memory[: bounds[len(small)]], *(staged[i] for i in large)])
+
+        def receive() -> list[Any]:
+            block, *others = transfer.receive()
+            own = dict(zip(large, others, strict=True))
+            return [own[i] if i in own else link.view(block, starts[i], array) for i, array in enumerate(arrays)]
+
+        return receive
 
 
-def _arrive(batch: Any, transfer: Transfer) -> Any:
-    tensors = iter(transfer.receive())
+def _arrive(batch: Any, receive: Callable[[], list[Any]]) -> Any:
+    tensors = iter(receive())
     return map_arrays(lambda _: next(tensors), batch)
 
 

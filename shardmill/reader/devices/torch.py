@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import ctypes
+import functools
+import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +17,40 @@ from shardmill.codec.data import Array
 from shardmill.errors import ConfigError
 from shardmill.reader.devices.staging import Transfer
 from shardmill.reader.elements.ragged import as_tensor
+
+_RELAXED = 2
+"""CUDA's CU_STREAM_CAPTURE_MODE_RELAXED."""
+
+
+@functools.cache
+def _tensor_type(dtype: np.dtype[Any]) -> torch.dtype:
+    return as_tensor(np.empty(0, dtype)).dtype
+
+
+class _TorchLink:
+    def view(self, block: torch.Tensor, start: int, like: Array) -> torch.Tensor:
+        """It is not a view to autograd, which would take a change to one feature for a change to all the others."""
+        tensor = torch.empty(0, dtype=_tensor_type(like.dtype), device=block.device)
+        return tensor.set_(block.untyped_storage(), start // like.itemsize, like.shape)
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+@contextlib.contextmanager
+def _beside_captures() -> Iterator[None]:
+    """Lets this thread allocate and wait while another captures a CUDA graph, which by default that would spoil."""
+    if torch.version.hip:
+        yield
+        return
+    mode = ctypes.c_int(_RELAXED)
+    _driver().cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
+    try:
+        yield
+    finally:
+        _driver().cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
 
 
 @dataclass(frozen=True)
@@ -27,7 +65,7 @@ class _Finished:
 
 
 @dataclass(frozen=True)
-class BlockingLink:
+class BlockingLink(_TorchLink):
     """Copies in the background thread's own time. It serves the CPU, and any device without streams."""
 
     device: torch.device
@@ -46,7 +84,8 @@ class _InFlight:
     device: torch.device
 
     def wait(self) -> None:
-        self.copied.synchronize()
+        with _beside_captures():
+            self.copied.synchronize()
 
     def receive(self) -> Sequence[Any]:
         """Makes the consumer's CUDA stream wait for the copy, so that the host need not."""
@@ -57,19 +96,20 @@ class _InFlight:
         return self.tensors
 
 
-class CudaLink:
+class CudaLink(_TorchLink):
     """Copies from pinned memory, on a stream of its own."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self._stream = torch.cuda.Stream(device)
+        self._stream = torch.cuda.Stream(device, priority=-1)  # From another pool than the stream of a capture.
 
     def allocate(self, size: int) -> Array:
-        with torch.cuda.device(self.device):  # A new thread starts on device 0, and would open a context there.
+        # A new thread starts on device 0, and would open a context there.
+        with _beside_captures(), torch.cuda.device(self.device):
             return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True).numpy()
 
     def start(self, staged: Sequence[Array]) -> Transfer:
-        with torch.cuda.device(self.device), torch.cuda.stream(self._stream):
+        with _beside_captures(), torch.cuda.device(self.device), torch.cuda.stream(self._stream):
             tensors = [as_tensor(array).to(self.device, non_blocking=True) for array in staged]
             copied = torch.cuda.Event(blocking=True)
             copied.record(self._stream)

@@ -8,7 +8,7 @@ import copy
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,27 +53,36 @@ class Share:
     rank: int
     world_size: int
     remainder: str
+    lanes: int = 1
+    """Element `i` of a batch is in lane `i % lanes`. A rank gets the elements of as few lanes as it can."""
 
     def describe(self) -> str:
         """Names the share as a saved state does."""
         return f"rank {self.rank} of {self.world_size}" + (", padded" if self.remainder == "pad" else "")
 
-    def _bounds(self, size: int) -> tuple[int, int]:
-        return _divide_up(size * self.rank, self.world_size), _divide_up(size * (self.rank + 1), self.world_size)
+    def _own(self, size: int) -> Integers:
+        if self.lanes % self.world_size == 0:
+            return np.arange(self.rank, size, self.world_size)
+        start, end = (_divide_up(size * rank, self.world_size) for rank in (self.rank, self.rank + 1))
+        if self.lanes == 1:
+            return np.arange(start, end)
+        return np.sort(np.argsort(np.arange(size) % self.lanes, kind="stable")[start:end])
 
     def indices(self, size: int, full_size: int) -> Integers:
         """Chooses the elements to stack. There is always one, to show what an empty batch looks like."""
-        start, end = self._bounds(size)
-        if self.remainder == "pad":
-            return (start + np.arange(_divide_up(full_size, self.world_size))) % size
-        return np.arange(start, end) if start < end else np.arange(1)
+        own = self._own(size)
+        if self.remainder != "pad":
+            return own if len(own) else np.arange(1)
+        count = _divide_up(full_size, self.world_size)
+        if self.lanes > 1 and len(own):  # Filling from other lanes would download their runs.
+            return np.resize(own, count)
+        return (_divide_up(size * self.rank, self.world_size) + np.arange(count)) % size
 
     def finish(self, batch: Any, size: int, full_size: int) -> Any:
         """Takes those elements, stacked, and masks or removes any that are not this rank's."""
-        start, end = self._bounds(size)
         if self.remainder == "pad":
-            return _with_mask(batch, np.arange(_divide_up(full_size, self.world_size)) < end - start)
-        return batch if start < end else collate.select(batch, slice(0))
+            return _with_mask(batch, np.arange(_divide_up(full_size, self.world_size)) < len(self._own(size)))
+        return batch if size >= self.world_size or len(self._own(size)) else collate.select(batch, slice(0))
 
 
 WHOLE = Share(0, 1, "keep")
@@ -147,6 +156,8 @@ def _made_ahead(batches: Iterator[Any]) -> Iterator[Any]:
 
 class IndexedBatching(Batching, IndexedNode):
     """Makes batches from positions. A subclass defines `members`, `mean_batch_size` and `measure`."""
+
+    lanes = 1
 
     @abc.abstractmethod
     def members(self, positions: Integers, context: ReadContext) -> list[Members]:
@@ -229,6 +240,12 @@ class Batch(IndexedBatching):
 
     def arguments(self) -> str:
         return f"{self.batch_size}, drop_remainder" if self.drop_remainder else str(self.batch_size)
+
+    def parent_count(self, count: int) -> int:
+        return int(min(count * self.batch_size, self.parent.size))
+
+    def distributed(self, share: Share) -> Node:
+        return super().distributed(replace(share, lanes=self.parent.lanes))
 
     @property
     def mean_batch_size(self) -> int:

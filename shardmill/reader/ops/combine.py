@@ -13,7 +13,7 @@ from shardmill.reader.cursors import END, Cursor, Place
 from shardmill.reader.elements import structure
 from shardmill.reader.elements.lists import route_lengths
 from shardmill.reader.elements.selections import Selection, Zipped, route
-from shardmill.reader.nodes import IndexedNode, Node, Size, StreamNode
+from shardmill.reader.nodes import IndexedNode, Node, RecordRange, Size, StreamNode
 
 
 class Zip(IndexedNode):
@@ -22,6 +22,7 @@ class Zip(IndexedNode):
     name = "zip"
     keeps_batches = True
     keeps_columnar = True
+    keeps_positions = True
 
     def __init__(self, parents: Sequence[IndexedNode], template: Any) -> None:
         self._template = template
@@ -93,6 +94,11 @@ class Concatenate(IndexedNode):
     def lengths(self, feature: str, positions: Integers, context: ReadContext) -> Integers:
         which, within = self._locate(positions)
         return route_lengths(which, within, lambda index, wanted: self.parents[index].lengths(feature, wanted, context))
+
+    def record_ranges(self, start: int, end: int) -> list[RecordRange]:
+        seam = self.parent.limit
+        parts = zip(self.parents, [(start, min(end, seam)), (max(start - seam, 0), end - seam)], strict=True)
+        return [found for parent, (first, stop) in parts if first < stop for found in parent.record_ranges(first, stop)]
 
 
 class StreamConcatenate(StreamNode):

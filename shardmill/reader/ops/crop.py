@@ -33,6 +33,7 @@ def _require_records(node: Node) -> IndexedNode:
 
 class Crop(IndexedNode):
     name = "crop"
+    keeps_positions = True
 
     def __init__(self, parent: Node, cropping: Cropping, seed: int | None) -> None:
         self.cropping = cropping
@@ -57,7 +58,9 @@ class Crop(IndexedNode):
     def is_columnar(self) -> bool:
         """Its parent is not, since whole images do not stack. Crops do, unless a window of them is held in memory."""
         steps = list(self.walk())
-        if self.is_sequential or any(isinstance(step, Shuffle) and step.holds_windows for step in steps):
+        if any(isinstance(step, Load) and step.is_sequential for step in steps):
+            return False
+        if any(isinstance(step, Shuffle) and step.holds_windows for step in steps):
             return False
         croppings = [step.cropping for step in steps if isinstance(step, Crop)]
         for decoder in self._decoders():

@@ -66,6 +66,8 @@ class _Mapping(Node):
 
 
 class Map(_Mapping, IndexedNode):
+    keeps_positions = True
+
     @property
     def fetch_size(self) -> int:
         if self._threads == 1:

@@ -27,8 +27,8 @@ from shardmill.reader.ops.draws import Draws
 _WINDOW = 1024
 
 
-class _Phase(NamedTuple):
-    """Positions among which no dataset runs out."""
+class Phase(NamedTuple):
+    """Positions among which the weights stay the same."""
 
     start: int
     length: int
@@ -36,6 +36,39 @@ class _Phase(NamedTuple):
     """Zero for datasets that have run out."""
     given: list[int]
     """How many elements each dataset has given before the phase."""
+    width: int = 1
+    """How many consecutive elements of a dataset each draw takes. `length` counts draws."""
+
+    def _window(self, first: int, randomness: Randomness, context: ReadContext) -> tuple[Integers, Integers]:
+        """Lays out the window that starts at a draw. Returns the dataset of each draw, and its earlier draws' count."""
+        size = min(_WINDOW, self.length - first)
+        before, after = _quotas(self.weights, first), _quotas(self.weights, first + size)
+        which = np.repeat(np.arange(len(before)), np.subtract(after, before))
+        counts = np.concatenate([np.arange(*bounds) for bounds in zip(before, after, strict=True)])
+        shuffled = which[codec.permute(np.arange(size), size, size, randomness.key(context, self.start + first))]
+        # Each dataset's own elements stay in their order.
+        return shuffled, counts[np.argsort(np.argsort(shuffled, kind="stable"))]
+
+    def draws_at(self, positions: Integers, randomness: Randomness, context: ReadContext) -> tuple[Integers, Integers]:
+        """Finds the dataset of each position, and the position in that dataset."""
+        draws, columns = np.divmod(positions - self.start, self.width)
+        within = draws % _WINDOW
+        which, counts = np.empty_like(positions), np.empty_like(positions)
+        for first in np.unique(draws - within).tolist():
+            here = draws - within == first
+            datasets, earlier = self._window(first, randomness, context)
+            which[here], counts[here] = datasets[within[here]], earlier[within[here]]
+        return which, np.array(self.given)[which] + counts * self.width + columns
+
+    def given_before(self, position: int, randomness: Randomness, context: ReadContext) -> list[int]:
+        """Counts the elements that each dataset has given before a position."""
+        draw, column = divmod(position - self.start, self.width)
+        within = draw % _WINDOW
+        datasets, _ = self._window(draw - within, randomness, context)
+        draws = _quotas(self.weights, draw - within) + np.bincount(datasets[:within], minlength=len(self.weights))
+        counts = self.given + draws * self.width
+        counts[datasets[within]] += column
+        return counts.tolist()
 
 
 def _quotas(weights: Sequence[Fraction], total: int) -> list[int]:
@@ -54,7 +87,7 @@ def _runs_out(weights: Sequence[Fraction], left: Sequence[Size], total: int) -> 
     return any(quota >= count > 0 for quota, count in zip(_quotas(weights, total), left, strict=True))
 
 
-def _phases(sizes: Sequence[Size], weights: Sequence[Fraction], stop_on_empty: bool) -> Iterator[_Phase]:
+def _phases(sizes: Sequence[Size], weights: Sequence[Fraction], stop_on_empty: bool) -> Iterator[Phase]:
     start, given = 0, [0] * len(sizes)
     while True:
         left = [size - count for size, count in zip(sizes, given, strict=True)]
@@ -62,7 +95,7 @@ def _phases(sizes: Sequence[Size], weights: Sequence[Fraction], stop_on_empty: b
         if not any(live) or (stop_on_empty and not all(left)) or start == ENDLESS:
             return
         length = bisect.bisect_left(range(ENDLESS - start), True, key=functools.partial(_runs_out, live, left))
-        yield _Phase(start, length, live, given)
+        yield Phase(start, length, live, given)
         start += length
         given = [count + quota for count, quota in zip(given, _quotas(live, length), strict=True)]
 
@@ -91,6 +124,7 @@ class _Mixing(Node):
 
 class Mixture(_Mixing, IndexedNode):
     keeps_columnar = True
+    lanes = 1
 
     def measure(self) -> Size:
         """Divides the positions into phases, and counts them."""
@@ -99,29 +133,13 @@ class Mixture(_Mixing, IndexedNode):
         size = sum(phase.length for phase in self._phases)
         return math.inf if size == ENDLESS else size
 
-    def _window(self, phase: _Phase, first: int, context: ReadContext) -> tuple[Integers, Integers]:
-        """Lays out one window. Returns the dataset of each of its positions, and the position in that dataset."""
-        size = min(_WINDOW, phase.length - first)
-        before, after = _quotas(phase.weights, first), _quotas(phase.weights, first + size)
-        which = np.repeat(np.arange(len(before)), np.subtract(after, before))
-        positions = np.concatenate([np.arange(*bounds) for bounds in zip(before, after, strict=True)])
-        positions += np.array(phase.given)[which]
-        key = self.randomness.key(context, phase.start + first)
-        shuffled = which[codec.permute(np.arange(size), size, size, key)]
-        # Each dataset's own elements stay in their order.
-        return shuffled, positions[np.argsort(np.argsort(shuffled, kind="stable"))]
-
     def _draws_at(self, positions: Integers, context: ReadContext) -> tuple[Integers, Integers]:
         """Finds the dataset of each position, and the position in that dataset."""
-        starts = np.array([phase.start for phase in self._phases])
-        phases = np.searchsorted(starts, positions, "right") - 1
-        within = (positions - starts[phases]) % _WINDOW
+        phases = np.searchsorted([phase.start for phase in self._phases], positions, "right") - 1
         which, wanted = np.empty_like(positions), np.empty_like(positions)
-        for first in np.unique(positions - within).tolist():
-            here = positions - within == first
-            phase = self._phases[phases[here][0]]
-            datasets, places = self._window(phase, first - phase.start, context)
-            which[here], wanted[here] = datasets[within[here]], places[within[here]]
+        for number in np.unique(phases).tolist():
+            here = phases == number
+            which[here], wanted[here] = self._phases[number].draws_at(positions[here], self.randomness, context)
         return which, wanted
 
     def fetch(self, positions: Integers, context: ReadContext) -> Selection:

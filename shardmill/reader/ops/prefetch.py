@@ -50,6 +50,8 @@ class Prefetching(Node):
 
 
 class Prefetch(Prefetching, IndexedNode):
+    keeps_positions = True
+
     def fetch(self, positions: Integers, context: ReadContext) -> Selection:
         device = self.device
         if device is None:

@@ -43,6 +43,7 @@ class Shuffle(IndexedNode):
 
     name = "shuffle"
     keeps_batches = True
+    lanes = 1
     randomness: Randomness
 
     def __init__(self, parent: IndexedNode, window: int | None, run_length: int | None, randomness: Randomness) -> None:
@@ -52,8 +53,8 @@ class Shuffle(IndexedNode):
         if window is None and parent.is_sequential:
             raise ConfigError(
                 "A full shuffle of large shards that are compressed, or in a bucket, would read them again for each "
-                "batch. Use shuffle(buffer_size=200_000, run_length=10_000). Or build with `compression: none` and, "
-                "for a bucket, give load a cache_dir that can hold the split."
+                "batch. Use shuffle(seed=0, lanes=64), or build with `compression: none` and, for a bucket, give load "
+                "a cache_dir that can hold the split."
             )
         self._window = window
         self._run_length = run_length

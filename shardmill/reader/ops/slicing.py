@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
@@ -30,6 +31,9 @@ class Take(IndexedView):
 
     def arguments(self) -> str:
         return str(self._count)
+
+    def parent_count(self, count: int) -> int:
+        return count
 
     def parent_positions(self, positions: Integers, context: ReadContext) -> Integers:
         return positions
@@ -92,6 +96,9 @@ class Skip(IndexedView):
 
     def arguments(self) -> str:
         return str(self._count)
+
+    def parent_count(self, count: int) -> int:
+        return count + self._count
 
     def parent_positions(self, positions: Integers, context: ReadContext) -> Integers:
         return positions + self._count
@@ -190,6 +197,10 @@ class Slice(IndexedView):
     def parent_positions(self, positions: Integers, context: ReadContext) -> Integers:
         return self._range.start + positions * self._range.step
 
+    @property
+    def keeps_order(self) -> bool:
+        return self._range.step > 0
+
     def iterate(self, context: ReadContext, start: int) -> Iterator[Any]:
         rest = self._range[start:]
         if rest.step != 1:
@@ -220,6 +231,10 @@ class Select(IndexedView):
 
     def parent_positions(self, positions: Integers, context: ReadContext) -> Integers:
         return self._positions.take(positions).astype(np.int64)
+
+    @functools.cached_property
+    def keeps_order(self) -> bool:
+        return bool((self._positions[1:] >= self._positions[:-1]).all())
 
 
 def select(parent: IndexedNode, positions: Any) -> Select:

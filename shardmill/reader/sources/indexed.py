@@ -12,9 +12,10 @@ from shardmill import codec, storage
 from shardmill.codec.data import Integers, Spans
 from shardmill.reader.context import ReadContext
 from shardmill.reader.elements.selections import Selection
-from shardmill.reader.nodes import IndexedNode
+from shardmill.reader.nodes import IndexedNode, RecordRange
 from shardmill.reader.sources.files import record_type
 from shardmill.reader.sources.memory import fetch_size_for
+from shardmill.reader.sources.version import gather
 from shardmill.shards.access import ShardReader
 from shardmill.shards.files import ShardFile
 from shardmill.shards.indexes import StaleIndex, find_indexed
@@ -44,8 +45,11 @@ class IndexedFiles(IndexedNode):
     def arguments(self) -> str:
         return self._checksum
 
+    def record_ranges(self, start: int, end: int) -> list[RecordRange]:
+        return [RecordRange(self.reader, start, end)]
+
     def fetch(self, positions: Integers, context: ReadContext) -> Selection:
-        frames = context.stopwatch(self).call(self.reader.gather, positions)
+        frames = context.stopwatch(self).call(gather, self.reader, positions, context)
         intact = codec.check(frames)  # Always, since that is how a wrong index shows.
         if not intact.all():
             raise self.reader.damage_error(int(positions[intact.argmin()]))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xxhash
@@ -18,18 +19,25 @@ from shardmill.reader.elements import collate
 from shardmill.reader.elements.crops import Crops
 from shardmill.reader.elements.decoders import Decoder
 from shardmill.reader.elements.selections import Selection
-from shardmill.reader.nodes import IndexedNode, Node
+from shardmill.reader.nodes import IndexedNode, Node, RecordRange
 from shardmill.reader.sources.memory import fetch_size_for
 from shardmill.reader.threads import ThreadPool
 from shardmill.reader.timing import Stopwatch
-from shardmill.shards.access import SplitReader, are_intact
+from shardmill.shards.access import ShardReader, SplitReader, are_intact
 from shardmill.spec.features import record_keys
 from shardmill.versions.leases import lease
 
 POSITION = "_position"
 
+_SHARDS_IN_A_FETCH = 16
 _VARINT_WEIGHT = 2
 """Varints grow as they are parsed, so their stored bytes count double. A first epoch then maps half the memory."""
+
+
+def gather(reader: ShardReader, numbers: Integers, context: ReadContext) -> Spans:
+    """Reads frames by number, from what has been downloaded ahead if they are there."""
+    blocks = context.blocks.get(reader)
+    return reader.gather(numbers) if blocks is None else blocks.gather(numbers, reader.gather)
 
 
 class Load(IndexedNode):
@@ -57,6 +65,7 @@ class Load(IndexedNode):
             count = messages.count(len(self.damaged), "damaged record")
             path, _ = reader.locate(self.damaged[0])
             warnings.warn(f"Skipped {count}, the first in {messages.path(path)}.", stacklevel=3)
+        self._is_in_lanes = False
         self._intact_before = self.damaged - np.arange(len(self.damaged))
         super().__init__()
 
@@ -67,11 +76,12 @@ class Load(IndexedNode):
     def fetch_size(self) -> int:
         decoded_bytes = self.decoder.pixel_bytes * self.reader.records
         weighted_bytes = self.reader.stored_bytes * (_VARINT_WEIGHT if self.decoder.is_mostly_varints else 1)
-        return fetch_size_for(max(weighted_bytes, decoded_bytes), self.reader.records)
+        size = fetch_size_for(max(weighted_bytes, decoded_bytes), self.reader.records)
+        return min(size, _SHARDS_IN_A_FETCH * self.reader.shard_records) if self.reader.is_remote else size
 
     @property
     def is_sequential(self) -> bool:
-        return self.reader.is_sequential
+        return not self._is_in_lanes and self.reader.is_sequential
 
     @property
     def is_columnar(self) -> bool:
@@ -88,6 +98,15 @@ class Load(IndexedNode):
         if len(self.damaged):
             return positions + np.searchsorted(self._intact_before, positions, "right")
         return positions
+
+    def record_ranges(self, start: int, end: int) -> list[RecordRange]:
+        first, last = self._numbers(np.array([start, end - 1])).tolist()
+        return [RecordRange(self.reader, first, last + 1)]
+
+    def for_lanes(self) -> Self:
+        clone = copy.copy(self)
+        clone._is_in_lanes = True
+        return clone
 
     def place_of(self, position: int) -> dict[str, Any]:
         """Looks up the `source` and the `line` of an element."""
@@ -115,7 +134,7 @@ class Load(IndexedNode):
     def fetch(self, positions: Integers, context: ReadContext) -> Selection:
         numbers = self._numbers(positions)
         stopwatch = context.stopwatch(self)
-        frames = stopwatch.call(self.reader.gather, numbers)
+        frames = stopwatch.call(gather, self.reader, numbers, context)
         intact = stopwatch.call(are_intact, frames, self._checksums)
         if not intact.all():
             raise self.reader.damage_error(int(numbers[intact.argmin()]))

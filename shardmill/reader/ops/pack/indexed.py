@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import abc
+import copy
 import itertools
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from shardmill.reader.context import ReadContext
 from shardmill.reader.elements.lists import stack_lists
 from shardmill.reader.elements.ragged import Ragged, expand_ranges
 from shardmill.reader.elements.selections import Selection, Slices, route
-from shardmill.reader.nodes import IndexedNode
+from shardmill.reader.nodes import IndexedNode, RecordRange
 from shardmill.reader.ops.pack.best_fit import best_fit
 from shardmill.reader.ops.pack.packing import Packing
 from shardmill.reader.ops.pack.windows import Records, padded_windows, windows_at
@@ -23,9 +24,12 @@ from shardmill.reader.ops.pack.windows import Records, padded_windows, windows_a
 _TOKENS_PER_FETCH = 1 << 18
 _LENGTHS_AT_ONCE = 1 << 20
 
-# These two decide the windows that saved states count.
+# These decide the windows that saved states count.
 _STRETCH_TOKENS = 1 << 23
 _LEAST_STRETCH_WINDOWS = 256
+_SHORT_STRETCH_TOKENS = 1 << 16
+_LEAST_SHORT_STRETCH_WINDOWS = 32
+_STRETCHES_IN_A_RUN = 16
 
 
 class _Pack(IndexedNode):
@@ -82,6 +86,11 @@ class CutPack(_Pack):
     def measure(self) -> int:
         return int(self._starts[-1]) // self._packing.length
 
+    def record_ranges(self, start: int, end: int) -> list[RecordRange]:
+        length = self._packing.length
+        first, last = (np.searchsorted(self._starts, [start * length, end * length - 1], "right") - 1).tolist()
+        return self.parent.record_ranges(first, last + 1)
+
     def _windows_at(self, positions: Integers, context: ReadContext) -> Selection:
         length = self._packing.length
         begins = positions * length
@@ -107,9 +116,12 @@ class WholePack(_Pack):
     be read through once.
     """
 
+    _stretch_tokens: int | None = None
+    """The length of a stretch, where it has been shortened for lanes."""
+
     def _plan(self) -> None:
         starts, length = self._starts, self._packing.length
-        step = max(_STRETCH_TOKENS, _LEAST_STRETCH_WINDOWS * length)
+        step = self._stretch_tokens or max(_STRETCH_TOKENS, _LEAST_STRETCH_WINDOWS * length)
         self._stretches = np.append(np.searchsorted(starts, np.arange(0, starts[-1], step)), len(starts) - 1)
         members, counts = np.empty(len(starts) - 1, np.min_scalar_type(len(starts))), [np.empty(0, np.int64)]
         placed = 0
@@ -125,6 +137,25 @@ class WholePack(_Pack):
 
     def measure(self) -> int:
         return len(self._windows)
+
+    def for_lanes(self) -> Self:
+        """A run's windows need every stretch that they touch, so it plans again with far shorter stretches."""
+        clone = copy.copy(self)
+        if self._starts[-1] > _STRETCH_TOKENS:
+            clone._stretch_tokens = max(_SHORT_STRETCH_TOKENS, _LEAST_SHORT_STRETCH_WINDOWS * self._packing.length)
+            clone._plan()
+        return clone.with_parents(self.parent.for_lanes())
+
+    @property
+    def least_run(self) -> int:
+        return max(_STRETCHES_IN_A_RUN * (self._stretch_tokens or 0) // self._packing.length, 1)
+
+    def _stretches_of(self, positions: Integers) -> Integers:
+        return np.searchsorted(self._stretches, self._windows.values[self._windows.row_splits[positions]], "right") - 1
+
+    def record_ranges(self, start: int, end: int) -> list[RecordRange]:
+        first, last = self._stretches_of(np.array([start, end - 1]))
+        return self.parent.record_ranges(int(self._stretches[first]), int(self._stretches[last + 1]))
 
     def _members(self, positions: Integers) -> Ragged:
         """Lists the records of some windows."""
@@ -145,8 +176,7 @@ class WholePack(_Pack):
             records = self._load_stretch(number, context).select(members.values - self._stretches[number])
             return self._selection(records, members)
 
-        numbers = np.searchsorted(self._stretches, members.values[members.row_splits[:-1]], "right") - 1
-        return route(numbers, positions, from_stretch)
+        return route(self._stretches_of(positions), positions, from_stretch)
 
     def _load_stretch(self, number: int, context: ReadContext) -> Records:
         """Fetches a whole stretch in order, unless it is the one that was fetched last."""

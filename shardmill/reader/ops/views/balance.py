@@ -41,6 +41,7 @@ class Balance(IndexedView):
     """`classes` numbers each element's class from 0, and `quotas` says how often an epoch draws each class."""
 
     name = "balance"
+    keeps_order = False
     randomness: Randomness
 
     def __init__(

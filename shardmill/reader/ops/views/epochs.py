@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 from shardmill.errors import ConfigError
 from shardmill.reader.context import ReadContext
 from shardmill.reader.nodes import IndexedNode
+from shardmill.reader.ops.lanes.shuffle import Lanes
 from shardmill.reader.ops.prefetch import Prefetch
 from shardmill.reader.ops.repeat import Repeat
 from shardmill.reader.ops.shuffle import Shuffle
@@ -36,7 +37,7 @@ def on_fixed_part(
     """Puts a view beneath the steps that shuffle or repeat the elements, and those of the types in `through`."""
     if is_fixed(node):
         return view(node)
-    if isinstance(node, (Shuffle, Repeat, Prefetch, *through)):
+    if isinstance(node, (Shuffle, Lanes, Repeat, Prefetch, *through)):
         return node.with_parents(*(on_fixed_part(parent, view, step, through) for parent in node.parents))
     cause = next(item for item in node.walk() if isinstance(item, IndexedNode) and not is_fixed(item))
     if cause.randomness and not cause.randomness.each_epoch:
