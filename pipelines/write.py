@@ -37,6 +37,7 @@ from shardmill.validation.spellings import respelt
 from shardmill.versions.history import History
 from shardmill.versions.output import Output
 
+_REST = "*"
 _PART_SIZE = Tuning().chunk_size({})
 
 
@@ -64,16 +65,16 @@ def _with_role(column: PartColumn, given: ColumnCensus | None) -> PartColumn:
     return column
 
 
-def _infer(source: SpooledSource, config: Config, given: Census) -> Inferred:
+def _infer(source: SpooledSource, config: Config, given: Census, declared: Mapping[str, Any]) -> Inferred:
     """Infers the features. With look-ups or a `transform` it takes another pass, to see the columns that they add."""
     if not config.lookups and not config.transform:
-        return infer_features(given)
+        return infer_features(given, declared)
     keys = {f"{name}.{column}" for name, lookup in config.lookups.items() for column in lookup.key}
     prepared, before = Census(), given.columns
     for batch in _prepared(source, config, given.rows):
         columns = [_with_role(item, before.get(item.name)) for item in columns_of_batch(batch) if item.name not in keys]
         prepared.add(Part(len(batch), columns))
-    return infer_features(prepared if prepared.rows else given)
+    return infer_features(prepared if prepared.rows else given, declared)
 
 
 def _with_known_classes(features: dict[str, Keys], output: Output) -> dict[str, Keys]:
@@ -104,6 +105,17 @@ def _needed_columns(config: Config) -> NeededColumns | None:
     return NeededColumns(columns_in(resolved), object_columns(resolved, features))
 
 
+def _declared_beside_the_rest(features: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    """Gives the features that were declared if the others are to be inferred, and otherwise None."""
+    if features is None:
+        return {}
+    if not isinstance(features, Mapping) or _REST not in features:
+        return None
+    if features[_REST] != "infer":
+        raise ConfigError(f'In `features`, "*" takes only "infer", and not {features[_REST]!r}.')
+    return {name: keys for name, keys in features.items() if name != _REST}
+
+
 def write(
     data: object,
     output: str | os.PathLike[str],
@@ -125,6 +137,7 @@ def write(
         data: A pandas or Polars frame, anything with an Arrow stream, a dict of arrays, or an iterable of dicts.
         output: The output folder, on a disk or in a bucket.
         features: As in a config. By default every column is a feature, whose type is inferred from its values.
+            `{"*": "infer", "price": {...}}` declares some, and infers one for each column that those do not read.
         date: What expressions see as `_date`. The default is today in UTC.
         force: Builds even if nothing has changed, the data was rolled back, or the output holds another dataset.
         dry_run: Reports whether and why it would build, and writes nothing to the output.
@@ -143,19 +156,23 @@ def write(
         raise ConfigError("`output` is the path of a folder, as in write(frame, 'out/clicks').")
     check_workers(workers)
     folder = storage.absolute(os.fspath(output))
-    keys = {"name": os.path.basename(folder) or "dataset", **config, "output": folder, "features": features}
+    declared = _declared_beside_the_rest(features)
+    keys = {"name": os.path.basename(folder) or "dataset", **config, "output": folder}
+    keys["features"] = features if declared is None else None
     loaded = load_config(keys, date=date, needs=())  # Now, so that a mistake does not use up an iterator.
     if transform := UserTransform.of(loaded):
         transform.check()
 
     opened = open_container(data, _PART_SIZE, _needed_columns(loaded))
     with spooled(opened, Output(folder), dry_run) as (spool, census), root_logger_kept():
-        source = SpooledSource.of(spool, rejects_other_kinds=features is None)
+        source = SpooledSource.of(spool, rejects_other_kinds=declared == {})
         warnings: list[str] = []
-        if features is None:
-            inferred, warnings = _infer(source, loaded, census)
+        if declared is not None:
+            inferred, warnings = _infer(source, loaded, census, declared)
             inferred = inferred if refit else _with_known_classes(inferred, Output(folder))
-            loaded = load_config(keys | {"features": inferred}, date=loaded.date, needs=("features",))
+            in_order = dict.fromkeys(name for name in census.columns if name in inferred or name in declared)
+            features = in_order | inferred | declared if declared else inferred
+            loaded = load_config(keys | {"features": features}, date=loaded.date, needs=("features",))
         complete = loaded.model_copy(update={"sources": (source,)})
         summary = regenerate(complete, force=force, refit=refit, dry_run=dry_run, workers=workers)
     return summary | {"warnings": [*opened.notes, *warnings, *summary["warnings"]]}

@@ -8,6 +8,10 @@ from .errors import DataError as DataError
 from .errors import DataLossError as DataLossError
 from .errors import OutOfRangeError as OutOfRangeError
 from .errors import ShardmillError as ShardmillError
+from .inference.notebook import init as init
+from .inspection.notebook import diff as diff
+from .inspection.notebook import report as report
+from .inspection.pages.page import Page as Page
 from .media.wav import decode_wav as decode_wav
 from .pipelines.nightly import build as build
 from .pipelines.write import write as write

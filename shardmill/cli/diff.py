@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from shardmill import messages, storage
+from shardmill import messages
 from shardmill.cli import display
 from shardmill.cli.inspect import read_subject, save_page
-from shardmill.errors import ConfigError
 from shardmill.inspection import fits, wording
-from shardmill.inspection.comparison import Comparison, compare
-from shardmill.versions.history import History
-from shardmill.versions.output import Output
+from shardmill.inspection.comparison import Comparison, compare, last_two_versions
 
 _MOST_DRIFTS = 30
 
@@ -55,21 +52,9 @@ def _show(comparison: Comparison) -> None:
         _show_drifts(comparison)
 
 
-def _last_two_versions(folder: str) -> tuple[str, str]:
-    """Finds an output folder's latest version, and the last one before it that was not rolled back."""
-    versions = list(History(Output(storage.absolute(folder))).good_versions())
-    earlier = [version for version in versions if version.name < versions[0].name]
-    if not earlier:
-        raise ConfigError(
-            f"{messages.path(folder)} is not an output folder with a version before its latest. "
-            "Name two datasets to compare."
-        )
-    return earlier[0].folder, versions[0].folder
-
-
 def run_diff(before: str, after: str | None, output: str | None, as_json: bool) -> None:
     if after is None:
-        before, after = _last_two_versions(before)
+        before, after = last_two_versions(before)
     subjects = read_subject([before]), read_subject([after])
     with display.progress_bar("Comparing"):
         comparison = compare(*subjects)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
-from shardmill import messages, storage
+from shardmill import messages
 from shardmill.cli import display
 from shardmill.errors import ConfigError
 from shardmill.inspection import fits, foreign, wording
 from shardmill.inspection.accounting import RowAccount, counts_of_dropping, describe_matches
+from shardmill.inspection.pages.page import Page
 from shardmill.inspection.remarks import remarks_on
 from shardmill.inspection.subject import Subject, open_subject
 from shardmill.spec.features import AnyFeature
@@ -26,12 +26,7 @@ def read_subject(paths: list[str]) -> Subject:
 
 
 def save_page(page: str, path: str) -> None:
-    """Writes a page, and refuses to replace any file but an earlier page."""
-    old = storage.stat(path)
-    if old and (old.is_folder or storage.read(path, 0, 9).lower() not in (b"", b"<!doctype")):
-        raise ConfigError(f"{messages.path(path)} is there already, and is no page. Name another file.")
-    storage.make_folders(os.path.dirname(path) or os.curdir)
-    storage.write(path, [page.encode()], durable=False)
+    Page(page).save(path)
     display.say(f"Page: {messages.path(path)}")
 
 

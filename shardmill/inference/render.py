@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from shardmill import messages
-from shardmill.errors import DataError
+from shardmill.errors import ConfigError, DataError
 from shardmill.inference.archives import into_archive, is_only_webdataset, webdataset_source
 from shardmill.inference.chats import propose_chats
 from shardmill.inference.classes import class_column, classes_in, folder_names
@@ -32,6 +32,7 @@ from shardmill.inference.speech import (
 from shardmill.inference.table import TableProfile, profile_sources
 from shardmill.inference.whole_files import propose_content
 from shardmill.sources.textual.encodings import NotUtf8Error
+from shardmill.spec.sources import check_encoding
 from shardmill.storage.globbing import Walker
 
 _IMAGE = Proposal("image", {"type": "image"}, "Add resize: [224, 224] to store them at one size.")
@@ -206,6 +207,10 @@ def infer_config(
     on_progress: Callable[[int], None] = lambda rows: None,
 ) -> str:
     """Reads the data at some paths, and proposes a config for it. Returns the YAML."""
+    try:
+        encoding = encoding and check_encoding(encoding)
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
     try:
         return _infer_config(paths, most_rows, encoding, [], on_progress)
     except NotUtf8Error as error:

@@ -7,13 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from shardmill import messages
+from shardmill import messages, storage
+from shardmill.errors import ConfigError
 from shardmill.inspection import fits, matching
 from shardmill.inspection.accounting import RowAccount
 from shardmill.inspection.remarks import Remark
 from shardmill.inspection.subject import Subject, open_subject
 from shardmill.spec.changes import Change, feature_changes
 from shardmill.statistics.drift import drift
+from shardmill.versions.history import History
+from shardmill.versions.output import Output
 
 _SETTINGS = ("key", "split_by", "shuffle", "seed", "compression")
 
@@ -197,3 +200,15 @@ def compare(before: Subject, after: Subject) -> Comparison:
         sorted(_drifts(before, after, names), key=lambda item: -item.distance),
         matching.record_changes(before, after),
     )
+
+
+def last_two_versions(folder: str) -> tuple[str, str]:
+    """Finds an output folder's latest version, and the last one before it that was not rolled back."""
+    versions = list(History(Output(storage.absolute(folder))).good_versions())
+    earlier = [version for version in versions if version.name < versions[0].name]
+    if not earlier:
+        raise ConfigError(
+            f"{messages.path(folder)} is not an output folder with a version before its latest. "
+            "Name two datasets to compare."
+        )
+    return earlier[0].folder, versions[0].folder

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from shardmill import messages
+from shardmill.codec.data import Array
 from shardmill.inspection import wording
 from shardmill.inspection.subject import Subject
 from shardmill.spec.changes import Change
@@ -63,6 +66,19 @@ def describe(feature: AnyFeature) -> str:
     return f"{text}, by position" if is_by_position else text
 
 
+def _unscale(stored: float, center: float, spread: float, is_whole: bool) -> Number:
+    digits = None if is_whole else _DIGITS_OF_SPREAD - math.ceil(math.log10(spread or 1))
+    return round(stored * spread + center, digits) + 0  # Adding zero turns -0.0 into 0.0.
+
+
+def unscaled_values(stored: Array, feature: AnyFeature) -> list[Number]:
+    """Restates the first values of one record's scaled feature in the source's units."""
+    fitted, is_whole = feature.fitted_values, feature.stored_as == "int64"
+    scales = itertools.cycle(zip(fitted.center or (), fitted.spread or (), strict=True))
+    pairs = zip(stored.tolist(), scales, strict=False)
+    return [_unscale(value, *scale, is_whole) if math.isfinite(value) else value for value, scale in pairs]
+
+
 def unscaled(found: FeatureStatistics, feature: AnyFeature) -> FeatureStatistics | None:
     """Restates statistics in the source's units, to be drawn. Returns None if no one scale can be undone."""
     fitted, values = feature.fitted_values, found.sampled.values
@@ -71,10 +87,7 @@ def unscaled(found: FeatureStatistics, feature: AnyFeature) -> FeatureStatistics
     if feature.stride > 1 or not fitted.spread[0] or values is None:
         return None
     center, spread, is_whole = fitted.center[0], fitted.spread[0], feature.stored_as == "int64"
-    digits = None if is_whole else _DIGITS_OF_SPREAD - math.ceil(math.log10(spread))
-
-    def undo(stored: float) -> Number:
-        return round(stored * spread + center, digits) + 0  # Adding zero turns -0.0 into 0.0.
+    undo = functools.partial(_unscale, center=center, spread=spread, is_whole=is_whole)
 
     percentiles = list(map(undo, values.percentiles))
     edges = bin_edges(percentiles[0], percentiles[-1], is_whole)

@@ -12,7 +12,10 @@ from shardmill.inspection.copies import QUICK, THOROUGH, TRAIN, Overlap, find_co
 from shardmill.inspection.foreign import Inventory
 from shardmill.inspection.subject import Subject
 from shardmill.spec import features as spec
+from shardmill.spec.choosing.dependencies import DATE
+from shardmill.sql.expression import parse_expression
 from shardmill.statistics.drift import NOTABLE, UNKNOWN_VALUES, drift
+from shardmill.versions.stored_config import CONFIG, StoredConfig, read_checked
 
 _MOSTLY = 0.5
 _ABOUT_COPIES = (
@@ -69,7 +72,23 @@ def _unknown_values(name: str, subject: Subject) -> Iterator[str]:
         yield f"has many values that are not in its vocabulary, and so share the id 0: {', '.join(large)}"
 
 
-def _about_feature(name: str, feature: spec.AnyFeature, subject: Subject) -> Iterator[str]:
+def _what_divides_splits(subject: Subject) -> set[str]:
+    """Names the features that differ between splits by design: those that made them and, if time did, all times."""
+    if not subject.version or CONFIG not in subject.version.manifest.files or len(subject.filled) < 2:
+        return set()
+    try:
+        config = StoredConfig.model_validate_json(read_checked(subject.version, CONFIG)).config
+    except DataLossError:
+        return set()
+    declared = config["features"]
+    times = {DATE, config.get("time", DATE), *(name for name, keys in declared.items() if keys["type"] == "timestamp")}
+    conditions = map(parse_expression, config.get("split_where", {}).values())
+    named = {name for condition in conditions for name in condition.inputs([*declared, DATE])}
+    has_dated_split = any("days" in source and "split" in source for source in config.get("sources", ()))
+    return named | times if named & times or has_dated_split or "split_last" in config else named
+
+
+def _about_feature(name: str, feature: spec.AnyFeature, subject: Subject, divided_by: set[str]) -> Iterator[str]:
     splits = subject.filled
     missing = sum(split.share_missing(name) * split.records for split in splits.values()) / subject.records
     if missing > _MOSTLY:
@@ -80,7 +99,7 @@ def _about_feature(name: str, feature: spec.AnyFeature, subject: Subject) -> Ite
     yield from _absent_classes(name, subject)
     yield from _unknown_values(name, subject)
     largest, *others = splits
-    for other in others:
+    for other in () if name in divided_by else others:
         found = drift(name, splits[largest], splits[other], feature, feature)
         if found.distance >= NOTABLE and found.aspect != UNKNOWN_VALUES:
             yield f"differs between {largest} and {other}: its {found.aspect} are {found.distance:.0%} apart"
@@ -136,6 +155,7 @@ def remarks_on(subject: Subject, *, thorough: bool = False) -> list[Remark]:
     if subject.inventory:
         remarks += _about_kinds(subject.inventory)
     if subject.records:
+        divided_by = _what_divides_splits(subject)
         for name, feature in subject.features.items():
-            remarks += [Remark(name, text) for text in _about_feature(name, feature, subject)]
+            remarks += [Remark(name, text) for text in _about_feature(name, feature, subject, divided_by)]
     return remarks

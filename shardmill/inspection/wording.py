@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import datetime
-
 from shardmill import messages
 from shardmill.spec import features as spec
-from shardmill.spec.dates import TIME_UNITS
+from shardmill.spec.dates import time_text
 from shardmill.statistics.model import Distribution, FeatureStatistics
 
 
@@ -21,8 +19,7 @@ def number(value: float, feature: spec.AnyFeature | None = None) -> str:
     """Writes a number briefly, or as a time if its feature holds times."""
     if feature and feature.time_unit:
         try:
-            since = datetime.timedelta(seconds=value // TIME_UNITS[feature.time_unit])
-            return str(datetime.datetime(1970, 1, 1) + since).removesuffix(" 00:00:00")
+            return time_text(value, feature.time_unit, feature.time_zone)
         except OverflowError:
             pass
     if isinstance(value, int) or 10_000 <= abs(value) < 1e15:

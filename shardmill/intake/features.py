@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -109,12 +110,28 @@ def _infer_one(name: str, census: Census, facts: Facts) -> tuple[Keys, list[str]
     return keys | ({"shape": shape} if shape else {}), warnings
 
 
-def infer_features(census: Census) -> Inferred:
-    """Makes a feature of every column. Raises DataError for one that cannot be stored."""
+def _columns_read(declared: Mapping[str, Any], columns: list[str]) -> set[str]:
+    """Finds the columns that some features, as a config would spell them, read or take the names of."""
+    named = set(declared)
+    for keys in declared.values():
+        for written in map(keys.get, ("column", "chat", "tools")) if isinstance(keys, Mapping) else ():
+            for item in map(str, written if isinstance(written, list | tuple) else filter(None, [written])):
+                first, _, last = item.partition("..")
+                is_range = first in columns and last in columns
+                named.update(columns[columns.index(first) : columns.index(last) + 1] if is_range else [item])
+    inside = tuple(f"{name}{mark}" for name in named for mark in (".", "[]"))
+    return {name for name in columns if name in named or name.replace("[]", "") in named or name.startswith(inside)}
+
+
+def infer_features(census: Census, declared: Mapping[str, Any] = {}) -> Inferred:
+    """Makes a feature of every column that no `declared` one reads. Raises DataError if one cannot be stored."""
     features: dict[str, Keys] = {}
     warned: dict[str, list[str]] = {}
     columns = census.columns
+    taken = _columns_read(declared, list(columns))
     for column, found in columns.items():
+        if column in taken:
+            continue
         if not column:
             raise DataError("A column has an empty name. Name it, or remove it.")
         keys, warnings = _infer_one(column, census, found.usual)

@@ -20,6 +20,7 @@ from shardmill.reader.arguments import Paths, match_files, prefetch_depth, threa
 from shardmill.reader.context import Randomness
 from shardmill.reader.cursors import call_user
 from shardmill.reader.devices import find_device
+from shardmill.reader.display import as_html
 from shardmill.reader.elements import structure
 from shardmill.reader.elements.crops import Cropping, SoundCropping
 from shardmill.reader.elements.padding import Padding
@@ -622,11 +623,12 @@ class Dataset:
 
         return to_tf_dataset(self._node, output_signature)
 
-    def to_arrow(self) -> pyarrow.Table:
+    def to_arrow(self, *, decode: bool = False) -> pyarrow.Table:
         """Reads one epoch of dicts into an Arrow table, with a row for each record, whether or not they are batched.
 
         The features of a `load` get their natural types: a string is text, a label is its class's name, a timestamp is
-        a time, and an absent value is null. So there is no `NAME_present` or `NAME_shape`.
+        a time, and an absent value is null. So there is no `NAME_present` or `NAME_shape`. With `decode`, a
+        vocabulary's ids become its values, or null for an unknown one, and tokens become text.
 
         Examples:
             >>> Dataset.range(3).map(lambda n: {"n": n, "twice": [n, n]}).batch(2).to_arrow().to_pydict()
@@ -634,15 +636,15 @@ class Dataset:
         """
         from shardmill.reader.frameworks.arrow import to_arrow
 
-        return to_arrow(self._node)
+        return to_arrow(self._node, decode)
 
-    def to_pandas(self) -> pandas.DataFrame:
+    def to_pandas(self, *, decode: bool = False) -> pandas.DataFrame:
         """Reads one epoch into a pandas frame, as `to_arrow` does. A label is categorical, and a list is an array."""
         if importlib.util.find_spec("pandas") is None:
             raise ConfigError("to_pandas needs pandas. Install it with `pip install pandas`, or use to_arrow.")
         from shardmill.reader.frameworks.pandas import to_pandas
 
-        return to_pandas(self._node)
+        return to_pandas(self._node, decode)
 
     def __len__(self) -> int:
         size = require_indexed(self._node, "This dataset has no length", TypeError).size
@@ -672,6 +674,10 @@ class Dataset:
         """It is the same in every process, and differs with the data and its order, as Grain needs of a source."""
         steps = ".".join(node.name for node in self._node.walk())
         return f"<Dataset {steps} {xxhash.xxh32_hexdigest(self._node.describe().encode())}>"
+
+    def _repr_html_(self) -> str:
+        """Shows the features and the first elements in a notebook. It uses up no epoch."""
+        return as_html(self._node)
 
     def _only_version(self) -> Version | None:
         versions = {

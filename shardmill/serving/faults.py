@@ -8,10 +8,17 @@ import pyarrow as pa
 
 from shardmill import messages
 from shardmill.codec import arrow
+from shardmill.reasons import Reason
 from shardmill.spec.choosing.sections import written_columns
 from shardmill.steps.rejects import cell_text
 from shardmill.validation.table import Cells
 from shardmill.validation.validated import Validated
+
+NO_PATHS = Reason(
+    "is taken for a path, and this encoder opens none",
+    "Give the file's bytes, an image's pixels, or a recording's (samples, rate). "
+    "To open paths, pass `files_under=` to shardmill.encoder.",
+)
 
 
 class RowFault(Exception):
@@ -44,4 +51,5 @@ def require_accepted(part: Validated, cells: Cells) -> None:
         problem += f": {messages.listing(values, 30)}"
     if read and read != [name]:
         problem += f" (from {messages.listing(read, 3)})"
-    raise RowFault(part.start + row, f"{problem}.\n{reason.remedy}".rstrip())
+    advice = reason.remedy if reason == NO_PATHS else ""  # The others are changes to a config, which a server lacks.
+    raise RowFault(part.start + row, f"{problem}.\n{advice}".rstrip())

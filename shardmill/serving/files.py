@@ -11,7 +11,7 @@ from shardmill import messages, storage
 from shardmill.codec import arrow
 from shardmill.errors import ConfigError
 from shardmill.reasons import Reason
-from shardmill.serving.faults import RowFault, first_value
+from shardmill.serving.faults import NO_PATHS, RowFault, first_value
 from shardmill.serving.rows import Given
 from shardmill.sources.files import ReferredFiles
 from shardmill.spec.features import AnyFeature, Features
@@ -22,11 +22,6 @@ from shardmill.validation.table import Cells, with_paths
 
 Folders = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-_NO_PATHS = Reason(
-    "is taken for a path, and this encoder opens none",
-    "Give the file's bytes, an image's pixels, or a recording's (samples, rate). "
-    "To open paths, pass `files_under=` to shardmill.encoder.",
-)
 _OUTSIDE = Reason("names a file outside `files_under`")
 
 
@@ -38,7 +33,7 @@ class _FencedFiles:
 
     def find(self, cell: bytes, folder: str, fence: Fence) -> Found | Reason:
         if not self._folders:
-            return _NO_PATHS
+            return NO_PATHS
         outer = fence_around(self._folders, _OUTSIDE)
         return ReferredFiles({}).find(cell, folder, lambda path: outer(path) or fence(path))
 

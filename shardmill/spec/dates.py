@@ -5,6 +5,7 @@ from __future__ import annotations
 import calendar
 import datetime
 import re
+import zoneinfo
 
 MONTHS = (
     *("January", "February", "March", "April", "May", "June"),
@@ -59,3 +60,21 @@ def write_day(day: datetime.date, format: str) -> str:
 
 
 TIME_UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def _zone_named(name: str | None) -> datetime.tzinfo:
+    """Finds a `display_zone`. It is UTC on a machine that lacks the zone's rules, and times then say so."""
+    if name and name[0] in "+-":
+        return datetime.datetime.strptime(name, "%z").tzinfo or datetime.UTC
+    try:
+        return zoneinfo.ZoneInfo(name) if name else datetime.UTC
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        return datetime.UTC
+
+
+def time_text(value: float, unit: str, zone: str | None) -> str:
+    """Writes a stored time to the second, and with its zone if it has one. Raises OverflowError."""
+    time = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC) + datetime.timedelta(seconds=value // TIME_UNITS[unit])
+    time = time.astimezone(_zone_named(zone))
+    text = str(time.replace(tzinfo=None)).removesuffix(" 00:00:00")
+    return f"{text} {time.tzname()}" if zone else text

@@ -138,3 +138,8 @@ def test_a_mistake_names_its_fix(build, options, message):
 def test_the_masks_name_is_taken(build):
     with pytest.raises(ConfigError, match="the name 'ids_loss_mask' is needed"):
         build(["cat"], {"prompt": "A:"}, {"ids_loss_mask": "int64"})
+
+
+def test_a_table_has_the_text_if_it_is_decoded(project, build):
+    build([{"text": "the cat"}], {"special_tokens": False})
+    assert shardmill.load(project.output).to_pandas(decode=True)["ids"].tolist() == ["the cat"]

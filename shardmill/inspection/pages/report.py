@@ -15,7 +15,7 @@ from shardmill.inspection.pages.boxes import boxes_by_class
 from shardmill.inspection.pages.markup import Content, Markup, document, folded, table, tag, with_code
 from shardmill.inspection.pages.samples import lines_of, sample_records
 from shardmill.inspection.pages.sections import feature_cards, remark_list, section, tiles
-from shardmill.inspection.remarks import remarks_on
+from shardmill.inspection.remarks import Remark, remarks_on
 from shardmill.inspection.subject import Subject
 from shardmill.versions.locate import Version
 from shardmill.versions.manifest import REJECTS, Matches
@@ -97,6 +97,20 @@ def _sources(version: Version) -> Content:
     )
 
 
+def _cards(subject: Subject, remarks: list[Remark]) -> Content:
+    """Draws the features, with a scaled one in its source's units wherever a single scale can be undone."""
+    features, series = dict(subject.features), dict.fromkeys(subject.features, subject.filled)
+    notes = {name: [f"Stored as {fits.describe(item)}."] for name, item in features.items() if item.fit_options}
+    for name, feature in subject.features.items():
+        splits = subject.filled.items() if feature.fitted_values.center else ()
+        found = {key: fits.unscaled(split.features[name], feature) for key, split in splits}
+        if found and all(found.values()):
+            series[name] = {key: split.model_copy(update={"features": {name: found[key]}}) for key, split in splits}
+            features[name] = feature.with_fitted(center=None, spread=None)
+            notes[name].append("Drawn in the source's units.")
+    return feature_cards(features, series, remarks, notes)
+
+
 def report_page(subject: Subject) -> str:
     version, remarks = subject.version, remarks_on(subject, thorough=True)
     figures = {
@@ -116,7 +130,6 @@ def report_page(subject: Subject) -> str:
         tag("div.panel", tag("p", plots.key(number, name)), sample_records(subject, name))
         for number, name in enumerate(list(subject.filled)[:_SAMPLED_SPLITS])
     ]
-    notes = {name: [f"Stored as {fits.describe(item)}."] for name, item in subject.features.items() if item.fit_options}
     spec = foreign.parsing_spec(subject.inventory) if subject.inventory else None
     spec_lines = [[line, Markup("\n")] for line in spec.split("\n")] if spec else None
     return document(
@@ -131,7 +144,7 @@ def report_page(subject: Subject) -> str:
             _lookups(version.manifest.lookups) if version and version.manifest.lookups else None,
             section("Worth a look", remark_list(remarks, subject.features, "Nothing stands out.")),
         ),
-        feature_cards(subject.features, dict.fromkeys(subject.features, subject.filled), remarks, notes),
+        _cards(subject, remarks),
         boxes_by_class(subject),
         section("First records", samples) if samples else None,
         _near_duplicates(version.run_record().get("near_duplicates", [])) if version else None,

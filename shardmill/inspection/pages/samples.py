@@ -13,7 +13,7 @@ from PIL import Image
 
 from shardmill import messages
 from shardmill.errors import ConfigError, ShardmillError
-from shardmill.inspection import wording
+from shardmill.inspection import fits, wording
 from shardmill.inspection.pages.boxes import with_boxes
 from shardmill.inspection.pages.markup import Content, Markup, table, tag
 from shardmill.inspection.records import Decoded, Picture, Recording, as_json, decode_ids, decode_tokens, read_values
@@ -77,6 +77,8 @@ def _text(value: Any, feature: spec.AnyFeature | None) -> str:
     items = as_json(values[:_LIST_ITEMS])
     if feature and feature.vocabulary_options:
         items = ["(unknown)" if item is None else item for item in items]
+    elif feature and feature.fitted_values.center:
+        items = fits.unscaled_values(values[:_LIST_ITEMS], feature)
     elif feature and feature.time_unit:
         items = [wording.number(item, feature) for item in items]
     text = ", ".join(item if isinstance(item, str) else json.dumps(item) for item in items)

@@ -19,6 +19,7 @@ from shardmill.reader.context import ReadContext
 from shardmill.reader.elements import arrow_leaves, collate, structure
 from shardmill.reader.elements.decoders import Meaning
 from shardmill.reader.elements.ragged import Ragged
+from shardmill.reader.frameworks.ids import with_values_for_ids
 from shardmill.reader.iterator import DatasetIterator
 from shardmill.reader.nodes import IndexedNode, Node
 from shardmill.reader.ops.batch import Batch, Unbatch
@@ -206,7 +207,7 @@ def _fold(table: pa.Table, name: str, meaning: Meaning) -> pa.Table:
     return table.set_column(table.column_names.index(name), name, column)
 
 
-def to_arrow(node: Node) -> pa.Table:
+def to_arrow(node: Node, decode: bool = False) -> pa.Table:
     """Reads one epoch into a table."""
     if _is_endless(node):
         raise ConfigError("This dataset repeats for ever, so no table can hold it. Call take(count) first.")
@@ -216,4 +217,4 @@ def to_arrow(node: Node) -> pa.Table:
     for name, meaning in meanings.items():
         if name in table.column_names:
             table = _fold(table, name, meaning)
-    return table
+    return with_values_for_ids(table, node) if decode else table

@@ -31,7 +31,10 @@ def _arrays(lists: pa.Array, declared: Dimensions) -> Any:
         starts = row_splits[starts]
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
-    flat = values.to_numpy(zero_copy_only=False, writable=True)
+    if pa.types.is_integer(values.type) and values.null_count:  # As floats, large integers would be rounded.
+        flat = np.array(values.to_pylist(), object)
+    else:
+        flat = values.to_numpy(zero_copy_only=False, writable=True)
     cells = np.full(len(lists), None)
     measured = np.stack(shapes, axis=1)
     if len(declared) == len(shapes):
@@ -53,7 +56,7 @@ def _series(column: pa.Array, feature: AnyFeature | None) -> pd.Series:
     return column.to_pandas()
 
 
-def to_pandas(node: Node) -> pd.DataFrame:
-    table = to_arrow(node)
+def to_pandas(node: Node, decode: bool) -> pd.DataFrame:
+    table = to_arrow(node, decode)
     features = {name: meaning.feature for name, meaning in meanings_of(node).items()}
     return pd.DataFrame({name: _series(arrow.whole(table[name]), features.get(name)) for name in table.column_names})

@@ -46,9 +46,16 @@ def _recipe_changes(old: Recipe, new: Recipe) -> Iterator[str]:
     for part, text in _PARTS.items():
         if part == "implied" and (part not in old or part not in new or old.get("config") != new["config"]):
             continue  # An older release did not record it, or the reason has been given.
-        if keys := list(differing_keys(old.get(part, {}), new.get(part, {}))):
+        if part == "date" and part in old and part in new and old[part] != new[part]:
+            yield f"{text} '_date': {new[part]['_date']}, in place of {old[part]['_date']}"
+        elif keys := list(differing_keys(old.get(part, {}), new.get(part, {}))):
             named = [key for key in keys if key != "feature_order"] or ["features"]
             yield f"{text} {messages.listing(named, 3)}"
+
+
+def changed_settings(reasons: Iterable[str]) -> list[str]:
+    """Picks out the reasons for a build that are about its settings, and not about its sources."""
+    return [reason for reason in reasons if reason.startswith(tuple(_PARTS.values()))]
 
 
 def _import_changes(imported: Digests, folder: str) -> Iterator[str]:

@@ -184,6 +184,15 @@ def failed_checks(
     return failures
 
 
+def advice_on(failures: list[str]) -> str:
+    """Says what to do about some failed checks, and how to overrule those alone."""
+    keys = dict.fromkeys(failure.partition(":")[0] for failure in failures)
+    options = " ".join(f"--set checks.{key}={'true' if key == 'allow_spec_change' else 'null'}" for key in keys)
+    is_about_counts = keys.keys() & {"min_records", "max_count_change"}
+    first = "If a file is late, build again once it has arrived." if is_about_counts else "Correct what is wrong."
+    return f"{first} If this version is right as it is, pass {options} for one run."
+
+
 def require_same_dataset(config: Config, latest: Manifest | None) -> None:
     """Refuses a slip in `output`, which would replace another dataset and prune its versions."""
     if latest and latest.name != config.name:

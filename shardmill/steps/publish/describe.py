@@ -23,11 +23,13 @@ from shardmill.statistics.model import FeatureStatistics, Statistics
 from shardmill.statistics.totals import SplitTotals, Totals
 from shardmill.steps.encode.tally import Tally
 from shardmill.steps.fit.dates import DateOrderFitter
+from shardmill.steps.freshness.changes import changed_settings
 from shardmill.steps.freshness.recipe import Recipe
 from shardmill.steps.publish import sources
 from shardmill.steps.read.plan import Plan
 from shardmill.steps.read.scanning import ScanResult
 from shardmill.steps.remember.fitted import FITTED_WITH, definitions
+from shardmill.steps.reuse.reasons import OTHER_SETTINGS
 from shardmill.steps.rules import drop_reasons
 from shardmill.steps.shuffle.layout import Layout
 from shardmill.steps.shuffle.sample import read_sample
@@ -217,9 +219,10 @@ def run_record(
     afresh: Counter[str] = Counter()
     for saved in outcome.tally.rejects:
         causes.update(saved.causes)
+    named = {OTHER_SETTINGS: ", and ".join(changed_settings(launch.reasons))}
     for report in reports:
         if report.afresh:
-            afresh[report.afresh] += report.counts.read
+            afresh[named.get(report.afresh) or report.afresh] += report.counts.read
     empty = [
         f"Split {name!r} is empty. {_empty_advice(name, config)}"
         for name, split in manifest.splits.items()

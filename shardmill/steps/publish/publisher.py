@@ -28,7 +28,7 @@ from shardmill.steps.fit.tokenizers import tokenizer_warnings
 from shardmill.steps.monitor import Phase
 from shardmill.steps.publish import describe, sources
 from shardmill.steps.publish.candidate import Candidate
-from shardmill.steps.publish.checks import breaking_changes, failed_checks
+from shardmill.steps.publish.checks import advice_on, breaking_changes, failed_checks
 from shardmill.steps.publish.classes import class_warnings, vanished_classes
 from shardmill.steps.publish.describe import Launch, Outcome
 from shardmill.steps.publish.fits import fit_warnings, require_useful_fits
@@ -173,7 +173,7 @@ class Publisher:
         failures = failed_checks(old, new, self.config.checks, overlap, self.launch.refit) if self.config.checks else []
         remedies = []
         if failures:
-            remedies.append("Mend the data or, if it is right, skip the checks for one run with --set checks=null.")
+            remedies.append(advice_on(failures))
         if objections and not self.launch.force:
             failures += objections.values()
             remedies.append("Mend what was wrong with that version, or pass --force to publish all the same.")
