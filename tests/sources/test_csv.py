@@ -121,3 +121,11 @@ def test_a_file_that_changes_after_its_scan_is_an_error(project):
     path.write_text("a\n2\n")
     with pytest.raises(DataError, match="changed while it was being read"):
         format.parse(chunk, Wanted(a=None))
+
+
+def test_cells_whose_first_line_ends_in_a_comma_are_not_taken_for_rows(project):
+    project.write("data.csv", "text,stars\n" + "".join(f'"Dear {n},\nthanks",{n % 5}\n' for n in range(30)))
+    assert project.build({"text": "string", "stars": "int64"}).examples()[7] == {
+        "text": [b"Dear 7,\nthanks"],
+        "stars": [2],
+    }

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from shardmill import codec
-from shardmill.codec.data import Integers, Spans
+from shardmill.codec.data import Flags, Integers, Spans
 from shardmill.sources.textual.lines import Syntax, find_rows
 
 _SAMPLE_ROWS = 200
@@ -27,6 +27,14 @@ def _cells_per_line(lines: Spans, syntax: Syntax) -> Integers:
     if _has_punctuation(syntax):
         delimiters = delimiters[np.frombuffer(lines.data, np.uint8).take(delimiters + 1, mode="clip") != ord(" ")]
     return np.searchsorted(delimiters, lines.ends) - np.searchsorted(delimiters, lines.starts) + 1
+
+
+def _ends_in_punctuation(lines: Spans, rows: Spans, syntax: Syntax) -> Flags:
+    """Flags the lines that end in a delimiter, if many do and no row does, as after "Dear Sir," in letters."""
+    data, delimiter = np.frombuffer(lines.data, np.uint8), ord(str(syntax.delimiter))
+    flags = data.take(lines.ends - 1, mode="clip") == delimiter
+    is_usual = np.count_nonzero(flags) >= _MANY_ROWS and (data.take(rows.ends - 1, mode="clip") != delimiter).all()
+    return flags & (is_usual and _has_punctuation(syntax))
 
 
 def _split(line: bytes, syntax: Syntax) -> list[bytes]:
@@ -52,7 +60,7 @@ def find_swallowing_row(rows: Spans, syntax: Syntax, width: int) -> int | None:
     """Finds the first row of several lines, most of which would be rows like the others if quotes were plain text."""
     lines = find_rows(rows.data, Syntax(syntax.delimiter), final=True).rows
     owners = np.searchsorted(rows.starts, lines.starts, "right") - 1
-    has_width = _cells_per_line(lines, syntax) == width
+    has_width = _cells_per_line(lines, syntax) - _ends_in_punctuation(lines, rows, syntax) == width
     sizes = np.bincount(owners, minlength=rows.size)
     needed = np.maximum((sizes + 1) // 2, 2)
     like_rows = np.bincount(owners, has_width, rows.size)
