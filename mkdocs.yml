@@ -5,54 +5,19 @@ site_description: Validated, globally shuffled, reproducible TFRecord shards fro
 nav:
   - Start:
       - Overview: index.md
-      - Tutorial: tutorial.md
-      - Recipes: recipes.md
-      - When to choose it: comparison.md
-  - Preparing data:
-      - Config: config.md
-      - Source formats: sources.md
-      - Archives: archives.md
-      - Detection sets: detection.md
-      - Data in Python: python.md
-      - Choosing rows: choosing.md
-      - Events: events.md
-      - Fitted features: fitting.md
-      - Audio: audio.md
-      - Text and tokens: text.md
-  - Training and serving:
-      - Reading a dataset: reader.md
-      - Views: views.md
-      - Images: images.md
-      - Frameworks and devices: training.md
-      - Tracing a record: lineage.md
-      - Serving: serving.md
-      - Porting from TensorFlow: porting.md
-  - Running in production:
-      - Nightly jobs: nightly.md
-      - Buckets: buckets.md
-      - Dataflow: dataflow.md
-      - Clusters: clusters.md
-      - Performance: performance.md
-  - Reference:
-      - Commands: commands.md
-      - Python API:
-          - api/index.md
-          - Building: api/building.md
-          - Opening data: api/opening.md
-          - Dataset: api/dataset.md
-          - Iterators: api/iterators.md
-          - Parsing and decoding: api/parsing.md
-          - Serving: api/serving.md
-          - Beam transforms: api/beam.md
-          - Queues: api/queues.md
-          - Errors: api/errors.md
-      - File format: format.md
-      - Glossary: glossary.md
-      - Changelog: CHANGELOG.md
-  - Internals:
-      - Architecture: architecture.md
-      - Contributing: CONTRIBUTING.md
-
+      - tutorial.md
+      - recipes.md
+      - python.md
+      - comparison.md
+  - Your data: [tables.md, events.md, text.md, images.md, audio.md, splits.md]
+  - Running it: [nightly.md, clusters.md, dataflow.md, reader.md, training.md, serving.md]
+  - Reference: [config.md, sources.md, commands.md, api.md, porting.md, performance.md, CHANGELOG.md]
+  - For contributors:
+      - CONTRIBUTING.md
+      - contributing/architecture.md
+      - contributing/methods.md
+      - contributing/format.md
+      - contributing/glossary.md
 theme:
   name: material
   font: false  # The theme's fonts would come from another host.

@@ -299,7 +299,7 @@ def build(
         refit: Fits vocabularies, scales and buckets afresh, and lets ids and splits differ from earlier versions'.
 
     Returns:
-        The summary that [`shardmill build --json`](../commands.md#shardmill-build-config) prints.
+        The summary that [`shardmill build --json`](commands.md#build) prints.
 
     Raises:
         ConfigError: If the config or an argument is wrong.

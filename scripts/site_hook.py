@@ -6,6 +6,7 @@ to gets a page that shows it. A link to a file that does not exist is left for M
 
 import posixpath
 import re
+import runpy
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -50,6 +51,8 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     """Adds the pages that are not under docs/."""
     for page, source in OUTSIDE_DOCS.items():
         files.append(File.generated(config, page, abs_src_path=str(ROOT / source)))
+    reference = files.get_file_from_path("api.md")
+    reference.content_string = runpy.run_path(str(ROOT / "scripts/api_page.py"))["site_page"]()
     for path in sorted(set(_linked_code(files))):
         code = (ROOT / path).read_text(encoding="utf-8")
         content = f"# {path}\n\n```{LANGUAGES[Path(path).suffix]}\n{code}```\n"

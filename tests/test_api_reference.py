@@ -1,8 +1,8 @@
-"""docs/api/ has every public Python name and no other, each has a docstring, and the docstrings' examples run."""
+"""docs/api.md has every public Python name, each has a docstring, and the docstrings' examples run."""
 
 import doctest
-import pkgutil
 import re
+import runpy
 import shutil
 import textwrap
 
@@ -23,11 +23,6 @@ def public_names():
     return set(re.findall(r"^shardmill\.[\w.]+", lines, re.MULTILINE))
 
 
-def names_in_the_reference():
-    pages = (page.read_text() for page in (ROOT / "docs/api").glob("*.md"))
-    return {name for page in pages for name in re.findall(r"^::: (\S+)", page, re.MULTILINE)}
-
-
 @pytest.fixture(scope="module")
 def docstrings():
     """Each public name's docstring, as the site reads it. Unlike `__doc__`, that includes those of attributes."""
@@ -36,15 +31,12 @@ def docstrings():
     return {name: docstring.value if docstring else "" for name, docstring in sorted(found.items())}
 
 
-def test_the_reference_has_nothing_private():
-    assert names_in_the_reference() - public_names() == set()
-
-
-def test_the_reference_has_every_public_name():
-    """A class or a method with several names, such as one that all the queues inherit, is shown once."""
-    shown = [value for value in map(pkgutil.resolve_name, names_in_the_reference()) if callable(value)]
-    others = public_names() - names_in_the_reference()
-    assert {name for name in others if pkgutil.resolve_name(name) not in shown} == set()
+def test_the_page_is_current_and_has_every_public_name():
+    page = (ROOT / "docs/api.md").read_text()
+    assert page == runpy.run_path(str(ROOT / "scripts/api_page.py"))["page"]()
+    assert [
+        name for name in public_names() if f"{name.rpartition('.')[2]}`" not in page and TORCH_DATASET not in name
+    ] == []
 
 
 def test_every_public_name_has_a_docstring(docstrings):

@@ -21,16 +21,11 @@ def run_examples(page):
     assert attempted > failed == 0
 
 
-def test_the_reader_page(project, monkeypatch):
+@pytest.mark.parametrize("page", ["reader", "training", "serving", "text"])
+def test_a_page_on_the_example_dataset(project, monkeypatch, page):
     monkeypatch.chdir(project.folder)
     build_version(load_config(shutil.copytree(ROOT / "configs", project.folder / "configs") / "clicks.yaml"))
-    run_examples(DOCS / "reader.md")
-
-
-def test_the_views_page(project, monkeypatch):
-    monkeypatch.chdir(project.folder)
-    build_version(load_config(shutil.copytree(ROOT / "configs", project.folder / "configs") / "clicks.yaml"))
-    run_examples(DOCS / "views.md")
+    run_examples(DOCS / f"{page}.md")
 
 
 def test_the_python_page(project, monkeypatch):
@@ -64,7 +59,7 @@ def test_the_porting_guide(project, monkeypatch):
     run_examples(DOCS / "porting.md")
 
 
-@pytest.mark.parametrize("page", [*sorted(ROOT.glob("*.md")), *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*sorted(ROOT.glob("*.md")), *sorted(DOCS.rglob("*.md"))], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -108,3 +103,35 @@ def test_the_nightly_page(project, monkeypatch):
 def test_the_chart_shows_the_figures():
     drawn = runpy.run_path(str(ROOT / "benchmarks/chart.py"))["chart"]()
     assert (drawn.count('class="bar"'), drawn + "\n") == (9, (DOCS / "speed.svg").read_text())
+
+
+def test_the_manual_is_short():
+    assert sum(len(page.read_text().split()) for page in [ROOT / "README.md", *DOCS.glob("*.md")]) <= 30_000
+
+
+@pytest.mark.parametrize("page", sorted(DOCS.glob("*.md")), ids=lambda page: page.name)
+def test_every_config_loads(project, page):
+    """A fragment gets a source and the features that it names."""
+    for text in blocks_of(page, "yaml"):
+        text += "" if "sources:" in text else "sources: {format: jsonl, paths: data.jsonl}\n"
+        text += "" if "features:" in text else "features: {user: string, email: string}\n"
+        assert load_config(project.write("config.yaml", text)).features
+
+
+def test_the_tables_page(project):
+    project.write("items.csv", "item_id,category\n1,toys\n")
+    for day in range(1, 31):
+        date = datetime.date(2026, 3, 1) - datetime.timedelta(day)
+        rows = (f"{day * 10 + n % 5},{date} 10:00,{n == 0},u{n},{n},{n % 2},yes\n" for n in range(6))
+        project.write(f"logs/{date}.csv", "id,ts,bot,user,price,item,clicked\n" + "".join(rows))
+    [config] = blocks_of(DOCS / "tables.md", "yaml")
+    summary = shardmill.build(project.write("tables.yaml", config), date="2026-03-01", output=project.output)
+    assert (summary["records"], summary["splits"]["test"]["records"], summary["dropped"]["where"]) == (150, 5, 30)
+
+
+def test_the_transform_on_the_config_page(project):
+    project.write("prepare.py", *blocks_of(DOCS / "config.md", "python"))
+    project.write("data.csv", "user\nANN\n")
+    assert project.build({"user_lower": "string"}, transform="prepare:add_columns").examples() == [
+        {"user_lower": [b"ann"]}
+    ]

@@ -1,4 +1,4 @@
-"""The reference codec's packed rows. docs/architecture.md has their layout."""
+"""The reference codec's packed rows. docs/contributing/architecture.md has their layout."""
 
 from __future__ import annotations
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import io
 import math
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +51,19 @@ def measure(stored: bytes | memoryview) -> Measures:
     return Measures(layout.samples if layout.is_plain else 0, layout.channels, layout.rate)
 
 
+@contextlib.contextmanager
+def _as_file(stored: bytes) -> Iterator[int | io.BytesIO]:
+    """Gives a descriptor where it can. libsndfile takes the GIL for each few kilobytes that it reads of a BytesIO."""
+    if not hasattr(os, "memfd_create"):
+        yield io.BytesIO(stored)
+        return
+    with open(os.memfd_create("recording"), "w+b") as file:
+        file.write(stored)
+        file.seek(0)
+        file.flush()
+        yield file.fileno()
+
+
 def decode_into(out: Array, stored: bytes, start: int = 0) -> None:
     """Fills float32 [samples, channels] from a place in a stored file, which must have so many. Raises DataError."""
     if wav.is_wav(stored):
@@ -60,7 +75,7 @@ def decode_into(out: Array, stored: bytes, start: int = 0) -> None:
         return
     soundfile = require("soundfile")
     try:
-        with soundfile.SoundFile(io.BytesIO(stored)) as sound:
+        with _as_file(stored) as file, soundfile.SoundFile(file, closefd=False) as sound:
             if start:
                 sound.seek(start)
             count = len(sound.read(out=out))

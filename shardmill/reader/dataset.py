@@ -92,7 +92,7 @@ class Dataset:
 
     A Dataset is *indexed* if any element can be computed from its position. It then has `len(data)`, `data[i]` and
     slices, shuffles fully, and resumes at once. Otherwise it is a *stream*, which can only be read in order.
-    [The guide](../reader.md#what-each-operation-keeps) says which steps give which.
+    [The guide](reader.md#indexed-datasets-and-streams) says which steps give which.
 
     Examples:
         >>> [batch.tolist() for batch in Dataset.range(5).map(lambda x: x * 2).batch(3)]
@@ -155,7 +155,7 @@ class Dataset:
     ) -> Dataset:
         """Shuffles the elements anew for each epoch: each new iterator, and each round of a later `repeat`.
 
-        Call it once, outside the loop over epochs. See [Shuffling](../reader.md#shuffling).
+        Call it once, outside the loop over epochs. See [Shuffling](reader.md#shuffling).
 
         Args:
             buffer_size: How far apart elements may be and still mix. A stream needs one. With none, the shuffle is a
@@ -219,7 +219,7 @@ class Dataset:
         return Dataset(select(require_indexed(self._node, "select works on positions"), positions))
 
     def where(self, condition: str) -> Dataset:
-        """Keeps the records of a `load` for which a SQL condition is true. See [Views](../views.md#where).
+        """Keeps the records of a `load` for which a SQL condition is true. See [Views](reader.md#views).
 
         The features that it names are read now, once, even if `load` left them out. Unlike `filter`, the result
         has a length, shuffles fully and resumes at once.
@@ -237,7 +237,7 @@ class Dataset:
         """Resamples the records of a `load`, so that each class of `feature` has an equal share of every epoch.
 
         An epoch has `len(self)` records, in a random order. A class is used up before any of its records repeats.
-        `weights` gives other shares, by the classes' names. See [Views](../views.md#balance).
+        `weights` gives other shares, by the classes' names. See [Views](reader.md#views).
 
         Examples:
             ```python
@@ -250,7 +250,7 @@ class Dataset:
         """Divides the records of a `load` for cross-validation. Returns those outside fold `index`, and those in it.
 
         There are `of` folds, counted from 0. A record's fold is a hash of the features `by`, or else of the dataset's
-        `split_by` or `key`, so records that agree on them stay together. See [Views](../views.md#fold).
+        `split_by` or `key`, so records that agree on them stay together. See [Views](reader.md#views).
 
         Examples:
             ```python
@@ -296,7 +296,7 @@ class Dataset:
 
         Boxes are clipped. One with no area left is removed, with its entry in each list that is `same_length_as` the
         boxes. The window depends on the seed, the epoch and the position, so it replays exactly. Put this before
-        `map`, `filter` and `batch`. See [Crops](../images.md#crops).
+        `map`, `filter` and `batch`. See [Crops](images.md#crops).
 
         Args:
             feature: The name of the image or the recording.
@@ -414,7 +414,7 @@ class Dataset:
         Padding counts towards `max_tokens`, which is for all ranks together. A longer element is an error. Every
         element's length is looked up now, and the lengths alone decide how many batches there are. A shuffle before
         it changes their members and their order. `lengths` is as for `padded_batch`. See
-        [Views](../views.md#batch_by_length).
+        [Views](reader.md#views).
 
         Examples:
             >>> texts = Dataset.range(1, 6).map(lambda n: {"ids": [n] * n})
@@ -506,7 +506,7 @@ class Dataset:
     def distribute(self, rank: int, world_size: int, remainder: str = "keep") -> Dataset:
         """Keeps this rank's slice of every batch. Only that is parsed, and all ranks take the same number of steps.
 
-        Put it after `batch`, whose size is then that of all ranks together. See [Ranks](../reader.md#ranks).
+        Put it after `batch`, whose size is then that of all ranks together. See [Ranks](training.md#ranks).
 
         Args:
             rank: This process's number, from 0.
@@ -601,7 +601,7 @@ class Dataset:
 
         Batch in the Dataset, and give the loader `batch_size=None`. The result can be pickled, and has `set_epoch`,
         `state_dict` and `load_state_dict`, so torchdata's `StatefulDataLoader` resumes it exactly.
-        See [PyTorch's loaders](../training.md#pytorchs-loaders).
+        See [PyTorch's loaders](training.md#pytorchs-loaders).
         """
         from shardmill.reader.frameworks.torch import TorchDataset
 
@@ -611,7 +611,7 @@ class Dataset:
         """Makes the loader for Lightning's `train_dataloader`. A run resumes exactly from any of its checkpoints.
 
         The Dataset must be batched, be indexed and end. `loader_options`, such as `num_workers`, are those of PyTorch's
-        `DataLoader`. See [Lightning](../training.md#lightning).
+        `DataLoader`. See [Lightning](training.md#lightning).
         """
         from shardmill.reader.frameworks.lightning import LightningLoader
 
@@ -687,7 +687,7 @@ class Dataset:
 
     @property
     def manifest(self) -> dict[str, Any]:
-        """The [manifest](../format.md#manifest) of the version that was loaded: its features, splits and counts.
+        """The [manifest](contributing/format.md#manifest) of the version that was loaded: its features, splits and counts.
 
         It has each label's classes and each vocabulary's `size`. A Dataset that does not come from exactly one version
         raises AttributeError.
@@ -731,7 +731,7 @@ class Dataset:
         The dataset must have been built with `lineage: true`. `dataset.locate(i)` traces `dataset[i]`, after any
         shuffle or view. With `load(positions=True)`, an element or a batch can be passed itself, whatever steps it has
         been through. A batch, or several positions, gives a list. A row that is a whole file has the line None.
-        See [Tracing a record](../lineage.md).
+        See [Tracing a record](reader.md#tracing-a-record).
         """
         return locate(self._node, position)
 

@@ -15,7 +15,7 @@ def mix(
     """Mixes indexed Datasets for ever. Each keeps its own order, and starts its next epoch when it runs out.
 
     A state has a position for each name, so a run may resume with other weights or more names, and repeats or skips
-    no element. See [Mixing](../training.md#mixing-datasets).
+    no element. See [Mixing](training.md#mixing-datasets).
 
     Args:
         datasets: The Datasets, by name. Shuffle each first. If one has lanes, all need as many.

@@ -1,4 +1,4 @@
-"""An iterator's place, as small JSON. docs/format.md defines it."""
+"""An iterator's place, as small JSON. docs/contributing/format.md defines it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Indexes of anyone's uncompressed TFRecord files. docs/format.md defines them."""
+"""Indexes of anyone's uncompressed TFRecord files. docs/contributing/format.md defines them."""
 
 from __future__ import annotations
 

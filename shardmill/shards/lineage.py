@@ -1,4 +1,4 @@
-"""The file beside a shard's index that holds each record's source and line. docs/format.md defines it."""
+"""The file beside a shard's index that holds each record's source and line. docs/contributing/format.md defines it."""
 
 from __future__ import annotations
 

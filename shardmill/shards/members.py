@@ -1,4 +1,4 @@
-"""The file beside a gzip shard's index that says where its members start. docs/format.md defines it."""
+"""The file beside a gzip shard's index that says where its members start. docs/contributing/format.md defines it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""statistics.json. docs/format.md defines it."""
+"""statistics.json. docs/contributing/format.md defines it."""
 
 from __future__ import annotations
 

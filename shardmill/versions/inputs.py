@@ -1,4 +1,4 @@
-"""inputs.jsonl: every file that a version was made from. docs/format.md defines it."""
+"""inputs.jsonl: every file that a version was made from. docs/contributing/format.md defines it."""
 
 from __future__ import annotations
 

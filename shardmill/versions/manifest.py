@@ -1,4 +1,4 @@
-"""manifest.json, the reproducible description of one version. docs/format.md defines it."""
+"""manifest.json, the reproducible description of one version. docs/contributing/format.md defines it."""
 
 from __future__ import annotations
 

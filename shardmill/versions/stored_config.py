@@ -36,7 +36,7 @@ class Reading:
 
 
 class StoredConfig(pydantic.BaseModel):
-    """The content of config.json. docs/format.md defines it."""
+    """The content of config.json. docs/contributing/format.md defines it."""
 
     model_config = pydantic.ConfigDict(defer_build=True)
 

@@ -1,4 +1,4 @@
-"""The files that hold a version's vocabularies. docs/format.md defines them."""
+"""The files that hold a version's vocabularies. docs/contributing/format.md defines them."""
 
 from __future__ import annotations
 

@@ -49,7 +49,7 @@ def isolated(command, mounts):
 
 def require_bubblewrap():
     if not shutil.which("bwrap"):
-        skip_without("bubblewrap", "bubblewrap's `bwrap` is not on the PATH: see docs/clusters.md")
+        skip_without("bubblewrap", "bubblewrap's `bwrap` is not on the PATH: see CONTRIBUTING.md")
     trial = subprocess.run(isolated(["true"], {}), capture_output=True, text=True)
     if trial.returncode:
         skip_without("bubblewrap", f"this machine does not let `bwrap` isolate a process: {trial.stderr.strip()}")

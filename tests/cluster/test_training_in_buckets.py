@@ -126,7 +126,7 @@ def test_with_a_cache_any_order_downloads_the_split_once(data, bucket, built, tm
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_at_full_size(bucket, tmp_path):
-    """With `-s`, it prints the counts that docs/buckets.md gives."""
+    """With `-s`, it prints the counts."""
     built = write_split(tmp_path / "out", 300_000, 1000)
     bucket.upload(built.folder)
     data, cached = shardmill.load(bucket.url), shardmill.load(bucket.url, cache_dir=tmp_path / "cache")

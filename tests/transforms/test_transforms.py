@@ -32,7 +32,6 @@ def write(project, elements, features, **keys):
 
 def test_the_example_in_the_docs(project, monkeypatch, caplog):
     path = ROOT / "docs/examples/own_pipeline.py"
-    assert path.read_text() in (ROOT / "docs/clusters.md").read_text()
     project.write("reviews/a.csv", 'text,stars\nGood value,5\n"broken\nrow",1,extra\nnot good,2\n')
     monkeypatch.chdir(project.folder)
     monkeypatch.setattr(sys, "argv", ["own_pipeline.py", "--runner=FnApiRunner"])

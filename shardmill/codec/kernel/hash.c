@@ -1,4 +1,4 @@
-/* Row hashes, built on XXH64. docs/format.md defines them. */
+/* Row hashes, built on XXH64. docs/contributing/format.md defines them. */
 #include "kernel.h"
 
 static const uint64_t P1 = 0x9E3779B185EBCA87u, P2 = 0xC2B2AE3D27D4EB4Fu, P3 = 0x165667B19E3779F9u,

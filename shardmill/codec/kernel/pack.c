@@ -1,4 +1,4 @@
-/* Columns to packed rows, and packed rows to framed tensorflow.Example messages. docs/architecture.md has the layout.
+/* Columns to packed rows, and packed rows to framed tensorflow.Example messages. docs/contributing/architecture.md has the layout.
  *
  * A short value is copied as one whole word, so every output needs SLACK bytes to spare after its end. */
 #include "wire.h"

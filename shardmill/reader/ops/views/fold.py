@@ -21,7 +21,7 @@ _FOLD_SEED = int.from_bytes(b"fold", "big")
 
 
 def _column(name: str, values: stored.Values, feature: AnyFeature) -> Column:
-    """Lays a feature out as docs/format.md says that it is hashed."""
+    """Lays a feature out as docs/contributing/format.md says that it is hashed."""
     flat, row_splits, present = values
     if feature.packed_type:  # A record's numbers are one value.
         bounds = (np.arange(len(flat) + 1) if row_splits is None else row_splits) * flat.itemsize
