@@ -1,4 +1,4 @@
-"""Runs the benchmarks, and prints their tables as Markdown. All of them take about 50 minutes, and 25 GB of disk."""
+"""Runs the benchmarks, and prints their tables as Markdown. All of them take over an hour, and 25 GB of disk."""
 
 import argparse
 import importlib

@@ -9,8 +9,8 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 INTRO = """# Python reference
 
-These are all the public names, under `shardmill`. Any other is private, and may change. Each links to its source, whose
-docstring has the arguments and examples. `help(shardmill.load)` shows the same, and so does the site that `mkdocs serve` makes.
+These are all the public names, under `shardmill`. Any other is private, and may change. Each links to its source,
+whose docstring has the arguments and examples. `help(shardmill.load)` shows those too, and so does `mkdocs serve`.
 """
 SECTIONS = {
     "Building and inspecting": r"build|write|init|report|diff|Page",
@@ -44,7 +44,7 @@ def by_section() -> dict[str, list[str]]:
 def line_for(name: str, members: list[str]) -> str:
     value = pkgutil.resolve_name(f"shardmill.{name}")
     value = getattr(value, "fget", value)
-    if not callable(value):
+    if not callable(value) or not inspect.getdoc(value):
         return f"- `{name}`"
     path = Path(inspect.getfile(inspect.unwrap(value))).resolve().relative_to(ROOT.resolve())
     summary = re.split(r"(?<=\.)\s", inspect.getdoc(value) or "")[0]

@@ -687,7 +687,7 @@ class Dataset:
 
     @property
     def manifest(self) -> dict[str, Any]:
-        """The [manifest](contributing/format.md#manifest) of the version that was loaded: its features, splits and counts.
+        """The [manifest](contributing/format.md#manifest) of the loaded version: its features, splits and counts.
 
         It has each label's classes and each vocabulary's `size`. A Dataset that does not come from exactly one version
         raises AttributeError.

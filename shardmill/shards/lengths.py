@@ -1,4 +1,4 @@
-"""The file beside a shard's index that holds the length of each record's lists. docs/contributing/format.md defines it."""
+"""The file beside a shard's index with the length of each record's lists. docs/contributing/format.md defines it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The hashes that decide a record's split and its place. They are part of the format: see docs/contributing/format.md."""
+"""The hashes that decide a record's split and its place. docs/contributing/format.md defines them."""
 
 from __future__ import annotations
 
