@@ -100,7 +100,7 @@ def test_compressed_shards_give_the_same_batches_in_memory_or_streamed(project, 
     assert len(set(shardmill.load(project.folder / compression).shuffle().batch(6000)[0]["n"])) == 6000
     monkeypatch.setattr(access, "IN_MEMORY_LIMIT", 2_000_000)
     assert read(compression) == expected
-    with pytest.raises(ConfigError, match="run_length"):
+    with pytest.raises(ConfigError, match="lanes"):
         shardmill.load(project.folder / compression).shuffle()
 
 

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shardmill.steps.stash import InFile, Stashed
 
@@ -61,7 +62,7 @@ def restorer(kind: Any) -> Restore:
     if origin in (typing.Union, types.UnionType):  # It is optional, or else some kinds of number.
         present = restorer(arguments[0])
         return lambda data, pack: None if data is None else present(data, pack)
-    if origin is np.ndarray:
+    if origin in (np.ndarray, NDArray):  # From NumPy 2.5 on, NDArray is an alias of its own.
         return lambda data, pack: np.array(data, np.int64)
     if origin:
         return _of_container(origin, arguments)
