@@ -35,7 +35,7 @@ _OVERTAKEN_FOR = datetime.timedelta(hours=1)
 _LONGEST_BUILD = datetime.timedelta(days=7)
 _OWN_FILES = (MANIFEST, CONFIG, INPUTS, REJECTS, RUN, STATISTICS, tfds.INFO, tfds.FEATURES)
 _OWN_NAME = re.compile(
-    rf"\w+-\d{{5}}-of-\d{{5}}\.(index|lengths|lineage|tfrecord(\.gz|\.zz)?)|.+{re.escape(tfds.LABELS)}"
+    rf"\w+-\d{{5}}-of-\d{{5}}\.(index|lengths|lineage|members|tfrecord(\.gz|\.zz)?)|.+{re.escape(tfds.LABELS)}"
     rf"|{LOOKUP_FILE}|{tokenizers.NAME_PATTERN}|{vocabularies.NAME_PATTERN}"
 )
 
