@@ -168,3 +168,12 @@ def test_a_table_as_a_look_up_is_built_again_when_rows_are_deleted(project, fold
     lakes.delete_from_delta(folder, [0])
     project.night()
     assert numbers(project.latest, "kind") == [b"?", b"b"]
+
+
+def test_read_as_parquet_a_half_copied_delta_table_is_refused_for_both_reasons(project):
+    deltalake.write_deltalake(project.folder / "table", pa.table({"n": [1]}))
+    [lost] = (project.folder / "table").glob("*.parquet")
+    deltalake.write_deltalake(project.folder / "table", pa.table({"n": [2]}), mode="append")
+    lost.unlink()
+    with pytest.raises(DataError, match=rf"(?s)format: delta.*lacks .*{lost.name}"):
+        project.build({"n": "int64"}, {"format": "parquet", "paths": "table"})

@@ -11,9 +11,11 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 
 from shardmill import messages, storage
-from shardmill.errors import DataError
+from shardmill.errors import DataError, ShardmillError
 from shardmill.sources.commits import spark
 from shardmill.sources.lakes import delta, iceberg
+from shardmill.spec.limits import Limits
+from shardmill.spec.sources import DeltaSource
 from shardmill.storage.globbing import Listings
 
 IsCurrent = Callable[[str], bool]
@@ -22,6 +24,16 @@ IsCurrent = Callable[[str], bool]
 
 def _is_a_table(folder: str, kind: str, fix: str) -> DataError:
     return DataError(f"{messages.path(folder)} is {kind} table, whose files may hold deleted and replaced rows.\n{fix}")
+
+
+def _fault_of_delta(folder: str) -> str:
+    """Says what would stop that format too, such as a file that is gone, so that both can be mended at once."""
+    source = DeltaSource.model_validate({"format": "delta", "paths": folder})
+    try:
+        delta.DeltaFormat(source, None, Limits(), folder).own_files()
+    except ShardmillError as error:
+        return f"\n{error}"
+    return ""
 
 
 def _and_above(folder: str) -> Iterator[str]:
@@ -54,7 +66,8 @@ class Commits:
     def _read_logs(self, folder: str) -> Iterator[IsCurrent]:
         if self._is_parquet:
             if self._has_folder(folder, delta.LOG):
-                raise _is_a_table(folder, "a Delta", "Use `format: delta`, with the table's folder in `paths`.")
+                fix = "Use `format: delta`, with the table's folder in `paths`."
+                raise _is_a_table(folder, "a Delta", fix + _fault_of_delta(folder))
             if self._has_folder(folder, ".hoodie"):
                 raise _is_a_table(folder, "a Hudi", "Export its rows as plain Parquet, or name its current files.")
             if self._is_iceberg(folder):
