@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+import numbers
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,15 @@ def whole_number(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ConfigError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
+
+
+def are_shares(weights: Any) -> bool:
+    """Tells whether `weights` is a mapping to finite numbers of 0 or more, not all 0."""
+    return (
+        isinstance(weights, Mapping)
+        and all(isinstance(share, numbers.Real) and 0 <= float(share) < math.inf for share in weights.values())
+        and any(weights.values())
+    )
 
 
 def thread_count(num_parallel_calls: int | None) -> int:

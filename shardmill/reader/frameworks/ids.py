@@ -8,7 +8,7 @@ import pyarrow as pa
 from shardmill.codec import arrow
 from shardmill.errors import ConfigError
 from shardmill.reader.nodes import Node
-from shardmill.reader.sources.version import Load
+from shardmill.reader.ops.stored import loads_of
 from shardmill.spec.features import AnyFeature, Tokens
 from shardmill.versions.ids import Vocabulary
 from shardmill.versions.tokenizers import read_stored
@@ -43,7 +43,7 @@ def _file_of(feature: AnyFeature) -> str | None:
 
 def with_values_for_ids(table: pa.Table, node: Node) -> pa.Table:
     """Decodes the vocabularies and tokens of a pipeline's table. An unknown value becomes null."""
-    versions = [step.reader.version for step in node.walk() if isinstance(step, Load)]
+    versions = [load.reader.version for load in loads_of(node)]
     for index, name in enumerate(table.column_names):
         found = [(item.manifest.features[name], item.folder) for item in versions if name in item.manifest.features]
         if len({_file_of(feature) for feature, _ in found}) > 1:

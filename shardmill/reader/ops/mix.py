@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 from shardmill import messages
 from shardmill.codec.data import Integers
 from shardmill.errors import ConfigError
+from shardmill.reader.arguments import are_shares
 from shardmill.reader.context import Randomness, ReadContext
 from shardmill.reader.elements.selections import Selection, route
 from shardmill.reader.nodes import ENDLESS, IndexedNode, Node, Size, require_indexed
@@ -77,10 +77,7 @@ class Mix(IndexedNode):
 def _checked_weights(weights: Any, names: list[str]) -> dict[str, float]:
     if weights is None:
         return dict.fromkeys(names, 1.0)
-    is_valid = isinstance(weights, Mapping) and all(
-        isinstance(share, numbers.Real) and 0 <= float(share) < math.inf for share in weights.values()
-    )
-    if not is_valid or not any(weights.values()):
+    if not are_shares(weights):
         raise ConfigError(f"weights gives each name a share of 0 or more, not all 0, as in {dict.fromkeys(names, 1)}.")
     for name in weights.keys() - set(names):
         raise ConfigError(f"weights names {name!r}, which is not in the mix. {messages.suggest(name, names)}")

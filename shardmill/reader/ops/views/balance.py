@@ -7,8 +7,6 @@ a class was drawn before a window is then a formula, so any window can be planne
 from __future__ import annotations
 
 import itertools
-import math
-import numbers
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -19,6 +17,7 @@ import xxhash
 from shardmill import codec, messages
 from shardmill.codec.data import Array, Flags, Integers
 from shardmill.errors import ConfigError, DataError
+from shardmill.reader.arguments import are_shares
 from shardmill.reader.context import Randomness, ReadContext
 from shardmill.reader.nodes import IndexedNode, IndexedView, Node
 from shardmill.reader.ops import stored
@@ -136,10 +135,7 @@ def _class_name(value: Any, feature: AnyFeature) -> Any:
 
 
 def _check_weights(weights: Any) -> None:
-    is_valid = isinstance(weights, Mapping) and all(
-        isinstance(share, numbers.Real) and 0 <= float(share) < math.inf for share in weights.values()
-    )
-    if not is_valid or not any(weights.values()):
+    if not are_shares(weights):
         raise ConfigError('weights gives each class a share of 0 or more, not all 0, as in {"no": 3, "yes": 1}.')
 
 
