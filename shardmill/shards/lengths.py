@@ -8,17 +8,15 @@ from typing import BinaryIO
 import numpy as np
 import xxhash
 
-from shardmill import codec, messages, storage
+from shardmill import codec
 from shardmill.codec.data import Array, Buffer, Integers, Kind, Spans
-from shardmill.errors import AGAIN, DataLossError
 from shardmill.media import sound_files
+from shardmill.shards.seals import mismatch_error, read_sealed
 from shardmill.spec.features import AnyFeature, Features
 from shardmill.versions.manifest import Shard
 
 LENGTH_DTYPE = np.dtype("<u4")
 """It holds any length, since a value takes at least a byte, and a record has under 2**31."""
-
-_CHECKSUM_BYTES = 16
 
 
 def lists_in(features: Features) -> Features:
@@ -69,19 +67,12 @@ class LengthsWriter:
 
 def read_lengths(path: str, shard: Shard) -> dict[str, Array] | None:
     """Reads a shard's lengths, by feature. Returns None if it has no such file, and raises DataLossError."""
-    content = storage.read_if_there(path)
-    if content is None:
+    body = read_sealed(path, shard.xxh3_128)
+    if body is None:
         return None
-    body, checksum = content[:-_CHECKSUM_BYTES], content[-_CHECKSUM_BYTES:]
-    if xxhash.xxh3_128_digest(body + shard.xxh3_128.encode()) != checksum:
-        raise mismatch_error(path)
     header, _, rows = body.partition(b"\n")
     names = json.loads(header)
     if len(rows) != shard.records * len(names) * LENGTH_DTYPE.itemsize:
         raise mismatch_error(path)
     table = np.frombuffer(rows, LENGTH_DTYPE).reshape(shard.records, len(names))
     return dict(zip(names, table.T, strict=True))
-
-
-def mismatch_error(path: str) -> DataLossError:
-    return DataLossError(f"{messages.path(path)} does not match its shard. {AGAIN}")

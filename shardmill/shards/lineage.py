@@ -20,7 +20,7 @@ from shardmill.codec.data import (
     offsets_of,
 )
 from shardmill.errors import AGAIN, DataLossError
-from shardmill.shards.lengths import mismatch_error
+from shardmill.shards.seals import mismatch_error
 from shardmill.versions.manifest import Shard
 
 PAGE_RECORDS = 1 << 16

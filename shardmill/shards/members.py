@@ -6,15 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import xxhash
 
-from shardmill import storage
 from shardmill.codec.data import Integers
 from shardmill.codec.members import Boundary
-from shardmill.shards.lengths import mismatch_error
+from shardmill.shards.seals import read_sealed, seal
 from shardmill.versions.manifest import INDEX_DTYPE
-
-_CHECKSUM_BYTES = 16
 
 
 class Members(NamedTuple):
@@ -29,22 +25,14 @@ class Members(NamedTuple):
         return int(np.searchsorted(self.records, record, "right")) - 1
 
 
-def _checksum(rows: bytes, shard_checksum: str) -> bytes:
-    """It covers the shard's own checksum, so the file fits no other shard."""
-    return xxhash.xxh3_128_digest(rows + shard_checksum.encode())
-
-
 def members_file(boundaries: Sequence[Boundary], shard_checksum: str) -> bytes:
     rows = np.array(boundaries, INDEX_DTYPE).tobytes()
-    return rows + _checksum(rows, shard_checksum)
+    return rows + seal(rows, shard_checksum)
 
 
 def read_members(path: str, shard_checksum: str) -> Members | None:
     """Reads where a shard's members are. Returns None if it has no such file, and raises DataLossError."""
-    content = storage.read_if_there(path)
-    if content is None:
+    rows = read_sealed(path, shard_checksum)
+    if rows is None:
         return None
-    rows = content[:-_CHECKSUM_BYTES]
-    if content[-_CHECKSUM_BYTES:] != _checksum(rows, shard_checksum):
-        raise mismatch_error(path)
     return Members(*np.frombuffer(rows, INDEX_DTYPE).reshape(-1, len(Members._fields)).T)

@@ -12,10 +12,11 @@ from shardmill.codec.data import BadRecord, Integers, Parsed
 from shardmill.codec.streams import read_checked_frames, record_error
 from shardmill.errors import AGAIN, DataLossError
 from shardmill.shards.files import Checksums
-from shardmill.shards.lengths import lengths_of, mismatch_error, read_lengths
+from shardmill.shards.lengths import lengths_of, read_lengths
 from shardmill.shards.lineage import Lineage
 from shardmill.shards.members import read_members
 from shardmill.shards.records import RecordParser
+from shardmill.shards.seals import mismatch_error
 from shardmill.spec import features as spec
 from shardmill.versions.locate import Version
 from shardmill.versions.manifest import INDEX_DTYPE, INDEXES, MANIFEST, REJECTS, STATISTICS, Shard, fingerprint
