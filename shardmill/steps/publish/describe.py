@@ -71,16 +71,15 @@ def with_rates(features: Features, totals: SplitTotals) -> Features:
     """Gives each audio feature the rate of its recordings. Raises DataError if they have several."""
     completed = dict(features)
     for name, feature in features.items():
-        if (
-            rates := sorted({rate for (_, own), found in totals.items() if own == name for rate in found.rates})
-            if feature.is_media
-            else []
-        ):
-            if rates[1:]:
-                raise DataError(
-                    f"The recordings of {name!r} have several rates, from {rates[0]:,} to {rates[-1]:,} Hz.\n"
-                    f"Say which to resample them to, as in `rate: 16000`."
-                )
+        if not feature.is_media:
+            continue
+        rates = sorted({rate for (_, own), found in totals.items() if own == name for rate in found.rates})
+        if rates[1:]:
+            raise DataError(
+                f"The recordings of {name!r} have several rates, from {rates[0]:,} to {rates[-1]:,} Hz.\n"
+                "Say which to resample them to, as in `rate: 16000`."
+            )
+        if rates:
             completed[name] = feature.model_copy(update={"rate": rates[0]})
     return completed
 
